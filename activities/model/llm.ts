@@ -1,0 +1,59 @@
+import type { Message, ToolCall, ToolDefinition } from '../../workflows/contract/messages';
+import type { Usage } from '../../workflows/contract/usage';
+
+export interface LlmRequest {
+  model: string;
+  system?: string;
+  messages: readonly Message[];
+  tools: readonly ToolDefinition[];
+  maxTokens?: number;
+}
+
+export interface LlmContext {
+  signal: AbortSignal;
+  agentId: string;
+  /** The agent's place in its tree: `''` for a root, `'/2.1'` for the child of the first call of its second turn. */
+  position: string;
+  turn: number;
+  /** Takes all of the reply's text so far. */
+  onText: (text: string) => void;
+}
+
+export interface LlmReply {
+  content: string;
+  toolCalls: ToolCall[];
+  reasoning?: Record<string, unknown>;
+  /** The token limit ended the reply. A call that it cut off has a `problem`. */
+  cut?: boolean;
+  /** Left out when the provider reported none. A `costUsd` here is the provider's own charge. */
+  usage?: Usage;
+}
+
+export interface Llm {
+  /**
+   * Makes one attempt and resolves only with a reply that arrived whole. The workflow does the retrying.
+   * Any error but an `LlmError` is taken as transient, with its usage unknown.
+   */
+  complete(request: LlmRequest, context: LlmContext): Promise<LlmReply>;
+}
+
+export interface LlmFailure {
+  /** `overflow`: the request does not fit the model's context window. */
+  fault: 'transient' | 'permanent' | 'overflow';
+  retryAfterMs?: number;
+  /** What the provider reported before it failed. */
+  usage?: Usage;
+  /** The request is known not to have left this machine, so it cost nothing. */
+  unsent?: boolean;
+}
+
+export class LlmError extends Error {
+  override readonly name = 'LlmError';
+
+  constructor(
+    message: string,
+    readonly failure: LlmFailure,
+  ) {
+    super(message);
+  }
+}

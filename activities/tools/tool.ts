@@ -1,0 +1,47 @@
+import type { z } from 'zod';
+import type { Confinement } from '../sandbox/confinement';
+
+export interface ToolContext {
+  /** Aborts when the run is cancelled or the call runs out of time. */
+  signal: AbortSignal;
+  /** The real, absolute path of the run's workspace. */
+  workspace: string;
+  /** The same for every attempt at one call, and for no other call. */
+  idempotencyKey: string;
+  /** The calling agent's place in its tree; `''` for a root. */
+  position: string;
+  /** @internal */
+  confinement: Confinement;
+}
+
+/** A string is a success. A thrown error reaches the model as a failed result with the error's message. */
+export type ToolOutput = string | { content: string; isError?: boolean };
+
+export interface Tool<Input = unknown> {
+  /** Matches `[A-Za-z0-9_-]{1,64}`. */
+  name: string;
+  description: string;
+  schema: z.ZodType<Input>;
+  /** What the model is shown, where that is not to be derived from `schema`. */
+  jsonSchema?: Record<string, unknown>;
+  /** Changes nothing, so it may run beside other readers, and again after a crash. */
+  readOnly?: boolean;
+  /** May run again after a crash. A tool that is neither this nor read-only runs at most once for a call. */
+  idempotent?: boolean;
+  /** Default: ten minutes. */
+  timeoutMs?: number;
+  /**
+   * What a permission rule's `specifier` is matched against. Each entry is judged on its own and the strictest
+   * verdict wins. An entry that is a list holds several spellings of one thing, and a rule matches if any of them does.
+   * Default: the input as JSON.
+   */
+  subjects?(input: Input, context: ToolContext): Subject[] | Promise<Subject[]>;
+  execute(input: Input, context: ToolContext): ToolOutput | Promise<ToolOutput>;
+}
+
+export type Subject = string | string[];
+
+/** Infers the type of `input` from the schema. */
+export function defineTool<Input>(tool: Tool<Input>): Tool<Input> {
+  return tool;
+}

@@ -1,0 +1,13 @@
+import { mkdirSync, mkdtempSync, realpathSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+
+/** A new folder that holds `files`, given as `{ 'relative/path': content }`. It is removed after the last test. */
+export function folder(files = {}) {
+  const dir = realpathSync(mkdtempSync(join(process.env.CYBERINE_TEST_TMP ?? tmpdir(), 'f-')));
+  for (const [path, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(dir, path)), { recursive: true });
+    writeFileSync(join(dir, path), content);
+  }
+  return dir;
+}
