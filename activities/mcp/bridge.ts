@@ -1,0 +1,62 @@
+import { LIMITS } from '../../workflows/contract/limits';
+import { clip, errorMessage } from '../../workflows/contract/text';
+import type { Tool, ToolOutput } from '../tools/tool';
+import { resultText } from './result-text';
+import type { Secrets } from './secrets';
+import type { Session } from './session';
+import type { ListedTool } from './tool-listing';
+
+const DEFAULT_TIMEOUT_MS = 60 * 60_000;
+const MAX_DESCRIPTION = 8000;
+
+export interface ToolHost {
+  name: string;
+  trusted: boolean;
+  timeoutMs?: number;
+  secrets: Secrets;
+  /** The live session. Rejects if there is none and none can be opened now. */
+  session: (signal: AbortSignal) => Promise<Session>;
+}
+
+/** Makes an ordinary tool of a server's tool. It stays usable when the server reconnects. */
+export function bridgeTool(name: string, { definition, schema }: ListedTool, host: ToolHost): Tool {
+  const readOnly = host.trusted && definition.annotations.readOnlyHint === true;
+  const idempotent = host.trusted && definition.annotations.idempotentHint === true;
+  const timeout = host.timeoutMs ?? DEFAULT_TIMEOUT_MS;
+  const output = (text: string, isError: boolean): ToolOutput => ({
+    content: clip(host.secrets.redact(text), LIMITS.toolOutput, 'Ask for less.'),
+    isError,
+  });
+
+  async function execute(input: Record<string, unknown>, { signal }: { signal: AbortSignal }): Promise<ToolOutput> {
+    const request = { method: 'tools/call', params: { name: definition.name, arguments: input } } as const;
+    let failure: string | undefined;
+    for (let attempts = readOnly || idempotent ? 2 : 1; attempts > 0; attempts--) {
+      let session: Session | undefined;
+      try {
+        session = await host.session(signal);
+        const result = await session.request(request, { signal, timeout });
+        return output(resultText(result), result.isError === true);
+      } catch (error) {
+        signal.throwIfAborted();
+        if (!session) return output(failure ?? `The call was not sent. ${errorMessage(error)}`, true);
+        if (session.endReason === undefined) return output(errorMessage(error), true);
+        failure =
+          `The MCP server "${host.name}" was lost during the call, so its outcome is unknown. ` +
+          `Check whether it took effect before you repeat it. ${session.endReason}`;
+      }
+    }
+    return output(failure ?? '', true);
+  }
+
+  return {
+    name,
+    description: clip(host.secrets.redact(definition.description), MAX_DESCRIPTION) || definition.name,
+    schema,
+    jsonSchema: host.secrets.redactJson({ properties: {}, ...definition.inputSchema }),
+    readOnly,
+    idempotent,
+    timeoutMs: timeout,
+    execute,
+  };
+}

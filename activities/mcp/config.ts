@@ -1,0 +1,92 @@
+import { basename, dirname, resolve } from 'node:path';
+import { type ParseError, parse, printParseErrorCode } from 'jsonc-parser';
+import { z } from 'zod';
+import { readTextFile } from '../text-file';
+
+const scalar = z.union([z.string(), z.number(), z.boolean()], 'expected a string').transform(String);
+
+const entrySchema = z.object({
+  type: z
+    .string()
+    .transform((type) => type.toLowerCase().replace(/^streamable[-_]?/, ''))
+    .pipe(z.enum(['stdio', 'http', 'sse']))
+    .optional(),
+  command: z.string().min(1).optional(),
+  args: z.array(scalar).optional(),
+  env: z.record(z.string(), scalar.nullable()).optional(),
+  envFile: z.string().optional(),
+  cwd: z.string().optional(),
+  url: z.string().min(1).optional(),
+  headers: z.record(z.string(), scalar).optional(),
+  timeout: z
+    .number()
+    .min(1000, 'it is in milliseconds, and must be at least 1000')
+    .max(2 ** 31 - 1)
+    .optional(),
+  trusted: z.boolean().optional(),
+  disabled: z.boolean().optional(),
+});
+
+const serversSchema = z.record(z.string(), z.unknown()).optional();
+const fileSchema = z.looseObject({
+  mcpServers: serversSchema,
+  servers: serversSchema,
+  mcp: z.object({ servers: serversSchema }).optional(),
+});
+
+/** A server as its file describes it. Variables are expanded only when it connects. */
+export type McpServerEntry = Omit<z.output<typeof entrySchema>, 'disabled'> & {
+  /** Where relative paths start. Default: the current directory. */
+  baseDir?: string;
+};
+
+/** An entry that could not be understood stays, so that it is reported as a failed server. */
+export type McpServerConfig = McpServerEntry | { error: string };
+
+export interface McpConfig {
+  servers: Record<string, McpServerConfig>;
+}
+
+/** Later files win by server name. Rejects for a file that cannot be read or parsed, never for one entry. */
+export async function loadMcpConfig(paths: string[]): Promise<McpConfig> {
+  const servers = new Map<string, McpServerConfig>();
+  for (const path of paths) {
+    for (const [name, entry] of Object.entries(entriesOf(parseJsonc(await readTextFile(path), path), path))) {
+      if (z.object({ disabled: z.literal(true) }).safeParse(entry).success) servers.delete(name);
+      else servers.set(name, readEntry(entry, name, path));
+    }
+  }
+  return { servers: Object.fromEntries(servers) };
+}
+
+function parseJsonc(text: string, path: string): unknown {
+  const errors: ParseError[] = [];
+  const value: unknown = parse(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
+  const [first] = errors;
+  if (!first) return value ?? {};
+  const line = text.slice(0, first.offset).split(/\r\n?|\n/).length;
+  const fault = printParseErrorCode(first.error).replace(/\B(?=[A-Z])/g, ' ');
+  throw new Error(`${path}:${line}: not valid JSON (${fault.toLowerCase()}).`);
+}
+
+function entriesOf(json: unknown, path: string): Record<string, unknown> {
+  const file = fileSchema.safeParse(json);
+  if (!file.success) throw new Error(`${path} is not an MCP config: ${describe(file.error)}`);
+  const { mcpServers, servers, mcp, inputs, $schema, ...others } = file.data;
+  if (!mcpServers && !servers && !mcp && Object.keys(others).length > 0) {
+    throw new Error(`${path} lists no MCP servers. Put them under "mcpServers" or "servers".`);
+  }
+  return { ...mcp?.servers, ...servers, ...mcpServers };
+}
+
+function readEntry(json: unknown, name: string, path: string): McpServerConfig {
+  const entry = entrySchema.safeParse(json);
+  if (!entry.success) return { error: `The entry "${name}" in ${path} is not valid: ${describe(entry.error)}` };
+  const dir = dirname(resolve(path));
+  // Editors keep the file in a folder of their own, and start servers in the project above it.
+  return { ...entry.data, baseDir: ['.vscode', '.cursor'].includes(basename(dir)) ? dirname(dir) : dir };
+}
+
+function describe(error: z.ZodError): string {
+  return error.issues.map(({ path, message }) => (path.length ? `${path.join('.')}: ${message}` : message)).join('; ');
+}

@@ -1,0 +1,75 @@
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { unescape } from 'node:querystring';
+import { parse as parseDotenv } from 'dotenv';
+import { readTextFile } from '../text-file';
+import type { McpServerEntry } from './config';
+import type { Secrets } from './secrets';
+import { expandVariables } from './variables';
+
+export interface StdioEndpoint {
+  type: 'stdio';
+  command: string;
+  args: string[];
+  env: Record<string, string>;
+  cwd: string;
+}
+
+export interface RemoteEndpoint {
+  type: 'http' | 'sse' | 'http-or-sse';
+  url: URL;
+  headers: Record<string, string>;
+}
+
+export type Endpoint = StdioEndpoint | RemoteEndpoint;
+
+type Expand = (text: string) => string;
+
+/** Turns an entry into what it takes to reach the server, and tells `secrets` what must stay hidden. */
+export async function resolveEndpoint(entry: McpServerEntry, workspace: string, secrets: Secrets): Promise<Endpoint> {
+  const expand: Expand = (text) => expandVariables(text, workspace, (name, value) => secrets.add(name, value));
+  const type = entry.type ?? (entry.command === undefined && entry.url !== undefined ? 'http-or-sse' : 'stdio');
+  return type === 'stdio' ? await stdioEndpoint(entry, expand, secrets) : remoteEndpoint(entry, type, expand, secrets);
+}
+
+async function stdioEndpoint(entry: McpServerEntry, expand: Expand, secrets: Secrets): Promise<StdioEndpoint> {
+  if (entry.command === undefined) throw new Error('The entry needs a "command", or a "url" for a remote server.');
+  const locate = (path: string) => resolve(entry.baseDir ?? '.', expand(path));
+  const env = {
+    ...(entry.envFile ? parseDotenv(await readTextFile(locate(entry.envFile))) : {}),
+    ...expandValues(entry.env, expand),
+  };
+  for (const [name, value] of Object.entries(env)) secrets.add(name, value);
+  const args = (entry.args ?? []).map(expand);
+  for (const arg of args) if (URL.canParse(arg)) secrets.addUrl(new URL(arg));
+  const cwd = locate(entry.cwd ?? '.');
+  if (!existsSync(cwd)) throw new Error(`The working directory ${cwd} does not exist.`);
+  return { type: 'stdio', command: expand(entry.command), args, env, cwd };
+}
+
+function remoteEndpoint(
+  entry: McpServerEntry,
+  type: RemoteEndpoint['type'],
+  expand: Expand,
+  secrets: Secrets,
+): RemoteEndpoint {
+  const url = URL.parse(expand(entry.url ?? ''));
+  if (!url || !/^https?:$/.test(url.protocol)) throw new Error('The entry needs a "url" that starts with http(s)://.');
+  secrets.addUrl(url);
+  const headers = expandValues(entry.headers, expand);
+  if (url.username || url.password) {
+    // fetch refuses a URL that holds credentials.
+    headers.Authorization ??= `Basic ${Buffer.from(unescape(`${url.username}:${url.password}`)).toString('base64')}`;
+    url.username = url.password = '';
+  }
+  for (const [name, value] of Object.entries(headers)) {
+    if (!/^(accept|content-type)$/i.test(name)) secrets.add(name, value.trim());
+  }
+  return { type, url, headers };
+}
+
+function expandValues(values: Record<string, string | null> = {}, expand: Expand): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(values).flatMap(([name, value]) => (value === null ? [] : [[name, expand(value)]])),
+  );
+}

@@ -1,0 +1,62 @@
+import { SSEClientTransport, SseError } from '@modelcontextprotocol/sdk/client/sse.js';
+import { StreamableHTTPClientTransport, StreamableHTTPError } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
+import type { FetchLike, Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
+import type { RemoteEndpoint } from './endpoint';
+import { within } from './within';
+
+const GOODBYE_MS = 1000;
+
+type Dispatcher = NonNullable<RequestInit['dispatcher']>;
+
+/** Node's fetch gives up on a response after five silent minutes, and only a dispatcher can tell it otherwise. */
+const patientDispatcher = {
+  dispatch(...[options, handler]: Parameters<Dispatcher['dispatch']>) {
+    const shared = Reflect.get(globalThis, Symbol.for('undici.globalDispatcher.1')) as Dispatcher;
+    return shared.dispatch({ ...options, headersTimeout: 0, bodyTimeout: 0 }, handler);
+  },
+} as Dispatcher;
+
+/** The SDK's transports never report a dead server as closed; these call `onLost`. */
+export function remoteTransport({ type, url, headers }: RemoteEndpoint, onLost: (reason: string) => void): Transport {
+  const options = { requestInit: { headers }, fetch: watchedFetch(onLost) };
+  if (type !== 'sse') return new StreamableHTTPClientTransport(url, options);
+  // eslint-disable-next-line @typescript-eslint/no-deprecated -- Servers that speak only SSE are still in use.
+  const transport: Transport = new SSEClientTransport(url, options);
+  transport.onerror = (error) => {
+    // The session lives on the stream: one that the SDK reopens has never been initialised.
+    if (error instanceof SseError) onLost(error.message);
+  };
+  return transport;
+}
+
+export function mayBeSseServer(error: unknown): boolean {
+  return error instanceof StreamableHTTPError && [-1, 400, 404, 405].includes(error.code ?? 0);
+}
+
+/** Lets the server free what it holds for the session. */
+export async function endRemoteSession(transport: Transport | undefined): Promise<void> {
+  if (transport instanceof StreamableHTTPClientTransport) await within(GOODBYE_MS, transport.terminateSession());
+}
+
+/** Says what the SDK's and Node's messages leave out: the HTTP status, and the cause of "fetch failed". */
+export function explain(error: unknown): string {
+  const { message, cause } = Object(error) as { message?: string; cause?: { message?: string; code?: string } };
+  const status = error instanceof StreamableHTTPError && Number(error.code) > 0 ? `HTTP ${Number(error.code)}: ` : '';
+  const detail = [cause?.message, cause?.code].find(Boolean);
+  return `${status}${message ?? String(error)}${detail ? ` (${detail})` : ''}`;
+}
+
+function watchedFetch(onLost: (reason: string) => void): FetchLike {
+  return async (url, init) => {
+    const response = await fetch(url, { ...init, dispatcher: patientDispatcher });
+    if (init?.method !== 'POST' || response.status !== 200 || !response.body) return response;
+    if (!response.headers.get('content-type')?.includes('text/event-stream')) return response;
+    // The SDK would wait for the answer on a broken stream until the call times out.
+    const body = new TransformStream<Uint8Array, Uint8Array>();
+    response.body.pipeTo(body.writable).catch((error: unknown) => {
+      // The error is undefined when the SDK itself discards a body.
+      if (error !== undefined) onLost(`The connection broke: ${explain(error)}`);
+    });
+    return new Response(body.readable, response);
+  };
+}

@@ -1,0 +1,72 @@
+import { AjvJsonSchemaValidator } from '@modelcontextprotocol/sdk/validation/ajv';
+import { z } from 'zod';
+import { errorMessage, oneLine } from '../../workflows/contract/text';
+
+const hint = z.boolean().optional().catch(undefined);
+const toolSchema = z.object({
+  name: z.string().min(1),
+  description: z.string().catch(''),
+  inputSchema: z.looseObject({ type: z.literal('object').default('object') }).prefault({}),
+  annotations: z.object({ readOnlyHint: hint, idempotentHint: hint }).catch({}),
+  execution: z.object({ taskSupport: z.string().optional() }).catch({}),
+});
+
+export type ToolDefinition = z.output<typeof toolSchema>;
+
+export interface ListedTool {
+  definition: ToolDefinition;
+  /** Passes valid input through unchanged. */
+  schema: z.ZodType<Record<string, unknown>>;
+}
+
+export interface ToolListing {
+  /** Sorted by name, each name once. */
+  tools: ListedTool[];
+  /** One line for each tool that cannot be used. */
+  skipped: string[];
+}
+
+export function readToolListing(items: unknown[]): ToolListing {
+  const validator = new AjvJsonSchemaValidator();
+  const tools = new Map<string, ListedTool>();
+  const skipped = new Set<string>();
+  for (const item of items) {
+    try {
+      const definition = toolSchema.parse(item);
+      if (definition.execution.taskSupport === 'required') throw new Error('it runs only as an MCP task');
+      if (!tools.has(definition.name))
+        tools.set(definition.name, { definition, schema: compile(definition, validator) });
+    } catch (error) {
+      const { name } = z.object({ name: z.string() }).catch({ name: '(no name)' }).parse(item);
+      const fault = error instanceof z.ZodError ? z.prettifyError(error).replaceAll('✖', '') : errorMessage(error);
+      skipped.add(oneLine(`${name}: ${fault}`, 300));
+    }
+  }
+  const sorted = [...tools.values()].sort((a, b) => (a.definition.name < b.definition.name ? -1 : 1));
+  return { tools: sorted, skipped: [...skipped] };
+}
+
+function compile({ inputSchema }: ToolDefinition, validator: AjvJsonSchemaValidator): ListedTool['schema'] {
+  const validate = validator.getValidator(JSON.parse(JSON.stringify(inputSchema), loosen) as object);
+  return z.record(z.string(), z.unknown()).superRefine((input, context) => {
+    const { valid, errorMessage: message } = validate(input);
+    if (!valid) context.addIssue({ code: 'custom', message });
+  });
+}
+
+/**
+ * Leaves to the server what depends on its language or on its draft of JSON Schema, so that input it would take is not
+ * refused here. Ids go too: the validator would take two schemas with one id for the same.
+ */
+function loosen(_key: string, value: unknown): unknown {
+  if (typeof value !== 'object' || value === null || Array.isArray(value)) return value;
+  const node = value as Record<string, unknown>;
+  const isDialect = ([key, setting]: [string, unknown]) =>
+    (typeof setting === 'string' && ['format', 'pattern', '$id', 'id'].includes(key)) ||
+    (typeof setting === 'boolean' && ['exclusiveMinimum', 'exclusiveMaximum', 'required'].includes(key)) ||
+    (key === 'nullable' && setting === true && node.type === undefined) ||
+    (key === 'items' && Array.isArray(node.prefixItems));
+  const entries = Object.entries(node).filter((entry) => !isDialect(entry));
+  // Without their patterns, several branches of a oneOf may match.
+  return Object.fromEntries(entries.map(([key, setting]) => [key === 'oneOf' ? 'anyOf' : key, setting]));
+}
