@@ -1,0 +1,103 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { spawnTethered } from '../tethered-process';
+import { bubblewrapArguments, probeBubblewrap } from './bubblewrap';
+import type { Confinement } from './confinement';
+import { credentialPaths } from './credentials';
+import { withoutHostCaches, withoutSecrets } from './environment';
+import { planMounts } from './mounts';
+import { attempt, existingPaths, isWithin, realPath } from './paths';
+import { findToolchains } from './toolchains';
+
+export interface SandboxOptions {
+  mode: 'auto' | 'required' | 'off';
+  network: boolean;
+  /** The worker's own files and folders. They need not exist. */
+  hidden: readonly string[];
+  workspaceRoots: readonly string[];
+  /** A variable that holds one of these values is kept from commands, whatever its name. */
+  secrets: readonly string[];
+  warn: (message: string) => void;
+  /** Default: the worker's. */
+  env?: NodeJS.ProcessEnv;
+}
+
+/** Each of these may lie inside a hidden folder. */
+export interface RunPlaces {
+  workspace: string;
+  /** Holds the run's temp and home folders. It is made at the first launch, and the caller removes it. */
+  privateDir: string;
+  readable?: readonly string[];
+}
+
+export interface Sandbox {
+  confine(places: RunPlaces): Confinement;
+}
+
+/** The user's own git settings are hidden, and git refuses to commit without a name. */
+const GIT_IDENTITY = '[user]\n\tname = cyberine\n\temail = cyberine@localhost\n';
+
+export async function createSandbox(options: SandboxOptions): Promise<Sandbox> {
+  const { network, secrets, env: workerEnv = process.env } = options;
+  const bwrap = await chooseBubblewrap(options);
+  const userHome = realPath(workerEnv.HOME ?? homedir());
+  const hidden = [...options.hidden, ...credentialPaths(userHome, workerEnv)]
+    .flatMap((path) => attempt(() => realPath(path)) ?? [])
+    // Pointing a setting at /dev/null is a common way to turn it off.
+    .filter((path) => path !== '/dev/null');
+
+  return {
+    confine(places) {
+      const workspace = realPath(places.workspace);
+      return {
+        hidden: hidden.filter((path) => isWithin(path, workspace)),
+        launch(command, args) {
+          const privateDir = realPath(places.privateDir);
+          const { tmp, home, emptyFile } = furnish(privateDir);
+          const env = withoutSecrets(workerEnv, secrets);
+          if (!bwrap) return spawnTethered(command, args, { cwd: workspace, env: { ...env, TMPDIR: tmp } });
+
+          const toolchains = findToolchains(userHome, env);
+          const mounts = planMounts({
+            workspace,
+            privateDir,
+            hidden,
+            userHome,
+            readable: existingPaths(places.readable ?? []),
+            workspaceRoots: existingPaths(options.workspaceRoots),
+            toolchains: toolchains.paths,
+          });
+          const confined = bubblewrapArguments({ mounts, network, cwd: workspace, emptyFile });
+          return spawnTethered(bwrap, [...confined, command, ...args], {
+            cwd: workspace,
+            env: { ...withoutHostCaches(env), ...toolchains.env, HOME: home, TMPDIR: '/tmp' },
+          });
+        },
+      };
+    },
+  };
+}
+
+async function chooseBubblewrap({ mode, network, warn }: SandboxOptions): Promise<string | undefined> {
+  const exposed = "can reach the network and every file that the worker's user can";
+  if (mode === 'off') {
+    if (!network) warn(`sandboxNetwork has no effect while sandbox is 'off': commands ${exposed}.`);
+    return undefined;
+  }
+  const probe = await probeBubblewrap(network);
+  if ('path' in probe) return probe.path;
+  const fix = 'Install bubblewrap and allow user namespaces';
+  if (mode === 'required') throw new Error(`sandbox is 'required', but ${probe.problem}. ${fix}, or set it to 'auto'.`);
+  warn(`Commands run without a sandbox and ${exposed}: ${probe.problem}. ${fix}, or set sandbox to 'off'.`);
+  return undefined;
+}
+
+function furnish(privateDir: string) {
+  const [tmp, home, emptyFile] = [join(privateDir, 'tmp'), join(privateDir, 'home'), join(privateDir, 'empty')];
+  mkdirSync(tmp, { recursive: true, mode: 0o700 });
+  const isNew = mkdirSync(home, { recursive: true, mode: 0o700 }) !== undefined;
+  if (isNew) writeFileSync(join(home, '.gitconfig'), GIT_IDENTITY, { flag: 'wx' });
+  writeFileSync(emptyFile, '');
+  return { tmp, home, emptyFile };
+}

@@ -1,0 +1,57 @@
+import { randomUUID } from 'node:crypto';
+import { constants, type Stats } from 'node:fs';
+import { type FileHandle, mkdir, open, rename, rm, stat } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import type { WorkspacePath } from './workspace-path';
+
+const SAMPLE_BYTES = 8_000;
+
+function assertRegular(stats: Stats, name: string): void {
+  if (stats.isDirectory()) throw new Error(`${name} is a folder. See what it holds with list_dir.`);
+  if (!stats.isFile()) throw new Error(`${name} is a pipe, socket or device. Name a regular file.`);
+}
+
+/** Refuses what could hang, and what git would call binary. */
+export async function withTextFile<T>(
+  { real, name }: WorkspacePath,
+  use: (file: FileHandle, size: number) => Promise<T>,
+): Promise<T> {
+  const stats = await stat(real);
+  assertRegular(stats, name);
+  const file = await open(real, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
+  try {
+    const { buffer, bytesRead } = await file.read(Buffer.alloc(SAMPLE_BYTES), 0, SAMPLE_BYTES, 0);
+    if (buffer.subarray(0, bytesRead).includes(0)) {
+      throw new Error(
+        `${name} is binary or UTF-16 (${stats.size} bytes), not UTF-8 text. Use run_bash: file, xxd or iconv.`,
+      );
+    }
+    return await use(file, stats.size);
+  } finally {
+    await file.close();
+  }
+}
+
+/**
+ * Replaces the file in one step, keeping its mode and, where allowed, its owner.
+ * write-file-atomic would follow a symlink that a command had left at its temporary name, which can be predicted.
+ */
+export async function replaceFile({ real, name }: WorkspacePath, content: Buffer): Promise<void> {
+  const old = await stat(real).catch(() => undefined);
+  if (old) assertRegular(old, name);
+  await mkdir(dirname(real), { recursive: true });
+  const temporary = join(dirname(real), `.${randomUUID()}.tmp`);
+  const file = await open(temporary, 'wx', old?.mode);
+  try {
+    await file.writeFile(content);
+    if (old) {
+      await file.chown(old.uid, old.gid).catch(() => undefined);
+      await file.chmod(old.mode);
+    }
+    await file.sync();
+    await rename(temporary, real);
+  } finally {
+    await file.close();
+    await rm(temporary, { force: true });
+  }
+}

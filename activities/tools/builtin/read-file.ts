@@ -1,0 +1,51 @@
+import { addAbortSignal } from 'node:stream';
+import { z } from 'zod';
+import { head } from '../../../workflows/contract/text';
+import { defineTool } from '../tool';
+import { lines } from './files/lines';
+import { takePage } from './files/page';
+import { withTextFile } from './files/regular-file';
+import { atPath, pathSubjects } from './files/workspace-path';
+
+const DEFAULT_LINES = 2_000;
+const MAX_LINE = 10_000;
+
+export const readFile = defineTool({
+  name: 'read_file',
+  description:
+    'Read a text file. Each line comes after its number and a tab, which are not part of the file. ' +
+    'A long file comes in pages.',
+  schema: z.strictObject({
+    path: z.string().min(1).describe('Relative to the workspace.'),
+    offset: z.int().min(0).optional().describe('The first line to read, counted from 1.'),
+    limit: z.int().min(1).optional().describe(`How many lines to read. Default: ${DEFAULT_LINES}.`),
+  }),
+  readOnly: true,
+  subjects: pathSubjects,
+  execute: ({ path, offset = 1, limit = DEFAULT_LINES }, context) =>
+    atPath(path, context, (target) =>
+      withTextFile(target, async (file, size) => {
+        if (size === 0) return '[The file is empty.]';
+        const first = Math.max(offset, 1);
+        const chunks = file.createReadStream({ start: 0, autoClose: false, highWaterMark: 1 << 18 });
+        const { rows, more } = await takePage(numbered(addAbortSignal(context.signal, chunks), first), limit);
+        if (rows.length === 0) throw new Error(`${target.name} has fewer than ${first} lines. Use a smaller offset.`);
+        const next = first + rows.length;
+        if (rows.some((row) => row.includes('\ufffd'))) {
+          rows.push('[\ufffd may stand for bytes that are not UTF-8. Keep it out of old_text, or convert with iconv.]');
+        }
+        if (more) rows.push(`[The file goes on. Continue with offset ${next}.]`);
+        return rows.join('\n');
+      }),
+    ),
+});
+
+async function* numbered(chunks: AsyncIterable<Buffer>, first: number): AsyncGenerator<string> {
+  const decoder = new TextDecoder();
+  let number = first;
+  for await (const bytes of lines(chunks, MAX_LINE * 4, first - 1)) {
+    const line = decoder.decode(bytes).replace(/\r$/, '');
+    const note = line.length > MAX_LINE ? ' [Line cut. Read the rest with run_bash: sed -n and cut -c.]' : '';
+    yield `${number++}\t${head(line, MAX_LINE)}${note}`;
+  }
+}
