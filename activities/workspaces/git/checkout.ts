@@ -1,0 +1,175 @@
+import { join } from 'node:path';
+import { Mutex } from 'async-mutex';
+import { checkCommit } from './addresses';
+import { PermanentGitError } from './errors';
+import { removeStaleLocks } from './git-directory';
+import { newLine } from './ref-names';
+import type { Remote } from './remote';
+import { findCommit, gitText } from './run-git';
+import { Snapshots } from './snapshots';
+import type { SourceCache } from './source-cache';
+import { AUTHOR, WorkTree } from './work-tree';
+
+const EMPTY_TREE = '4b825dc642cb6eb9a060e54bf8d69288fbee4904';
+/** With a fixed date all scratch workspaces have one base, which the remote stores once. */
+const SCRATCH_DATE = '2000-01-01T00:00:00Z';
+
+export interface Position {
+  /** The commit that the run started from. */
+  base: string;
+  commit: string;
+}
+
+/** An unbroken series of checkpoints, taken by one process. */
+interface Line {
+  commit: string;
+  snapshots: Snapshots;
+  /** The tree of `commit`, once it is known. */
+  tree?: string;
+  /** Where `commit` was pushed. */
+  ref?: string;
+}
+
+/** One root run's files on this pod. */
+export class Checkout {
+  readonly workTree: string;
+  /** What git needs to read, outside the work tree, when the model runs it there. */
+  readonly readable: string[];
+  private readonly files: WorkTree;
+  private readonly gitDir: string;
+  private readonly mutex = new Mutex();
+  private line: Line | undefined;
+  /** The checkpoint that the work tree is known to equal. */
+  private at: string | undefined;
+  private touches = 0;
+
+  constructor(
+    private readonly key: string,
+    dir: string,
+    private readonly remote: Remote,
+    private readonly source: SourceCache | undefined,
+  ) {
+    this.files = new WorkTree(dir);
+    this.gitDir = this.files.place.gitDir;
+    this.workTree = this.files.place.workTree;
+    this.readable = [this.gitDir, ...(source ? [source.gitDir] : [])].map((gitDir) => join(gitDir, 'objects'));
+  }
+
+  isAt(commit: string): boolean {
+    return this.at === commit;
+  }
+
+  /** Call it before anything that may write. The tree is then unknown until the next checkpoint or restore. */
+  touch(): void {
+    this.at = undefined;
+    this.touches++;
+  }
+
+  /** Makes the first work tree, whatever was there. Afterwards any pod can restore it from the remote alone. */
+  begin(start: { ref?: string; from?: Position & { key: string } }, signal: AbortSignal): Promise<Position> {
+    return this.mutex.runExclusive(async () => {
+      this.at = this.line = undefined;
+      const { base, commit } = start.from
+        ? await this.rebuild(start.from.key, start.from, signal)
+        : await this.build(start.ref, signal);
+      // This ref never moves, which lets later runs on the same source see that the remote has its history.
+      await this.remote.push([`${commit}:${newLine(this.key)}`], { gitDir: this.gitDir, signal });
+      this.startLine({ base, commit });
+      return { base, commit };
+    });
+  }
+
+  /** Makes the work tree equal a checkpoint. `fresh` says that it was made anew, and so has no ignored files. */
+  restore(position: Position, signal: AbortSignal): Promise<{ fresh: boolean }> {
+    return this.mutex.runExclusive(async () => {
+      if (this.isAt(position.commit)) return { fresh: false };
+      [position.commit, position.base].forEach(checkCommit);
+      this.at = this.line = undefined;
+      const fresh = !(await this.rollBack(position, signal));
+      if (fresh) await this.rebuild(this.key, position, signal);
+      this.startLine(position);
+      return { fresh };
+    });
+  }
+
+  /** Commits the work tree if it has changed. The commit returned is on the remote. */
+  checkpoint(signal: AbortSignal): Promise<string> {
+    return this.mutex.runExclusive(async () => {
+      const { line, touches, gitDir } = this;
+      if (!line) throw new Error('A checkout must begin or be restored before it takes a checkpoint.');
+      this.at = undefined;
+      try {
+        if (!this.files.isIntact) await this.files.emptyFolder();
+        const tree = await line.snapshots.take(signal);
+        line.tree ??= await gitText(['rev-parse', `${line.commit}^{tree}`], { gitDir, signal });
+        if (tree !== line.tree) {
+          const commit = await this.commit([tree, '-p', line.commit, '-m', 'Checkpoint'], signal);
+          const ref = line.ref ?? newLine(this.key);
+          // A push that fails may still land, or leave the ref locked, so the next one takes a new name.
+          line.ref = undefined;
+          await this.remote.push([`${commit}:${ref}`], { gitDir, signal });
+          Object.assign(line, { commit, tree, ref });
+        }
+      } catch (error) {
+        await removeStaleLocks(gitDir).catch(() => undefined);
+        throw error;
+      }
+      if (touches === this.touches) this.at = line.commit;
+      return line.commit;
+    });
+  }
+
+  private startLine({ base, commit }: Position): void {
+    this.line = { commit, snapshots: new Snapshots(this.files.place, base) };
+    this.at = commit;
+  }
+
+  private async build(ref: string | undefined, signal: AbortSignal): Promise<Position> {
+    if (ref !== undefined && !this.source) throw new PermanentGitError(`The ref ${ref} needs a repo.`);
+    const fetched = await this.source?.update(ref ?? 'HEAD', signal);
+    await this.files.clear(this.source?.gitDir);
+    if (fetched !== undefined) await this.files.writeFiles(fetched, signal);
+    const base = fetched ?? (await this.commit([EMPTY_TREE, '-m', 'Empty workspace'], signal, SCRATCH_DATE));
+    await this.files.finish(base, signal);
+    return { base, commit: base };
+  }
+
+  private async rebuild(key: string, { base, commit }: Position, signal: AbortSignal): Promise<Position> {
+    await this.source?.create();
+    await this.files.clear(this.source?.gitDir);
+    await this.remote.obtain(key, [commit, base], { gitDir: this.gitDir, signal });
+    await this.files.writeFiles(commit, signal);
+    await this.files.finish(base, signal);
+    return { base, commit };
+  }
+
+  /** Restores in place, keeping ignored files. False if what is on disk is past repair. */
+  private async rollBack({ base, commit }: Position, signal: AbortSignal): Promise<boolean> {
+    const options = { gitDir: this.gitDir, signal };
+    const pastRepair = () => {
+      signal.throwIfAborted();
+      return false;
+    };
+    if (!this.files.isIntact || !(await findCommit(base, options).catch(pastRepair))) return false;
+    await this.source?.create();
+    await removeStaleLocks(this.gitDir);
+    // Outside the `try`: a remote that is down for a moment is no reason to lose the ignored files.
+    await this.remote.obtain(this.key, [commit], options);
+    try {
+      await this.files.writeFiles(commit, signal);
+      await this.files.removeUntracked(signal);
+      await this.files.finish(base, signal);
+      return true;
+    } catch {
+      return pastRepair();
+    }
+  }
+
+  private commit(args: string[], signal: AbortSignal, date = `@${Math.floor(Date.now() / 1000)} +0000`) {
+    const env: NodeJS.ProcessEnv = {};
+    for (const role of ['GIT_AUTHOR', 'GIT_COMMITTER']) {
+      Object.assign(env, { [`${role}_NAME`]: AUTHOR.name, [`${role}_EMAIL`]: AUTHOR.email, [`${role}_DATE`]: date });
+    }
+    return gitText(['commit-tree', ...args], { gitDir: this.gitDir, env, signal });
+  }
+}

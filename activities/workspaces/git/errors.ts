@@ -1,0 +1,9 @@
+/** Git ran and failed. The message holds no credentials. */
+export class GitError extends Error {
+  override name = 'GitError';
+}
+
+/** A failure that trying again cannot mend. */
+export class PermanentGitError extends Error {
+  override name = 'PermanentGitError';
+}

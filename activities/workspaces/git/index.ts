@@ -1,0 +1,6 @@
+export { checkRef, checkRepo, publicRemote } from './addresses';
+export type { Checkout, Position } from './checkout';
+export { diffCheckpoints } from './diff';
+export { PermanentGitError } from './errors';
+export { pruneCheckpoints } from './prune';
+export { CheckpointStore } from './store';

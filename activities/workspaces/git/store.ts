@@ -1,0 +1,22 @@
+import { resolve } from 'node:path';
+import { Checkout } from './checkout';
+import { Remote } from './remote';
+import { SourceCache } from './source-cache';
+
+/** A pod's clone cache and its checkpoint remote. Nothing is made on disk before a checkout needs it. */
+export class CheckpointStore {
+  private readonly cacheDir: string;
+  private readonly remote: Remote;
+
+  /** `remote` is a git URL or a path. A path that does not exist becomes a bare repository. */
+  constructor({ cacheDir, remote }: { cacheDir: string; remote: string }) {
+    this.cacheDir = resolve(cacheDir);
+    this.remote = new Remote(remote);
+  }
+
+  /** Keep one checkout for each `dir`. It uses the names `work`, `git` and `git-draft` there, and leaves the rest. */
+  checkout({ key, dir, repo }: { key: string; dir: string; repo?: string }): Checkout {
+    const source = repo === undefined ? undefined : new SourceCache(this.cacheDir, repo);
+    return new Checkout(key, resolve(dir), this.remote, source);
+  }
+}

@@ -1,0 +1,88 @@
+import { execFileSync } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { lstatSync, mkdirSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { CheckpointStore } from '../../activities/workspaces/git';
+import { folder } from '../support/files';
+
+export const signal = new AbortController().signal;
+
+const env = { PATH: process.env.PATH, GIT_CONFIG_NOSYSTEM: '1' };
+const identity = ['-c', 'user.name=Test', '-c', 'user.email=test@example.com'];
+
+export const git = (cwd, ...args) =>
+  execFileSync('git', [...identity, ...args], { cwd, env, encoding: 'utf8', stdio: 'pipe' }).trimEnd();
+
+export const shell = (cwd, script) => execFileSync('sh', ['-ec', script], { cwd, env, stdio: 'pipe' }).toString();
+
+export function write(dir, files) {
+  for (const [path, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(dir, path)), { recursive: true });
+    writeFileSync(join(dir, path), content);
+  }
+}
+
+export function commitFiles(repo, files) {
+  write(repo, files);
+  git(repo, 'add', '--all', '--force');
+  git(repo, 'commit', '-m', 'Change');
+  return git(repo, 'rev-parse', 'HEAD');
+}
+
+export function sourceRepo(files = { 'a.txt': 'one\n', '.gitignore': 'build/\n' }) {
+  const repo = folder();
+  git(repo, 'init', '-b', 'trunk');
+  commitFiles(repo, files);
+  return repo;
+}
+
+/** Every file below `dir`, outside .git folders, with marks for links and executables. */
+export function contents(dir, prefix = '') {
+  const found = {};
+  for (const name of readdirSync(dir).filter((name) => name !== '.git')) {
+    const path = join(dir, name);
+    const entry = lstatSync(path);
+    if (entry.isDirectory()) Object.assign(found, contents(path, `${prefix}${name}/`));
+    else if (entry.isSymbolicLink()) found[prefix + name] = `-> ${readlinkSync(path)}`;
+    else if (entry.isFile()) found[prefix + name] = (entry.mode & 0o100 ? '+x ' : '') + readFileSync(path, 'latin1');
+  }
+  return found;
+}
+
+export const refs = (remote) => git(remote, 'for-each-ref', '--format=%(refname)').split('\n').filter(Boolean);
+
+/** A run that has begun. `otherPod()` gives its checkout on a pod that shares only the remote. */
+export async function begun({ repo, ref, from, remote = join(folder(), 'remote.git'), cacheDir = folder() } = {}) {
+  const key = randomUUID();
+  const dir = join(folder(), 'run');
+  const open = () => new CheckpointStore({ cacheDir, remote }).checkout({ key, dir, repo });
+  const otherPod = () => new CheckpointStore({ cacheDir: folder(), remote }).checkout({ key, dir: folder(), repo });
+  const checkout = open();
+  const { base, commit } = await checkout.begin({ ref, from }, signal);
+  const work = checkout.workTree;
+
+  /** Changes files, by a script or as `{ path: content }`, and takes a checkpoint. */
+  const edit = (change) => {
+    checkout.touch();
+    if (typeof change === 'string') shell(work, change);
+    else write(work, change);
+    return checkout.checkpoint(signal);
+  };
+  const elsewhere = async (commit) => {
+    const other = otherPod();
+    await other.restore({ base, commit }, signal);
+    return contents(other.workTree);
+  };
+  return { key, dir, remote, cacheDir, checkout, work, base, commit, open, otherPod, edit, elsewhere };
+}
+
+export async function withEnv(variables, action) {
+  const before = { ...process.env };
+  Object.assign(process.env, variables);
+  try {
+    return await action();
+  } finally {
+    for (const name of Object.keys(variables)) delete process.env[name];
+    Object.assign(process.env, before);
+  }
+}
