@@ -17,9 +17,9 @@ const entrySchema = z.object({
   envFile: z.string().optional(),
   cwd: z.string().optional(),
   url: z.string().min(1).optional(),
-  headers: z.record(z.string(), scalar).optional(),
-  timeout: z
-    .number()
+  headers: z.record(z.string(), scalar.nullable()).optional(),
+  timeout: z.coerce
+    .number('expected a number of milliseconds')
     .min(1000, 'it is in milliseconds, and must be at least 1000')
     .max(2 ** 31 - 1)
     .optional(),
@@ -80,11 +80,17 @@ function entriesOf(json: unknown, path: string): Record<string, unknown> {
 }
 
 function readEntry(json: unknown, name: string, path: string): McpServerConfig {
-  const entry = entrySchema.safeParse(json);
+  const entry = z.preprocess(withoutNulls, entrySchema).safeParse(json);
   if (!entry.success) return { error: `The entry "${name}" in ${path} is not valid: ${describe(entry.error)}` };
   const dir = dirname(resolve(path));
   // Editors keep the file in a folder of their own, and start servers in the project above it.
   return { ...entry.data, baseDir: ['.vscode', '.cursor'].includes(basename(dir)) ? dirname(dir) : dir };
+}
+
+/** Programs that write these files put `null` for what is not set. */
+function withoutNulls(json: unknown): unknown {
+  if (typeof json !== 'object' || json === null) return json;
+  return Object.fromEntries(Object.entries(json).filter(([, value]) => value !== null));
 }
 
 function describe(error: z.ZodError): string {

@@ -59,7 +59,8 @@ function remoteEndpoint(
   const headers = expandValues(entry.headers, expand);
   if (url.username || url.password) {
     // fetch refuses a URL that holds credentials.
-    headers.Authorization ??= `Basic ${Buffer.from(unescape(`${url.username}:${url.password}`)).toString('base64')}`;
+    const basic = Buffer.from(unescape(`${url.username}:${url.password}`)).toString('base64');
+    if (!Object.keys(headers).some((name) => /^authorization$/i.test(name))) headers.Authorization = `Basic ${basic}`;
     url.username = url.password = '';
   }
   for (const [name, value] of Object.entries(headers)) {

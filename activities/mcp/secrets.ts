@@ -13,7 +13,7 @@ export class Secrets {
   add(name: string, value: string): void {
     if (isAbsolute(value) && existsSync(value)) return;
     if (URL.canParse(value)) this.addUrl(new URL(value));
-    const credential = /^(?:Bearer|Basic|Token) +(.+)/i.exec(value)?.[1];
+    const credential = /^(?:Bearer|Basic|Token)\s+(.+)/i.exec(value)?.[1];
     if (credential) this.add('token', credential);
     if (value.length < (SECRET_NAME.test(name) ? MIN_LENGTH.secretName : MIN_LENGTH.otherName)) return;
     this.spellings.add(value).add(JSON.stringify(value).slice(1, -1)).add(encodeURIComponent(value.toWellFormed()));
