@@ -21,7 +21,10 @@ export interface CommandHook {
 export function commandHook(command: string, { timeoutMs = 30_000 }: { timeoutMs?: number } = {}): CommandHook {
   function hook(call: HookCall): Promise<HookVerdict | undefined>;
   function hook(call: HookCall, result: ToolResultMessage): Promise<ToolResultMessage | undefined>;
-  async function hook(call: HookCall, result?: ToolResultMessage) {
+  async function hook(
+    call: HookCall,
+    result?: ToolResultMessage,
+  ): Promise<HookVerdict | ToolResultMessage | undefined> {
     const { output, status } = await capture(spawnTethered, ['/bin/sh', '-c', `exec >/dev/null; ${command}`], {
       stdin: `${JSON.stringify({ ...call, result })}\n`,
       timeoutMs,

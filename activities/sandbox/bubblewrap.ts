@@ -17,8 +17,11 @@ function isolation(network: boolean): string[] {
 }
 
 /** Finds bubblewrap and tries it, since containers and AppArmor often forbid the namespaces that it needs. */
-export async function probeBubblewrap(network: boolean): Promise<{ path: string } | { problem: string }> {
-  const path = await which('bwrap', { nothrow: true });
+export async function probeBubblewrap(
+  network: boolean,
+  env: NodeJS.ProcessEnv,
+): Promise<{ path: string } | { problem: string }> {
+  const path = await which('bwrap', { nothrow: true, path: env.PATH });
   if (!path) return { problem: 'bubblewrap (bwrap, for Linux) is not on PATH' };
   try {
     await promisify(execFile)(path, [...isolation(network), '/bin/sh', '-c', ':'], { env: {}, timeout: 30_000 });

@@ -79,13 +79,18 @@ export async function createSandbox(options: SandboxOptions): Promise<Sandbox> {
   };
 }
 
-async function chooseBubblewrap({ mode, network, warn }: SandboxOptions): Promise<string | undefined> {
+async function chooseBubblewrap({
+  mode,
+  network,
+  warn,
+  env = process.env,
+}: SandboxOptions): Promise<string | undefined> {
   const exposed = "can reach the network and every file that the worker's user can";
   if (mode === 'off') {
     if (!network) warn(`sandboxNetwork has no effect while sandbox is 'off': commands ${exposed}.`);
     return undefined;
   }
-  const probe = await probeBubblewrap(network);
+  const probe = await probeBubblewrap(network, env);
   if ('path' in probe) return probe.path;
   const fix = 'Install bubblewrap and allow user namespaces';
   if (mode === 'required') throw new Error(`sandbox is 'required', but ${probe.problem}. ${fix}, or set it to 'auto'.`);

@@ -28,6 +28,7 @@ const SYSTEM_LINKS = ['/etc/resolv.conf', '/etc/hosts'];
 /** What to mount over a read-only view of the host, outermost first. The innermost mount decides for a path. */
 export function planMounts(layout: Layout): Mount[] {
   const { workspace, privateDir, hidden } = layout;
+  if (workspace === '/') throw new Error('The sandbox cannot confine a command to /. Use a folder as the workspace.');
   const tmp: Mount = { access: 'write', path: '/tmp', source: join(privateDir, 'tmp') };
   const covered = coveredPaths(layout).filter((path) => !isWithin(path, workspace));
   const toolchains = [...layout.toolchains, ...existingPaths(SYSTEM_LINKS)].filter(

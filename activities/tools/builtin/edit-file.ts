@@ -19,7 +19,7 @@ export const editFile = defineTool({
     new_text: z.string(),
     replace_all: z.boolean().optional().describe('Replace every occurrence.'),
   }),
-  subjects: pathSubjects,
+  subjects: ({ path }, context) => pathSubjects(path, context),
   execute: ({ path, old_text, new_text, replace_all = false }, context) =>
     atPath(path, context, async (target) => {
       const { name } = target;

@@ -12,7 +12,7 @@ export const findFiles = defineTool({
   }),
   readOnly: true,
   timeoutMs: SEARCH_TIMEOUT_MS,
-  subjects: (_input, context) => pathSubjects({}, context),
+  subjects: (_input, context) => pathSubjects('.', context),
   execute: ({ glob }, context) =>
     atPath('.', context, ({ name }) => {
       const matches = globMatcher(glob, context);

@@ -23,7 +23,7 @@ export const grepFiles = defineTool({
   }),
   readOnly: true,
   timeoutMs: SEARCH_TIMEOUT_MS,
-  subjects: pathSubjects,
+  subjects: ({ path = '.' }, context) => pathSubjects(path, context),
   execute: ({ pattern, path = '.', glob }, context) =>
     atPath(path, context, async (target) => {
       if (!(await stat(target.real)).isDirectory()) await withTextFile(target, () => Promise.resolve());

@@ -12,7 +12,7 @@ export const listDir = defineTool({
     path: z.string().optional().describe('Relative to the workspace. Default: its root.'),
   }),
   readOnly: true,
-  subjects: pathSubjects,
+  subjects: ({ path = '.' }, context) => pathSubjects(path, context),
   execute: ({ path = '.' }, context) =>
     atPath(path, context, async ({ real, name }) => {
       if (!(await stat(real)).isDirectory()) throw new Error(`${name} is not a folder. Read it with read_file.`);

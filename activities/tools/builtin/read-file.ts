@@ -21,7 +21,7 @@ export const readFile = defineTool({
     limit: z.int().min(1).optional().describe(`How many lines to read. Default: ${DEFAULT_LINES}.`),
   }),
   readOnly: true,
-  subjects: pathSubjects,
+  subjects: ({ path }, context) => pathSubjects(path, context),
   execute: ({ path, offset = 1, limit = DEFAULT_LINES }, context) =>
     atPath(path, context, (target) =>
       withTextFile(target, async (file, size) => {

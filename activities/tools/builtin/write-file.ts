@@ -11,7 +11,7 @@ export const writeFile = defineTool({
     content: z.string(),
   }),
   idempotent: true,
-  subjects: pathSubjects,
+  subjects: ({ path }, context) => pathSubjects(path, context),
   execute: ({ path, content }, context) =>
     atPath(path, context, async (target) => {
       if (path.endsWith('/')) throw new Error(`${path} names a folder. Add the name of the file.`);

@@ -49,6 +49,6 @@ export async function atPath<T>(
   }
 }
 
-export function pathSubjects({ path = '.' }: { path?: string }, context: ToolContext): Promise<Subject[]> {
+export function pathSubjects(path: string, context: ToolContext): Promise<Subject[]> {
   return atPath(path, context, ({ name, real }) => [[name, real]]);
 }
