@@ -10,7 +10,6 @@ import { Snapshots } from './snapshots';
 import type { SourceCache } from './source-cache';
 import { AUTHOR, WorkTree } from './work-tree';
 
-const EMPTY_TREE = '4b825dc642cb6eb9a060e54bf8d69288fbee4904';
 /** With a fixed date all scratch workspaces have one base, which the remote stores once. */
 const SCRATCH_DATE = '2000-01-01T00:00:00Z';
 
@@ -129,7 +128,7 @@ export class Checkout {
     const fetched = await this.source?.update(ref ?? 'HEAD', signal);
     await this.files.clear(this.source?.gitDir);
     if (fetched !== undefined) await this.files.writeFiles(fetched, signal);
-    const base = fetched ?? (await this.commit([EMPTY_TREE, '-m', 'Empty workspace'], signal, SCRATCH_DATE));
+    const base = fetched ?? (await this.emptyCommit(signal));
     await this.files.finish(base, signal);
     return { base, commit: base };
   }
@@ -163,6 +162,11 @@ export class Checkout {
     } catch {
       return pastRepair();
     }
+  }
+
+  private async emptyCommit(signal: AbortSignal): Promise<string> {
+    const tree = await gitText(['mktree'], { gitDir: this.gitDir, signal });
+    return this.commit([tree, '-m', 'Empty workspace'], signal, SCRATCH_DATE);
   }
 
   private commit(args: string[], signal: AbortSignal, date = `@${Math.floor(Date.now() / 1000)} +0000`) {

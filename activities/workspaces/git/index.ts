@@ -3,4 +3,5 @@ export type { Checkout, Position } from './checkout';
 export { diffCheckpoints } from './diff';
 export { PermanentGitError } from './errors';
 export { pruneCheckpoints } from './prune';
+export { refsOf } from './ref-names';
 export { CheckpointStore } from './store';

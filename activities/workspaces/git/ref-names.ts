@@ -3,6 +3,7 @@ import { PermanentGitError } from './errors';
 
 export const ALL_REFS = 'refs/cyberine/*';
 
+/** The pattern that matches all the refs of one run. */
 export function refsOf(key: string): string {
   if (!/^\w[\w-]*$/.test(key)) throw new PermanentGitError(`${JSON.stringify(key)} is not a workspace's key.`);
   return `refs/cyberine/${key}/*`;
