@@ -1,0 +1,5 @@
+# An agent's activities follow one another closely, and at the default rate each would wait for the next poll.
+history.transferProcessorMaxPollRPS:
+  - value: 1000
+system.enableActivityEagerExecution:
+  - value: true
