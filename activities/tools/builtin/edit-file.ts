@@ -29,10 +29,7 @@ export const editFile = defineTool({
       });
       const content = bytes.toString('latin1');
       const spans = findSpans(content, asBytes(old_text), replace_all, name);
-      if (spans.length === 0) {
-        const hint = isUtf8(bytes) ? '' : ' The file is not UTF-8, so only its ASCII text can be matched.';
-        throw new Error(`old_text is not in ${name}. Read the file again and copy the text exactly.${hint}`);
-      }
+      if (spans.length === 0) throw new Error(`old_text is not in ${name}. ${whyNoMatch(bytes, old_text)}`);
 
       const replacement = asBytes(new_text);
       let edited = '';
@@ -61,6 +58,17 @@ function findSpans(content: string, wanted: string, all: boolean, name: string):
     if (span.start >= (spans.at(-1)?.end ?? 0)) spans.push(span);
   }
   return spans;
+}
+
+function whyNoMatch(bytes: Buffer, oldText: string): string {
+  const text = bytes.toString();
+  const squeezed = (each: string) => each.replace(/\s+/g, '');
+  if (text.includes('\r') && !text.includes('\n')) return 'Its lines end in a bare CR. Edit one line at a time.';
+  if (squeezed(text).includes(squeezed(oldText))) {
+    return 'It differs only in white space, such as tabs or trailing spaces. Read the file again and copy it exactly.';
+  }
+  const hint = isUtf8(bytes) ? '' : ' The file is not UTF-8, so only its ASCII text can be matched.';
+  return `Read the file again and copy the text exactly.${hint}`;
 }
 
 function tooLarge(name: string): Error {

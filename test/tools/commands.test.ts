@@ -1,0 +1,192 @@
+import { spawn, spawnSync } from 'node:child_process';
+import { existsSync, readdirSync, readFileSync, chmodSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { dirname, join } from 'node:path';
+import { createSandbox } from '../../activities/sandbox';
+import { LIMITS } from '../../workflows/contract/limits';
+import { folder } from '../support/files';
+import { until } from '../support/wait';
+import { failure, nodeArguments, sleeper, toolsIn } from './harness';
+
+const hasSandbox = spawnSync('bwrap', '--unshare-all --ro-bind / / --proc /proc true'.split(' ')).status === 0;
+if (!hasSandbox) console.warn('bubblewrap does not work here, so the tests of the sandbox are skipped.');
+
+describe.each(hasSandbox ? ['off', 'required'] : ['off'])('run_bash with sandbox %s', (mode) => {
+  test('gives a fresh shell with no input, and output in the order written', async () => {
+    const { bash } = await toolsIn(folder({ 'sub/file': '' }), { mode });
+    expect(await bash('cd sub; X=1; echo a; echo b >&2; echo c >/dev/stderr; cat; printf d')).toBe('a\nb\nc\nd');
+    expect(await bash('ls; echo "[$X]"')).toBe('sub\n[]\n');
+  });
+
+  test('reports an exit code, a signal and a syntax error as failures', async () => {
+    const { call } = await toolsIn(folder(), { mode });
+    const run = (command) => call('run_bash', { command });
+    expect(await run('echo no; exit 3')).toEqual({ content: 'no\n[Exit code 3.]', isError: true });
+    expect(await run('kill -9 $$')).toEqual(failure('SIGKILL'));
+    expect(await run('kill 0')).toMatchObject({ isError: true });
+    expect(await run('if')).toEqual(failure('syntax error'));
+  });
+
+  test('takes a very long command, and cuts long output between characters', async () => {
+    const { bash } = await toolsIn(folder(), { mode });
+    const output = await bash(`echo a${'😀'.repeat(100_000)}z`);
+    expect(output).toMatch(/^a(😀)+\n\[\d+ characters cut.*file.*\]\n(😀)+z\n$/u);
+    expect(output.length).toBeLessThanOrEqual(LIMITS.toolOutput);
+  });
+
+  test('is not held open by a background child, and kills it', async () => {
+    const { command, count } = sleeper();
+    const { bash } = await toolsIn(folder(), { mode });
+    expect(await bash(`${command} & echo done`)).toBe('done\n');
+    await until(() => count() === 0);
+  });
+
+  test('kills every process on timeout', async () => {
+    const { command, count } = sleeper();
+    const { call } = await toolsIn(folder(), { mode });
+    const result = await call('run_bash', { command: `trap '' TERM; ${command} & ${command}`, timeout_seconds: 0.2 });
+    expect(result).toEqual(failure('timeout_seconds'));
+    await until(() => count() === 0);
+  });
+
+  test('kills every process on cancel', async () => {
+    const { command, count } = sleeper();
+    const { bash, controller } = await toolsIn(folder(), { mode });
+    const result = bash(`${command} & ${command}`);
+    await until(() => count() === 2);
+    controller.abort(new Error('cancelled'));
+    expect(await result).toBe('cancelled');
+    await until(() => count() === 0);
+  });
+
+  test('leaves no process when the worker is killed', async () => {
+    const { command, count } = sleeper();
+    const script = `(await toolsIn(${JSON.stringify(folder())}, { mode: '${mode}' })).bash('${command} & ${command}')`;
+    const worker = spawn(process.execPath, nodeArguments(script));
+    await until(() => count() === 2).finally(() => worker.kill('SIGKILL'));
+    expect(await until(() => count() === 0)).toBe(true);
+  });
+
+  test('passes on no secrets', async () => {
+    const names = ['OPENAI_API_KEY', 'GH_TOKEN', 'DB_PASSWORD', 'AWS_SECRET_ACCESS_KEY', 'TEMPORAL_ADDRESS'];
+    const env = {
+      ...Object.fromEntries(names.map((name) => [name, 'leak'])),
+      PLAIN: 'Bearer leak-known-value',
+      DATABASE_URL: 'postgres://user:leak@db/app',
+      NODE_ENV: 'kept',
+    };
+    const { bash } = await toolsIn(folder(), { mode, env, secrets: ['leak-known-value', '', 'e'] });
+    const output = await bash('env');
+    expect(output).not.toContain('leak');
+    expect(output).toContain('NODE_ENV=kept');
+  });
+});
+
+(hasSandbox ? describe : describe.skip)('the sandbox', () => {
+  const mode = 'required';
+
+  test('lets a command write only to the workspace and to a temp and home folder that last for the run', async () => {
+    const [root, readable] = [folder({ 'mine/a': '' }), folder({ object: 'borrowed\n' })];
+    const { bash } = await toolsIn(join(root, 'mine'), { mode, workspaceRoots: [root], readable: [readable] });
+    await bash(`echo 1 >b; echo 2 >/tmp/c; echo 3 >~/d; touch ../e ${readable}/f`);
+    expect(await bash(`cat b "$TMPDIR/c" ~/d ${readable}/object`)).toBe('1\n2\n3\nborrowed\n');
+    expect([readdirSync(root), readdirSync(readable)]).toEqual([['mine'], ['object']]);
+    expect(await bash('for p in .. /usr /etc /proc/sys/kernel/core_pattern; do test -w $p && echo $p; done; :')).toBe(
+      '[No output.]',
+    );
+  });
+
+  test('hides the files of the worker inside a workspace, even if their folder is renamed', async () => {
+    const files = { '.env': 'secret', 'conf/deep/mcp.json': 'secret', '.cyberine/db': 'secret', open: 'no secret' };
+    const workspace = folder(files);
+    const hidden = ['.env', 'conf/deep/mcp.json', '.cyberine', 'absent'].map((path) => join(workspace, path));
+    const { bash } = await toolsIn(workspace, { mode, hidden, privateDir: join(workspace, '.cyberine/runs/1') });
+    await bash('mv conf/deep conf/moved; mv conf moved; echo x >.env; rm -f .env');
+    expect(await bash('touch ~/a /tmp/b conf/c && grep -rl secret .')).toBe('./open\n');
+    expect(readFileSync(join(workspace, '.env'), 'utf8')).toBe('secret');
+    expect(existsSync(join(workspace, 'absent'))).toBe(false);
+  });
+
+  test("opens a checkout inside the worker's home and nothing else there", async () => {
+    const home = folder({ db: 'word', 'runs/1/tree/a': 'word', 'runs/2/tree/a': 'word', 'cache/objects/a': 'word' });
+    const { bash } = await toolsIn(join(home, 'runs/1/tree'), {
+      mode,
+      hidden: [home],
+      workspaceRoots: [folder()],
+      privateDir: join(home, 'runs/1/private'),
+      readable: [join(home, 'cache/objects')],
+    });
+    expect(await bash(`cd ${home}; grep -rl word | sort`)).toBe('cache/objects/a\nruns/1/tree/a\n');
+    expect(await bash('git init -q && git add . && git commit -qm first && git status -s')).not.toContain('Exit code');
+  });
+
+  test.each([
+    ['the home folder', (home) => [home, join(home, 'mine')]],
+    ['/', (home) => ['/', join(home, 'mine')]],
+    ['the workspace, which is the home folder', (home) => [home, home]],
+  ])('runs toolchains but hides credentials when the root is %s', async (_name, places) => {
+    const home = folder({
+      ...Object.fromEntries(
+        ['.ssh/id', '.aws/credentials', '.npmrc', '.config/gh/hosts.yml', '.cargo/credentials.toml'].map((path) => [
+          path,
+          'secret',
+        ]),
+      ),
+      '.pyenv/shims/snake': '#!/bin/sh\ncat "$PYENV_ROOT/version"',
+      '.pyenv/version': 'three ',
+      'opt/kit/bin/kit': '#!/bin/sh\ncat "$(dirname "$0")/../lib/data"',
+      'opt/kit/lib/data': 'kit ',
+      'mine/a': '',
+      'other/a': 'neighbour',
+    });
+    const programs = ['.pyenv/shims/snake', 'opt/kit/bin/kit'].map((path) => join(home, path));
+    for (const program of programs) chmodSync(program, 0o755);
+    const [root, workspace] = places(home);
+    const env = { HOME: home, PATH: [...programs.map(dirname), process.env.PATH].join(':') };
+    const { bash } = await toolsIn(workspace, { mode, env, workspaceRoots: [root] });
+    expect(await bash(`snake; kit; node -p 1+1; grep -rhE 'secret|neighbour' ${home}; :`)).toBe(
+      `three kit 2\n${workspace === home ? 'neighbour\n' : ''}`,
+    );
+  });
+
+  test('shows no process of the worker, and grants no capability', async () => {
+    const { bash } = await toolsIn(folder(), { mode, env: { MY_API_KEY: 'leak' } });
+    expect(await bash('cat /proc/[0-9]*/environ')).not.toContain('leak');
+    expect(await bash('cat /proc/[0-9]*/comm')).not.toContain('node');
+    expect(await bash('grep -E "^Cap(Eff|Prm)" /proc/self/status')).toMatch(/^(Cap\w+:\s0+\n){2}$/);
+  });
+
+  test('kills a process that left its group', async () => {
+    const { command, count } = sleeper();
+    const { bash, controller } = await toolsIn(folder(), { mode });
+    const result = bash(`setsid ${command} & wait`);
+    await until(() => count() === 1);
+    controller.abort();
+    await result;
+    expect(await until(() => count() === 0)).toBe(true);
+  });
+
+  test.each([true, false])('reaches a loopback server only with the network on: %s', async (network) => {
+    const server = createServer((socket) => socket.end('hello'));
+    await new Promise((resolve) => server.listen(0, '127.0.0.1', resolve));
+    const { bash } = await toolsIn(folder(), { mode, network });
+    const output = await bash(`cat </dev/tcp/127.0.0.1/${server.address().port}`);
+    server.close();
+    expect(output === 'hello').toBe(network);
+  });
+});
+
+describe('where bubblewrap is missing', () => {
+  const options = { network: true, hidden: [], workspaceRoots: [], secrets: [], env: { PATH: '/nonexistent' } };
+
+  test('auto warns once', async () => {
+    const warn = jest.fn();
+    const sandbox = await createSandbox({ ...options, mode: 'auto', warn });
+    sandbox.confine({ workspace: folder(), privateDir: folder() });
+    expect(warn.mock.calls).toEqual([[expect.stringContaining('without a sandbox')]]);
+  });
+
+  test('required refuses to start', async () => {
+    await expect(createSandbox({ ...options, mode: 'required' })).rejects.toThrow(/required.*Install bubblewrap/);
+  });
+});
