@@ -43,7 +43,7 @@ export default defineConfig(
     rules: {
       'no-restricted-imports': [
         'error',
-        { patterns: [{ regex: '^(?!\\.|@temporalio/workflow$)', message: 'Workflow code runs in a sandbox.' }] },
+        { patterns: [{ regex: '^(?!\\.|@temporalio/(workflow|common)$)', message: 'Workflow code runs in a sandbox.' }] },
       ],
     },
   },

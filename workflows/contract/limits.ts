@@ -10,3 +10,16 @@ export const LIMITS = {
   answer: 200_000,
   errorText: 2_000,
 } as const;
+
+/** Why a run cannot start with this input's task, if it cannot. The input comes from any client, so it may be anything. */
+export function taskProblem(input: unknown): string | undefined {
+  const { task, from } = (input ?? {}) as { task?: unknown; from?: { turn?: unknown } | null };
+  if (typeof task !== 'string') return 'The input must be one JSON object with a string "task".';
+  if (task.length > LIMITS.task) {
+    return `The task has ${task.length} characters, and the limit is ${LIMITS.task}. Put the bulk in a workspace file.`;
+  }
+  return task.trim() || from?.turn !== undefined ? undefined : 'The task is empty.';
+}
+
+/** With delays that double up to a minute, twenty attempts outlast an outage of fourteen minutes. */
+export const DEFAULT_RETRY = { maxAttempts: 20, firstDelayMs: 1000 };

@@ -1,0 +1,132 @@
+import { randomUUID } from 'node:crypto';
+import { type Client, WorkflowFailedError, WorkflowUpdateFailedError } from '@temporalio/client';
+import { DECIDE, type Decision, type DecisionUpdate, STEER, type Steering } from '../workflows/contract/controls';
+import { resultOf } from '../workflows/contract/failures';
+import type { ChildResult } from '../workflows/contract/handover';
+import type { Message, SummaryMessage } from '../workflows/contract/messages';
+import type { RunResult } from '../workflows/contract/run';
+import { errorMessage } from '../workflows/contract/text';
+import type { AgentEvent, EventOf } from './events';
+import type { ApprovalRequest } from './history/approvals';
+import { exportCassette } from './history/cassette';
+import { readTranscript } from './history/conversation';
+import { type EventOptions, streamEvents } from './history/event-stream';
+import { latestLink } from './history/fetch';
+import { journal } from './history/journal';
+import { flatten, publicPart, readTree, rebuildResult, type RunReport } from './history/report';
+import { exportHistories, type Histories } from './history/tree';
+import { Listeners } from './listeners';
+import { GRPC, grpcCode, isNotFound, outlastOutage, RunNotFoundError } from './service-errors';
+
+const UPDATE_DEADLINE_MS = 30_000;
+
+/** One run, whoever started it. All that it reads comes from history, so it needs no worker. */
+export class AgentRun {
+  private readonly listeners = new Listeners((options) => this.events(options));
+
+  /** @internal */
+  constructor(
+    private readonly client: Client,
+    readonly id: string,
+  ) {}
+
+  /** Waits for the end. Every ending resolves, a failure or a cancel too: look at `status`. */
+  async result(): Promise<RunResult> {
+    const result = await outlastOutage(async () => {
+      try {
+        return (await this.client.workflow.getHandle(this.id).result()) as ChildResult;
+      } catch (error) {
+        if (isNotFound(error)) throw new RunNotFoundError(this.id);
+        if (!(error instanceof WorkflowFailedError)) throw error;
+        return resultOf(error.cause) ?? rebuildResult(this.client, { id: this.id });
+      }
+    });
+    await this.listeners.drained();
+    return publicPart(result);
+  }
+
+  /** Asks the run and all its descendants to stop. `result()` tells when they have. */
+  async cancel(): Promise<void> {
+    await this.client.workflow
+      .getHandle(this.id)
+      .cancel()
+      .catch(async (error: unknown) => {
+        if (!isNotFound(error)) throw error;
+        await latestLink(this.client, this.id);
+      });
+  }
+
+  /** Puts a message before the agent's next turn. Sent again under the same `id`, it is still delivered once. */
+  async steer(text: string, { id = randomUUID() }: { id?: string } = {}): Promise<void> {
+    await this.update(this.id, STEER, { text, id });
+  }
+
+  /** The requests that wait, at any depth. */
+  async approvals(): Promise<ApprovalRequest[]> {
+    return flatten(await this.report()).flatMap(({ approvals }) => approvals);
+  }
+
+  /** The id may be left out when only one request waits. */
+  approve(requestId?: string): Promise<ApprovalRequest> {
+    return this.decide(requestId, { allow: true });
+  }
+
+  /** The model is shown the reason. */
+  deny(requestId?: string, reason?: string): Promise<ApprovalRequest> {
+    return this.decide(requestId, { allow: false, reason });
+  }
+
+  /** Every event from the start of the run, once and in order, however late it is called. */
+  events(options?: EventOptions): AsyncIterable<AgentEvent> {
+    return streamEvents(this.client, this.id, options);
+  }
+
+  /** Like `events`, for one type. `result()` resolves after the last delivery. Returns a function that unsubscribes. */
+  on<Type extends AgentEvent['type']>(type: Type, listener: (event: EventOf<Type>) => void): () => void {
+    return this.listeners.add(type, listener as (event: AgentEvent) => void);
+  }
+
+  /** The delegation tree as it stands, with each agent's status and spend. */
+  async report(): Promise<RunReport> {
+    return (await readTree(this.client, { id: this.id })).report;
+  }
+
+  transcript(): Promise<(Message | SummaryMessage)[]> {
+    return readTranscript(journal(this.client, { id: this.id }));
+  }
+
+  /** The text of a cassette file for this run and its whole tree. */
+  async exportCassette(): Promise<string> {
+    return (await exportCassette(this.client, this.id)).map((line) => `${JSON.stringify(line)}\n`).join('');
+  }
+
+  exportHistories(): Promise<Histories> {
+    return exportHistories(this.client, this.id);
+  }
+
+  private async decide(requestId: string | undefined, decision: Decision): Promise<ApprovalRequest> {
+    const waiting = await this.approvals();
+    const [request, ...others] = waiting.filter(({ id }) => requestId === undefined || id === requestId);
+    if (!request || others.length > 0) {
+      const list = waiting.map(({ id, toolName, subject }) => `\n  ${id}  ${toolName}: ${subject}`).join('');
+      throw new Error(list ? `Name one of the requests that wait:${list}` : `No request of "${this.id}" is waiting.`);
+    }
+    await this.update(request.runId, DECIDE, { call: request.id.replace(/.*\//, ''), ...decision });
+    return request;
+  }
+
+  private async update(id: string, name: string, argument: Steering | DecisionUpdate): Promise<void> {
+    const send = () => this.client.workflow.getHandle(id).executeUpdate(name, { args: [argument] });
+    try {
+      await this.client.withDeadline(Date.now() + UPDATE_DEADLINE_MS, send);
+    } catch (error) {
+      if (error instanceof WorkflowUpdateFailedError) throw new Error(errorMessage(error.cause), { cause: error });
+      if (grpcCode(error) === GRPC.deadlineExceeded) {
+        throw new Error(`No worker confirmed this for "${id}"; it may still arrive. Is one running?`, { cause: error });
+      }
+      if (!isNotFound(error)) throw error;
+      await latestLink(this.client, id);
+      throw new Error(`The run "${id}" has ended.`, { cause: error });
+    }
+  }
+}

@@ -1,0 +1,37 @@
+import type { AssistantMessage, ToolResultMessage } from '../workflows/contract/messages';
+import type { RunResult } from '../workflows/contract/run';
+import type { Usage } from '../workflows/contract/usage';
+import type { ApprovalRequest } from './history/approvals';
+
+/** `turnIndex` counts from 1, as the Temporal UI's `turn 3` and `fork --turn` do. */
+export type EventBody =
+  | { type: 'runStart'; agent: string; task: string }
+  | { type: 'turnStart'; turnIndex: number }
+  /** An attempt at the turn failed. Another follows, unless the fault is permanent or the attempts are used up. */
+  | { type: 'turnError'; turnIndex: number; error: string }
+  /** Best effort, and only on request: the end of the reply so far. Empty when an attempt has failed. */
+  | { type: 'textProgress'; turnIndex: number; text: string }
+  | { type: 'compaction'; turnIndex: number; summary: string }
+  | { type: 'messageEnd'; turnIndex: number; message: AssistantMessage }
+  | { type: 'toolStart'; toolCallId: string; toolName: string; input: Record<string, unknown> }
+  | { type: 'toolEnd'; toolCallId: string; toolName: string; result: ToolResultMessage }
+  | { type: 'permissionRequest'; request: ApprovalRequest }
+  | { type: 'permissionDecision'; requestId: string; allow: boolean; reason?: string }
+  /** After the turn's tool calls. `usage` covers all its attempts and any compaction, but not its children. */
+  | { type: 'turnEnd'; turnIndex: number; usage: Usage }
+  | { type: 'subagentStart'; subagentId: string }
+  | { type: 'subagentEvent'; subagentId: string; event: AgentEvent }
+  /** `result` is left out only when the child's history has expired and none was recorded. */
+  | { type: 'subagentEnd'; subagentId: string; result?: RunResult }
+  /** Events are missing here, because a history has expired. */
+  | { type: 'historyGap' }
+  | { type: 'runEnd'; result: RunResult };
+
+export type AgentEvent = EventBody & {
+  /** The workflow id of the agent. */
+  runId: string;
+  /** ISO 8601. */
+  at: string;
+};
+
+export type EventOf<Type extends AgentEvent['type']> = Extract<AgentEvent, { type: Type }>;

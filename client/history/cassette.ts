@@ -1,0 +1,139 @@
+import type { Client } from '@temporalio/client';
+import type { ModelOutcome, ToolInput } from '../../workflows/contract/activities';
+import { positionOf, turnKey } from '../../workflows/contract/handover';
+import { parseArguments } from '../../workflows/contract/labels';
+import type { UserMessage } from '../../workflows/contract/messages';
+import type { Bill } from '../../workflows/contract/tally';
+import {
+  CASSETTE_VERSION,
+  type CassetteHeader,
+  type CassetteLine,
+  type ModelEntry,
+  sequencer,
+  type ToolEntry,
+} from '../cassette-format';
+import { callKey } from '../keys';
+import type { Entry } from './entries';
+import { Ledger } from './ledger';
+import { visitTree } from './tree';
+
+/** The lines of a cassette for a root that has ended, and for all its descendants. */
+export async function exportCassette(client: Client, rootId: string): Promise<CassetteLine[]> {
+  const run: NonNullable<CassetteHeader['run']> = { agent: '', input: { task: '' }, inherited: [], interjections: {} };
+  const lines: CassetteLine[] = [{ type: 'cassette', version: CASSETTE_VERSION, run }];
+  await visitTree(client, rootId, (id) => {
+    const agent = new AgentCassette(positionOf(id, rootId), run, lines);
+    return (entry) => agent.apply(entry);
+  });
+  if (!lines.some((line) => line.type === 'end' && line.position === '')) {
+    throw new Error(`The run "${rootId}" is still running. Export it when it has ended.`);
+  }
+  return lines;
+}
+
+class AgentCassette {
+  private readonly ledger = new Ledger();
+  private readonly seq = sequencer();
+  private readonly calls = new Map<string, ToolEntry>();
+  private notes: UserMessage[] = [];
+  private continued = false;
+
+  constructor(
+    private readonly position: string,
+    private readonly run: NonNullable<CassetteHeader['run']>,
+    private readonly lines: CassetteLine[],
+  ) {}
+
+  apply(entry: Entry): void {
+    this.ledger.apply(entry);
+    const { position } = this;
+    switch (entry.kind) {
+      case 'started': {
+        if (position || this.continued) return;
+        const parent = entry.handover?.terms.rootId;
+        if (parent) throw new Error(`"${entry.link.id}" is a subagent. Export its root, "${parent}".`);
+        const { task, maxToolRounds, budget } = entry.input;
+        return void Object.assign(this.run, { agent: entry.agent, input: { task, maxToolRounds, budget } });
+      }
+      case 'continued':
+        this.continued = true;
+        return;
+      case 'copied':
+        if (!this.continued) this.run.inherited.push(...entry.page.messages);
+        return;
+      case 'modelStarted': {
+        const notes = entry.input.notes ?? [];
+        const outside = notes.filter(({ origin }) => origin === 'steer' || origin === 'workspace');
+        if (outside.length > 0) this.run.interjections[turnKey(position, entry.input.turn)] = outside;
+        return void this.notes.push(...notes);
+      }
+      case 'modelEnded':
+        if (entry.outcome) this.model(entry.input.turn, entry.outcome);
+        return;
+      case 'toolEnded': {
+        const { outcome, input } = entry;
+        if (outcome.kind === 'ask') return;
+        const line = this.tool(input);
+        if (outcome.kind === 'result')
+          line.result = { content: outcome.message.content, isError: outcome.message.isError };
+        else line.final = { callId: input.call.id, delegated: { rewritten: outcome.rewritten } };
+        return;
+      }
+      case 'toolStarted':
+        return void this.tool(entry.input);
+      case 'closed':
+        this.lines.push({ type: 'end', position, ...entry.ending, text: this.ledger.text });
+    }
+  }
+
+  private model(turn: number, outcome: ModelOutcome): void {
+    const { position } = this;
+    const { key } = outcome;
+    if (!key) return;
+    const { digest, ...setup } = outcome.setup ?? { digest: undefined, model: '', tools: [] };
+    this.lines.push({
+      type: 'model',
+      position,
+      key,
+      seq: this.seq({ position, key }),
+      agent: this.ledger.started?.agent ?? '',
+      turn,
+      ...(digest && { setup }),
+      ...(this.notes.length > 0 && { notes: this.notes.map(({ content }) => content) }),
+      ...response(outcome),
+    });
+    if (outcome.kind === 'reply') this.notes = [];
+  }
+
+  private tool({ ref, call }: ToolInput): ToolEntry {
+    let line = this.calls.get(ref);
+    if (!line) {
+      const keyed = { position: this.position, key: callKey(call) };
+      const input = parseArguments(call) ?? call.arguments;
+      line = { type: 'tool', ...keyed, seq: this.seq(keyed), name: call.name, input, final: { callId: call.id } };
+      this.calls.set(ref, line);
+      this.lines.push(line);
+    }
+    return line;
+  }
+}
+
+const usageOf = (bill: Bill) => (typeof bill === 'object' ? bill : undefined);
+
+function response(outcome: ModelOutcome): Pick<ModelEntry, 'reply' | 'error'> {
+  const usage = usageOf(outcome.bill);
+  switch (outcome.kind) {
+    case 'reply': {
+      const { content, toolCalls, reasoning } = outcome.message;
+      return { reply: { content, toolCalls, reasoning, cut: outcome.cut, droppedCalls: outcome.droppedCalls, usage } };
+    }
+    case 'empty':
+      return { reply: { content: '', toolCalls: [], cut: outcome.cut, usage } };
+    case 'summary':
+      return { reply: { content: outcome.message.content, toolCalls: [], usage } };
+    default:
+      return {
+        error: { fault: outcome.kind === 'overflow' ? 'overflow' : 'permanent', message: outcome.error ?? '', usage },
+      };
+  }
+}

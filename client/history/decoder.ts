@@ -1,0 +1,167 @@
+import type { Client } from '@temporalio/client';
+import { CancelledFailure, type Payload, rootCause, type SerializationContext } from '@temporalio/common';
+import {
+  decodeArrayFromPayloads,
+  decodeOptionalFailureToOptionalError,
+} from '@temporalio/common/internal/internal-non-workflow';
+import type { temporal } from '@temporalio/proto';
+import type { Activities, ActivityInput, ActivityResult } from '../../workflows/contract/activities';
+import { billOf, hadNoEffect, resultOf, wentSilent } from '../../workflows/contract/failures';
+import type { ChildResult, Handover } from '../../workflows/contract/handover';
+import type { RunInput } from '../../workflows/contract/run';
+import type { Fact } from './entries';
+import type { HistoryEvent, Link } from './fetch';
+
+type Step = { [Name in keyof Activities]: { name: Name; input: ActivityInput<Name> } }[keyof Activities];
+type Payloads = { payloads?: Payload[] | null } | null | undefined;
+type Failure = temporal.api.failure.v1.IFailure | null | undefined;
+type Scheduled = temporal.api.history.v1.IActivityTaskScheduledEventAttributes;
+
+/** Turns one run's events into facts, through the client's data converter. A `rejoin` is read as what it rejoins. */
+export class Decoder {
+  /** By the id of the event that scheduled them. `stepId` differs from `activityId` in a rejoin. */
+  private readonly activities = new Map<string, { activityId: string; stepId: string }>();
+  private readonly openSteps = new Map<string, Step>();
+
+  constructor(
+    private readonly client: Client,
+    private readonly link: Link,
+  ) {}
+
+  async decode(event: HistoryEvent): Promise<Fact[]> {
+    const scheduled = event.activityTaskScheduledEventAttributes;
+    if (scheduled) return this.activityScheduled(String(event.eventId), scheduled);
+    return (await this.activityClosed(event)) ?? (await this.child(event)) ?? (await this.lifecycle(event));
+  }
+
+  private async activityScheduled(eventId: string, attributes: Scheduled): Promise<Fact[]> {
+    const activityId = attributes.activityId ?? '';
+    const [input] = await this.values(attributes.input, activityContext(this.client, this.link.id, activityId));
+    const step = { name: attributes.activityType?.name, input } as Step;
+    const stepId = step.name === 'rejoin' ? step.input.activityId : activityId;
+    this.activities.set(eventId, { activityId, stepId });
+    if (step.name !== 'rejoin') this.openSteps.set(stepId, step);
+
+    if (step.name === 'callModel') return [{ kind: 'modelStarted', input: step.input, activityId }];
+    return step.name === 'callTool' || step.name === 'finishTool' ? [{ kind: 'toolStarted', input: step.input }] : [];
+  }
+
+  private async activityClosed(event: HistoryEvent): Promise<Fact[] | undefined> {
+    const completed = event.activityTaskCompletedEventAttributes;
+    const failed = event.activityTaskFailedEventAttributes ?? event.activityTaskTimedOutEventAttributes;
+    const cancelled = event.activityTaskCanceledEventAttributes;
+    const eventId = String((completed ?? failed ?? cancelled)?.scheduledEventId);
+    const activity = this.activities.get(eventId);
+    const step = activity && this.openSteps.get(activity.stepId);
+    if (!step) return undefined;
+    this.activities.delete(eventId);
+    const context = activityContext(this.client, this.link.id, activity.activityId);
+
+    const cause = cancelled
+      ? new CancelledFailure('The call was cancelled.', await this.values(cancelled.details, context))
+      : await this.failure(failed?.failure, context);
+    if (wentSilent(cause)) return [];
+    this.openSteps.delete(activity.stepId);
+    if (completed) return returned(step, (await this.values(completed.result, context))[0]);
+    if (step.name !== 'callModel') return [];
+
+    const rejoined = activity.activityId !== activity.stepId;
+    const unstarted = cancelled ? !Number(cancelled.startedEventId) && !rejoined : hadNoEffect(cause, rejoined);
+    return [{ kind: 'modelEnded', input: step.input, bill: billOf({ cause, unstarted }), error: rootCause(cause) }];
+  }
+
+  private async child(event: HistoryEvent): Promise<Fact[] | undefined> {
+    const started = event.childWorkflowExecutionStartedEventAttributes?.workflowExecution;
+    if (started) return [{ kind: 'childStarted', child: { id: started.workflowId ?? '', runId: started.runId ?? '' } }];
+
+    const completed = event.childWorkflowExecutionCompletedEventAttributes;
+    const failed = event.childWorkflowExecutionFailedEventAttributes;
+    const id = (
+      completed ??
+      failed ??
+      event.childWorkflowExecutionCanceledEventAttributes ??
+      event.childWorkflowExecutionTerminatedEventAttributes ??
+      event.childWorkflowExecutionTimedOutEventAttributes
+    )?.workflowExecution?.workflowId;
+    if (!id) return undefined;
+    const context = this.workflowContext(id);
+    const [value] = await this.values(completed?.result, context);
+    const result = (value as ChildResult | undefined) ?? resultOf(await this.failure(failed?.failure, context));
+    return [...(result ? [{ kind: 'childResult', result } as const] : []), { kind: 'childClosed', id }];
+  }
+
+  private async lifecycle(event: HistoryEvent): Promise<Fact[]> {
+    const context = this.workflowContext(this.link.id);
+    const started = event.workflowExecutionStartedEventAttributes;
+    if (started) {
+      const [given, handover] = (await this.values(started.input, context)) as [Partial<RunInput>?, Handover?];
+      const input = { ...given, task: typeof given?.task === 'string' ? given.task : '' };
+      return [{ kind: 'started', link: this.link, agent: started.workflowType?.name ?? '', input, handover }];
+    }
+    const runId = event.workflowExecutionContinuedAsNewEventAttributes?.newExecutionRunId;
+    if (runId) return [{ kind: 'continued', runId }];
+
+    const closed = await this.closing(event, context);
+    if (!closed) return [];
+    const unanswered = [...this.openSteps.values()].flatMap((step): Fact[] =>
+      step.name === 'callModel' ? [{ kind: 'modelEnded', input: step.input, bill: 'unmetered' }] : [],
+    );
+    return [...unanswered, closed];
+  }
+
+  private async closing(event: HistoryEvent, context: SerializationContext): Promise<Fact | undefined> {
+    const completed = event.workflowExecutionCompletedEventAttributes;
+    if (completed) {
+      const [result] = (await this.values(completed.result, context)) as [ChildResult?];
+      if (!result?.usage) throw new Error(`The workflow "${this.link.id}" is not an agent's run.`);
+      return { kind: 'closed', ending: { status: result.status, error: result.error }, result };
+    }
+    const failure = await this.failure(event.workflowExecutionFailedEventAttributes?.failure, context);
+    if (failure)
+      return { kind: 'closed', ending: { status: 'failed', error: failure.message }, result: resultOf(failure) };
+    if (event.workflowExecutionCanceledEventAttributes) return { kind: 'closed', ending: { status: 'cancelled' } };
+
+    const terminated = event.workflowExecutionTerminatedEventAttributes;
+    if (!terminated && !event.workflowExecutionTimedOutEventAttributes) return undefined;
+    const error = terminated ? terminated.reason || undefined : 'The workflow timed out.';
+    return { kind: 'closed', ending: { status: 'terminated', error } };
+  }
+
+  private values(payloads: Payloads, context: SerializationContext): Promise<unknown[]> {
+    return decodeArrayFromPayloads(this.client.options.loadedDataConverter, payloads?.payloads, context);
+  }
+
+  private failure(failure: Failure, context: SerializationContext): Promise<Error | undefined> {
+    return decodeOptionalFailureToOptionalError(this.client.options.loadedDataConverter, failure, context);
+  }
+
+  private workflowContext(workflowId: string): SerializationContext {
+    return { type: 'workflow', namespace: this.client.options.namespace, workflowId };
+  }
+}
+
+export function activityContext(client: Client, workflowId: string, activityId: string): SerializationContext {
+  return { type: 'activity', namespace: client.options.namespace, workflowId, activityId, isLocal: false };
+}
+
+function returned(step: Step, value: unknown): Fact[] {
+  switch (step.name) {
+    case 'openRun':
+      return [{ kind: 'opened', opening: value as ActivityResult<'openRun'> }];
+    case 'moveRun':
+      return [{ kind: 'moved', queue: (value as ActivityResult<'moveRun'>).queue }];
+    case 'copyTranscript':
+      return [{ kind: 'copied', page: value as ActivityResult<'copyTranscript'> }];
+    case 'callModel': {
+      const outcome = value as ActivityResult<'callModel'>;
+      return [{ kind: 'modelEnded', input: step.input, bill: outcome.bill, outcome }];
+    }
+    case 'callTool':
+    case 'finishTool':
+      return [{ kind: 'toolEnded', input: step.input, outcome: value as ActivityResult<'callTool'> }];
+    case 'rebuildResult':
+      return [{ kind: 'childResult', result: value as ChildResult }];
+    default:
+      return [];
+  }
+}

@@ -1,0 +1,33 @@
+import type {
+  ModelInput,
+  ModelOutcome,
+  Opening,
+  ToolInput,
+  ToolOutcome,
+  TranscriptPage,
+} from '../../workflows/contract/activities';
+import type { ChildResult, Handover } from '../../workflows/contract/handover';
+import type { Ending, RunInput } from '../../workflows/contract/run';
+import type { Bill } from '../../workflows/contract/tally';
+import type { Link } from './fetch';
+
+/** A history in the product's own terms. Every view of a run is a fold over these. */
+export type Fact =
+  | { kind: 'started'; link: Link; agent: string; input: RunInput; handover?: Handover }
+  | { kind: 'opened'; opening: Opening }
+  | { kind: 'moved'; queue: string }
+  | { kind: 'copied'; page: TranscriptPage }
+  | { kind: 'modelStarted'; input: ModelInput; activityId: string }
+  /** One for each `modelStarted`, by the time that the run has closed. A failed attempt has an `error`. */
+  | { kind: 'modelEnded'; input: ModelInput; bill: Bill; outcome?: ModelOutcome; error?: string }
+  | { kind: 'toolStarted'; input: ToolInput }
+  /** Only for attempts that returned. */
+  | { kind: 'toolEnded'; input: ToolInput; outcome: ToolOutcome }
+  | { kind: 'childStarted'; child: Link }
+  | { kind: 'childClosed'; id: string }
+  /** The child's own result, or the one that its parent rebuilt. */
+  | { kind: 'childResult'; result: ChildResult }
+  | { kind: 'continued'; runId: string }
+  | { kind: 'closed'; ending: Ending; result?: ChildResult };
+
+export type Entry = Fact & { at: Date };

@@ -1,0 +1,128 @@
+import { setMaxListeners } from 'node:events';
+import { Readable } from 'node:stream';
+import type { Client } from '@temporalio/client';
+import type { RunResult } from '../../workflows/contract/run';
+import type { AgentEvent, EventBody } from '../events';
+import { RunNotFoundError } from '../service-errors';
+import type { Link } from './fetch';
+import { type AgentRef, journal } from './journal';
+import { watchText } from './live-text';
+import { Narrator } from './narrator';
+import { publicPart, rebuildResult, WIND_DOWN_MS } from './report';
+
+export interface EventOptions {
+  /** Also give `textProgress`, which is not in history and so reaches only those who watch as it happens. */
+  liveText?: boolean;
+  /** Ends the stream early. The run is not affected. */
+  signal?: AbortSignal;
+}
+
+type Emit = (event: AgentEvent) => void;
+
+/** A run's events from its start to its end, with its descendants' nested in them. It only reads history. */
+export async function* streamEvents(
+  client: Client,
+  id: string,
+  { liveText = false, signal }: EventOptions = {},
+): AsyncGenerator<AgentEvent> {
+  const stop = new AbortController();
+  const events = new Readable({ objectMode: true, read: () => undefined });
+  let failure: { error: unknown } | undefined;
+  void new AgentStream(client, { id }, (event) => events.push(event), liveText)
+    .pump(signal ? AbortSignal.any([stop.signal, signal]) : stop.signal)
+    .catch((error: unknown) => (failure = { error }))
+    .finally(() => {
+      stop.abort();
+      events.push(null);
+    });
+  try {
+    yield* events as AsyncIterable<AgentEvent>;
+    if (failure && !signal?.aborted) throw failure.error;
+  } finally {
+    stop.abort();
+  }
+}
+
+class AgentStream {
+  private readonly children = new Map<string, Promise<RunResult | undefined>>();
+  private readonly recorded = new Map<string, RunResult>();
+  private readonly orphans = new AbortController();
+  private text?: { stop: AbortController; shown: boolean };
+
+  constructor(
+    private readonly client: Client,
+    private readonly ref: AgentRef,
+    private readonly onEvent: Emit,
+    private readonly liveText: boolean,
+  ) {}
+
+  async pump(signal: AbortSignal): Promise<RunResult | undefined> {
+    setMaxListeners(0, signal);
+    const narrator = new Narrator(this.ref.id);
+    for await (const entry of journal(this.client, this.ref, { follow: true, signal })) {
+      const { at } = entry;
+      if (entry.kind === 'closed') await this.endOrphans(at);
+      if (entry.kind === 'modelEnded') this.stopText(entry.input.turn, !entry.outcome);
+      for (const body of narrator.tell(entry)) this.emit(body, at);
+
+      if (entry.kind === 'modelStarted' && this.liveText) this.startText(entry.input.turn, entry.activityId, signal);
+      if (entry.kind === 'childStarted') this.startChild(entry.child, at, signal);
+      if (entry.kind === 'childResult') this.recorded.set(entry.result.id, publicPart(entry.result));
+      if (entry.kind === 'childClosed') await this.endChild(entry.id, at);
+      if (entry.kind === 'closed') {
+        const result = publicPart(entry.result ?? (await rebuildResult(this.client, this.ref)));
+        this.emit({ type: 'runEnd', result }, at);
+        return result;
+      }
+    }
+    return undefined;
+  }
+
+  private emit(body: EventBody, at = new Date()): void {
+    this.onEvent({ ...body, runId: this.ref.id, at: at.toISOString() });
+  }
+
+  private startChild(child: Link, at: Date, signal: AbortSignal): void {
+    const subagentId = child.id;
+    this.emit({ type: 'subagentStart', subagentId }, at);
+    const republish: Emit = (event) => this.emit({ type: 'subagentEvent', subagentId, event }, new Date(event.at));
+    const done = new AgentStream(this.client, child, republish, this.liveText)
+      .pump(AbortSignal.any([signal, this.orphans.signal]))
+      .catch((error: unknown) => {
+        if (error instanceof RunNotFoundError) republish({ type: 'historyGap', runId: child.id, at: at.toISOString() });
+        else if (!this.orphans.signal.aborted) throw error;
+        return undefined;
+      });
+    // `endChild` awaits it, but only when the parent's history has come that far.
+    done.catch(() => undefined);
+    this.children.set(subagentId, done);
+  }
+
+  private async endChild(subagentId: string, at: Date): Promise<void> {
+    const result = (await this.children.get(subagentId)) ?? this.recorded.get(subagentId);
+    this.children.delete(subagentId);
+    this.recorded.delete(subagentId);
+    this.emit({ type: 'subagentEnd', subagentId, result }, at);
+  }
+
+  /** The children of a terminated run close after it, and only if a worker is there. */
+  private async endOrphans(at: Date): Promise<void> {
+    const giveUp = setTimeout(() => this.orphans.abort(), WIND_DOWN_MS).unref();
+    for (const id of [...this.children.keys()]) await this.endChild(id, at);
+    clearTimeout(giveUp);
+  }
+
+  private startText(turnIndex: number, activityId: string, signal: AbortSignal): void {
+    const watch = (this.text = { stop: new AbortController(), shown: false as boolean });
+    const onText = (text: string) => {
+      watch.shown = true;
+      this.emit({ type: 'textProgress', turnIndex, text });
+    };
+    void watchText(this.client, { id: this.ref.id, activityId }, onText, AbortSignal.any([signal, watch.stop.signal]));
+  }
+
+  private stopText(turnIndex: number, failed: boolean): void {
+    this.text?.stop.abort();
+    if (failed && this.text?.shown) this.emit({ type: 'textProgress', turnIndex, text: '' });
+  }
+}

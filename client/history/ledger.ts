@@ -1,0 +1,82 @@
+import type { ChildResult, Handover, Placement, Terms } from '../../workflows/contract/handover';
+import { addBill, emptyTally } from '../../workflows/contract/tally';
+import { approvalRequest, type ApprovalRequest } from './approvals';
+import type { Entry } from './entries';
+import type { Link } from './fetch';
+
+export interface ChildRecord {
+  link: Link;
+  result?: ChildResult;
+  /** It ended before the last continue-as-new, so `tally` holds it. */
+  booked: boolean;
+  /** Its parent has taken its checkpoint over and gone on. */
+  reported?: true;
+}
+
+/** What one agent's own history says. It keeps the same books as the workflow does. */
+export class Ledger {
+  started?: Extract<Entry, { kind: 'started' }>;
+  closed?: Extract<Entry, { kind: 'closed' }>;
+  terms?: Terms;
+  placement?: Placement;
+  tally = emptyTally();
+  rounds = 0;
+  text = '';
+  readonly children = new Map<string, ChildRecord>();
+  /** By `callRef`. */
+  readonly approvals = new Map<string, ApprovalRequest>();
+
+  apply(entry: Entry): void {
+    switch (entry.kind) {
+      case 'started':
+        this.started ??= entry;
+        return this.takeOver(entry.handover);
+      case 'opened':
+        return this.takeOver(entry.opening);
+      case 'moved':
+        this.placement = { ...this.placement, queue: entry.queue };
+        return;
+      case 'modelEnded':
+        this.tally = addBill(this.tally, entry.bill);
+        if (entry.outcome?.kind !== 'reply') return;
+        this.text = entry.outcome.message.content || this.text;
+        if (entry.outcome.message.toolCalls.length > 0) this.rounds++;
+        return;
+      case 'toolStarted': {
+        const child = this.children.get(`${this.started?.link.id ?? ''}/${entry.input.ref}`);
+        if (child) child.reported = true;
+        this.approvals.delete(entry.input.ref);
+        return this.checkpoint(entry.input.scope.checkpoint);
+      }
+      case 'toolEnded':
+        if (entry.outcome.kind === 'ask' && this.started) {
+          const request = approvalRequest(this.started.link.id, entry.input, entry.outcome, entry.at);
+          this.approvals.set(entry.input.ref, request);
+        }
+        return this.checkpoint(entry.outcome.checkpoint);
+      case 'childStarted':
+        return void this.children.set(entry.child.id, { link: entry.child, booked: false });
+      case 'childResult': {
+        const child = this.children.get(entry.result.id);
+        if (child) child.result = entry.result;
+        return;
+      }
+      case 'closed':
+        this.closed = entry;
+        return this.approvals.clear();
+    }
+  }
+
+  private takeOver(handover?: Handover): void {
+    if (!handover) return;
+    this.terms = handover.terms;
+    this.placement = handover.placement;
+    if (!handover.progress) return;
+    ({ tally: this.tally, rounds: this.rounds, text: this.text } = handover.progress);
+    for (const child of this.children.values()) child.booked = true;
+  }
+
+  private checkpoint(checkpoint?: string): void {
+    if (checkpoint && this.placement) this.placement = { ...this.placement, checkpoint };
+  }
+}

@@ -1,0 +1,31 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Client } from '@temporalio/client';
+import { decodeArrayFromPayloads } from '@temporalio/common/internal/internal-non-workflow';
+import { activityContext } from './decoder';
+
+const POLL_MS = 500;
+
+/** Reports the text in a model activity's heartbeats whenever it changes, until `signal` aborts. Never rejects. */
+export async function watchText(
+  client: Client,
+  { id, activityId }: { id: string; activityId: string },
+  onText: (text: string) => void,
+  signal: AbortSignal,
+): Promise<void> {
+  for (let last = ''; !signal.aborted;) {
+    try {
+      await sleep(POLL_MS, undefined, { signal });
+      const { raw } = await client.workflow.getHandle(id).describe();
+      const pending = raw.pendingActivities?.find((activity) => activity.activityId === activityId);
+      const [text] = await decodeArrayFromPayloads(
+        client.options.loadedDataConverter,
+        pending?.heartbeatDetails?.payloads,
+        activityContext(client, id, activityId),
+      );
+      signal.throwIfAborted();
+      if (typeof text === 'string' && text !== last) onText((last = text));
+    } catch {
+      // Live text is best effort. The whole message comes from history.
+    }
+  }
+}

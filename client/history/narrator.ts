@@ -1,0 +1,90 @@
+import { parseArguments } from '../../workflows/contract/labels';
+import { addUsage, emptyUsage, type Usage } from '../../workflows/contract/usage';
+import type { EventBody } from '../events';
+import { approvalRequest, requestId } from './approvals';
+import type { Entry } from './entries';
+
+type EntryOf<Kind> = Extract<Entry, { kind: Kind }>;
+
+interface OpenTurn {
+  turnIndex: number;
+  usage: Usage;
+  unanswered: number;
+  /** An attempt that is made again must not be told twice. */
+  told: Set<string>;
+}
+
+/** Tells one agent's own entries as events. Its children and its result take more than its history to tell. */
+export class Narrator {
+  private begun = false;
+  private turn?: OpenTurn;
+
+  constructor(private readonly runId: string) {}
+
+  tell(entry: Entry): EventBody[] {
+    switch (entry.kind) {
+      case 'started': {
+        if (this.begun) return [];
+        this.begun = true;
+        const start = { type: 'runStart', agent: entry.agent, task: entry.input.task } as const;
+        return entry.handover?.progress ? [start, { type: 'historyGap' }] : [start];
+      }
+      case 'modelStarted':
+        if (this.turn) return [];
+        this.turn = { turnIndex: entry.input.turn, usage: emptyUsage(), unanswered: 0, told: new Set() };
+        return [{ type: 'turnStart', turnIndex: entry.input.turn }];
+      case 'modelEnded':
+        return this.turn ? this.modelEnded(entry, this.turn) : [];
+      case 'toolStarted':
+        return this.turn ? this.toolStarted(entry, this.turn) : [];
+      case 'toolEnded':
+        return this.turn ? this.toolEnded(entry, this.turn) : [];
+      case 'closed':
+        return this.endTurn();
+      default:
+        return [];
+    }
+  }
+
+  private modelEnded({ bill, outcome, error }: EntryOf<'modelEnded'>, turn: OpenTurn): EventBody[] {
+    const { turnIndex } = turn;
+    if (typeof bill === 'object') turn.usage = addUsage(turn.usage, bill);
+    if (error) return [{ type: 'turnError', turnIndex, error }];
+    if (outcome?.kind === 'summary') return [{ type: 'compaction', turnIndex, summary: outcome.message.content }];
+    if (outcome?.kind === 'empty') return this.endTurn();
+    if (outcome?.kind !== 'reply') return [];
+    turn.unanswered = outcome.message.toolCalls.length;
+    return [{ type: 'messageEnd', turnIndex, message: outcome.message }, ...(turn.unanswered ? [] : this.endTurn())];
+  }
+
+  private toolStarted({ input }: EntryOf<'toolStarted'>, { told }: OpenTurn): EventBody[] {
+    const { call, ref, resume } = input;
+    const step = `${ref} ${resume?.kind ?? 'started'}`;
+    if (told.has(step) || resume?.kind === 'settled') return [];
+    told.add(step);
+    if (!resume)
+      return [{ type: 'toolStart', toolCallId: call.id, toolName: call.name, input: parseArguments(call) ?? {} }];
+    const { allow, reason } = resume;
+    return [{ type: 'permissionDecision', requestId: requestId(this.runId, input), allow, reason }];
+  }
+
+  private toolEnded({ input, outcome, at }: EntryOf<'toolEnded'>, turn: OpenTurn): EventBody[] {
+    if (outcome.kind === 'delegate') return [];
+    if (outcome.kind === 'ask') {
+      return [{ type: 'permissionRequest', request: approvalRequest(this.runId, input, outcome, at) }];
+    }
+    const end = {
+      type: 'toolEnd',
+      toolCallId: input.call.id,
+      toolName: input.call.name,
+      result: outcome.message,
+    } as const;
+    return --turn.unanswered > 0 ? [end] : [end, ...this.endTurn()];
+  }
+
+  private endTurn(): EventBody[] {
+    const { turn } = this;
+    this.turn = undefined;
+    return turn ? [{ type: 'turnEnd', turnIndex: turn.turnIndex, usage: turn.usage }] : [];
+  }
+}

@@ -1,0 +1,91 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Client } from '@temporalio/client';
+import type { ChildResult } from '../../workflows/contract/handover';
+import type { RunResult, RunStatus } from '../../workflows/contract/run';
+import { addChild, emptyTally } from '../../workflows/contract/tally';
+import { RunNotFoundError } from '../service-errors';
+import type { ApprovalRequest } from './approvals';
+import { type AgentRef, journal } from './journal';
+import { type ChildRecord, Ledger } from './ledger';
+
+/** An agent and its descendants, as they stand now. */
+export interface RunReport extends Omit<RunResult, 'status'> {
+  /** `unknown`: the history has expired, and no result was recorded. */
+  status: RunStatus | 'running' | 'unknown';
+  agent?: string;
+  task?: string;
+  startedAt?: string;
+  endedAt?: string;
+  /** This agent's own requests that wait for an answer. */
+  approvals: ApprovalRequest[];
+  children: RunReport[];
+  /** Some or all of this agent's history has expired. Totals that were recorded still count. */
+  historyMissing?: true;
+}
+
+/** How long the descendants of a terminated run get to wind down before they are counted as they stand. */
+export const WIND_DOWN_MS = 10_000;
+
+export async function readTree(client: Client, ref: AgentRef): Promise<{ report: RunReport; ledger: Ledger }> {
+  const ledger = new Ledger();
+  for await (const entry of journal(client, ref)) ledger.apply(entry);
+  const { started, closed, terms, rounds, text } = ledger;
+
+  let { tally } = ledger;
+  let checkpoint = ledger.placement?.checkpoint;
+  const before = checkpoint;
+  const children: RunReport[] = [];
+  for (const record of ledger.children.values()) {
+    const child = await childReport(client, record);
+    children.push(child);
+    if (!record.booked) tally = addChild(tally, record.result ?? child);
+    // The parent's history does not know yet what its last child has written.
+    if (!record.reported && child.checkpoint && child.checkpoint !== before) checkpoint = child.checkpoint;
+  }
+
+  const isRoot = terms?.rootId === ref.id;
+  const rebuilt = { id: ref.id, status: 'running' as const, text, ...tally, rounds, checkpoint, ...closed?.ending };
+  const report: RunReport = {
+    ...rebuilt,
+    ...(isRoot && { checkpointSource: terms.checkpointSource }),
+    ...(closed?.result && publicPart(closed.result)),
+    agent: started?.agent,
+    task: started?.input.task,
+    startedAt: started?.at.toISOString(),
+    endedAt: closed?.at.toISOString(),
+    approvals: [...ledger.approvals.values()],
+    children,
+    ...(started?.handover?.progress && { historyMissing: true }),
+  };
+  return { report, ledger };
+}
+
+async function childReport(client: Client, { link, result }: ChildRecord): Promise<RunReport> {
+  try {
+    return (await readTree(client, link)).report;
+  } catch (error) {
+    if (!(error instanceof RunNotFoundError)) throw error;
+    const known = result ? publicPart(result) : { status: 'unknown' as const, text: '', rounds: 0, ...emptyTally() };
+    return { id: link.id, ...known, approvals: [], children: [], historyMissing: true };
+  }
+}
+
+export function flatten(report: RunReport): RunReport[] {
+  return [report, ...report.children.flatMap(flatten)];
+}
+
+/** The result of a run that has closed, also when it left none: after a cancel or a termination. */
+export async function rebuildResult(client: Client, ref: AgentRef): Promise<ChildResult> {
+  for (const deadline = Date.now() + WIND_DOWN_MS; ; await sleep(200)) {
+    const { report, ledger } = await readTree(client, ref);
+    if (Date.now() < deadline && flatten(report).some(({ status }) => status === 'running')) continue;
+    const { agent, task, startedAt, endedAt, approvals, children, historyMissing, status, ...result } = report;
+    if (status === 'running' || status === 'unknown') throw new Error(`The run "${ref.id}" has not ended.`);
+    return { ...result, status, queue: ledger.placement?.queue };
+  }
+}
+
+export function publicPart(child: ChildResult): RunResult {
+  const { queue, ...result } = child;
+  return result;
+}

@@ -1,0 +1,15 @@
+export type {
+  AssistantMessage,
+  Message,
+  SummaryMessage,
+  ToolCall,
+  ToolResultMessage,
+  UserMessage,
+} from '../workflows/contract/messages';
+export type { Budget, RunInput, RunResult, RunStatus } from '../workflows/contract/run';
+export type { Usage } from '../workflows/contract/usage';
+export { AgentClient, type RunSummary } from './agent-client';
+export type { AgentRun } from './agent-run';
+export type { AgentEvent } from './events';
+export type { ApprovalRequest } from './history/approvals';
+export type { RunReport } from './history/report';

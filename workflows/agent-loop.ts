@@ -1,0 +1,47 @@
+import type { Ending } from './contract/run';
+import { modelTurn } from './model-turn';
+import type { Run } from './run';
+import { toolRound } from './tool-round';
+
+const MAX_EMPTY_TURNS = 2;
+const MAX_REFUSED_ROUNDS = 2;
+
+/** Asks the model and runs the tools that it calls, until it answers or meets a limit. */
+export async function agentLoop(run: Run): Promise<Ending | 'continue'> {
+  const { progress } = run.state;
+  for (;;) {
+    const limit = limitReached(run);
+    const turn = await modelTurn(run, limit);
+    if (turn.kind === 'ended') return turn.ending;
+
+    if (turn.kind === 'empty') {
+      if (++progress.emptyTurnsInARow === MAX_EMPTY_TURNS) return limit ?? cameBackEmpty(turn.cut);
+      run.state.note('loop', 'Your last reply was empty, or used its whole token limit on reasoning. Reply briefly.');
+      continue;
+    }
+    progress.emptyTurnsInARow = 0;
+    if (limit) return limit;
+
+    if (turn.message.toolCalls.length > 0) await toolRound(run, turn);
+    else if (turn.cut) return { status: 'truncated', error: 'The token limit cut the answer short.' };
+    else if (!run.isSteered()) return { status: 'completed' };
+
+    if (run.historyIsLong()) return 'continue';
+  }
+}
+
+/** An agent that has met one of these gets a last turn, without tools, to report what it found. */
+function limitReached({ state: { progress }, start }: Run): Ending | undefined {
+  if (progress.rounds >= start.maxToolRounds) {
+    return { status: 'round_limit', error: `The limit of ${start.maxToolRounds} tool rounds is reached.` };
+  }
+  if (progress.refusedRoundsInARow >= MAX_REFUSED_ROUNDS) {
+    return { status: 'budget_exceeded', error: 'The budget of subagents (maxSubagents) is spent.' };
+  }
+  return undefined;
+}
+
+function cameBackEmpty(cut = false): Ending {
+  const cause = cut ? 'spent its token limit on reasoning' : 'sent an empty reply';
+  return { status: 'truncated', error: `The model ${cause}, twice in a row.` };
+}

@@ -1,0 +1,153 @@
+import type { Decision } from './controls';
+import type { ChildResult, Grant, Handover, Terms } from './handover';
+import type {
+  AssistantMessage,
+  Message,
+  SummaryMessage,
+  ToolCall,
+  ToolDefinition,
+  ToolResultMessage,
+  UserMessage,
+} from './messages';
+import type { Budget, RunInput } from './run';
+import type { Bill } from './tally';
+
+export interface Activities {
+  /** On the shared queue: checks a root's input and gives it a pod. The workflow has checked the task. */
+  openRun(input: { key: string; options: Omit<RunInput, 'task'> }): Promise<Opening>;
+  /** On the moves queue: restores the workspace on whichever pod answers, and returns that pod's queue. */
+  moveRun(input: { scope: Scope }): Promise<{ queue: string; remade: boolean }>;
+
+  // The others go to the private queue of the run's pod.
+  copyTranscript(input: { scope: Scope; source: TranscriptSource; offset: number }): Promise<TranscriptPage>;
+  callModel(input: ModelInput): Promise<ModelOutcome>;
+  callTool(input: ToolInput): Promise<ToolOutcome>;
+  /** The rest of the pipeline, after a step that needed the workflow. */
+  finishTool(input: ToolInput): Promise<ToolOutcome>;
+  /** The result of a child that closed without one. */
+  rebuildResult(input: { scope: Scope; id: string; runId: string }): Promise<ChildResult>;
+  /** Ends as the earlier activity would have, had its heartbeats not stopped reaching the server. */
+  rejoin(input: { scope: Scope; activityId: string }): Promise<unknown>;
+  /** Stops the calls of this agent and its descendants at once; a heartbeat brings the same news up to a second later. */
+  abortCalls(input: { key: string }): Promise<void>;
+  closeRun(input: { key: string }): Promise<void>;
+}
+
+export type ActivityInput<Name extends keyof Activities> = Parameters<Activities[Name]>[0];
+export type ActivityResult<Name extends keyof Activities> = Awaited<ReturnType<Activities[Name]>>;
+
+/** Full pods poll this queue too, so a run that is under way never waits behind new ones. */
+export const movesQueue = (sharedQueue: string) => `${sharedQueue}.moves`;
+
+export interface Scope extends Pick<Terms, 'rootId' | 'key' | 'cap' | 'workspace'> {
+  /** The commit that the workspace must be at. */
+  checkpoint?: string;
+  grant?: Grant;
+}
+
+export interface Opening extends Handover {
+  /** The conversation that this run goes on from. */
+  source?: TranscriptSource;
+  /** What the model should know about the files that it finds. */
+  notice?: string;
+}
+
+/** `run`: one Temporal run, or with `turn` what it held before that turn. `cassette`: what a recorded run began with. */
+export type TranscriptSource = { kind: 'run'; id: string; runId: string; turn?: number } | { kind: 'cassette' };
+
+export interface TranscriptPage {
+  messages: Message[];
+  more: boolean;
+  /** On the first page of a continued run, which keeps its prompt. */
+  setup?: Setup;
+}
+
+/** What a request holds besides the conversation. */
+export interface Setup {
+  model: string;
+  system?: string;
+  tools: readonly ToolDefinition[];
+  maxTokens?: number;
+}
+
+/** What a conversation has gained since the last model activity. */
+export interface TranscriptDelta {
+  /** How many messages came before. */
+  at: number;
+  /** Digests of messages that earlier activities returned. */
+  fresh: string[];
+  /** Follow `fresh`. */
+  notes?: UserMessage[];
+}
+
+export interface ModelInput extends TranscriptDelta {
+  scope: Scope;
+  turn: number;
+  /** The digest of the last recorded setup. */
+  setup?: string;
+  /** A child's prompt, sent until a setup holds it. */
+  systemPrompt?: string;
+  withoutTools?: true;
+  /** How often this turn's request has been found too long. */
+  overflows?: number;
+  /** Summarise older messages; the turn itself comes after. */
+  compact?: true;
+}
+
+/** What the workflow needs to schedule a call. */
+export interface CallLabel {
+  effect: 'reads' | 'writes' | 'delegates';
+  repeatable: boolean;
+  timeoutMs: number;
+}
+
+export type ModelOutcome = {
+  bill: Bill;
+  /** The `requestKey`, unless no request was made. */
+  key?: string;
+  /** Only when it differs from the last recorded one. */
+  setup?: Setup & { digest: string };
+} & (
+  | { kind: 'reply'; message: AssistantMessage; digest: string; labels: CallLabel[]; cut?: true; droppedCalls?: number }
+  | { kind: 'empty'; cut?: true }
+  | { kind: 'summary'; message: SummaryMessage; digest: string }
+  | { kind: 'overflow'; error: string }
+  | { kind: 'stop'; status: 'failed' | 'cancelled' | 'terminated'; error?: string }
+);
+
+export interface ToolInput {
+  scope: Scope;
+  /** The `callRef`. */
+  ref: string;
+  call: ToolCall;
+  /** The input as hooks left it, if they changed it. */
+  rewritten?: Record<string, unknown>;
+  /** Present in `finishTool`. */
+  resume?: Resumption;
+}
+
+export type Resumption = ({ kind: 'decided' } & Decision) | { kind: 'settled'; content: string; isError: boolean };
+
+export interface ChildPlan {
+  agent: string;
+  task: string;
+  systemPrompt?: string;
+  tools: string[];
+  /** None of the tools writes. */
+  readOnly: boolean;
+  maxToolRounds: number;
+  maxTokens?: number;
+  budget?: Budget;
+}
+
+export type ToolStep =
+  | { kind: 'result'; message: ToolResultMessage; digest: string; key: string }
+  | { kind: 'ask'; subject: string; timeoutMs: number; rewritten?: Record<string, unknown> }
+  | { kind: 'delegate'; plan: ChildPlan; rewritten?: Record<string, unknown> };
+
+export type ToolOutcome = ToolStep & {
+  /** Only when the call made a new one. */
+  checkpoint?: string;
+  /** The checkout had to be made again, without its ignored files. */
+  remade?: true;
+};

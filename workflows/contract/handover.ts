@@ -1,0 +1,75 @@
+import type { UserMessage } from './messages';
+import type { Budget, RunResult, Tally } from './run';
+
+export type Workspace =
+  { kind: 'dir'; dir: string; shared?: boolean } | { kind: 'checkout'; repo?: string; base: string } | { kind: 'none' };
+
+/** What holds for a whole tree. It is fixed when the root opens. */
+export interface Terms {
+  rootId: string;
+  /** The root's first Temporal run id. Unlike a workflow id, it is never used again. */
+  key: string;
+  cap: number;
+  workspace: Workspace;
+  checkpointSource?: RunResult['checkpointSource'];
+  /** How long a pod may stay silent before it counts as lost. */
+  podTimeoutMs: number;
+  /** By how much a history may grow before its agent continues as new. */
+  historyGrowth: { events: number; bytes: number };
+  /** In a cassette replay: the steering and workspace notices of the recorded run, by `turnKey`. */
+  interjections?: Record<string, UserMessage[]>;
+}
+
+export interface Placement {
+  /** The private task queue of the pod that holds the workspace. */
+  queue: string;
+  checkpoint?: string;
+}
+
+/** What a parent allows its child. */
+export interface Grant {
+  /** Agent ids, the root's first. Their number is the child's depth. */
+  ancestors: string[];
+  tools: string[];
+  maxTokens?: number;
+}
+
+/** An agent's state, apart from its transcript. */
+export interface Progress {
+  tally: Tally;
+  turn: number;
+  rounds: number;
+  text: string;
+  /** Messages for the next turn. */
+  notes: UserMessage[];
+  /** The ids of the latest steering messages, by which a repeated one is known. */
+  steeringIds: string[];
+  emptyTurnsInARow: number;
+  /** Rounds in which every call was a delegation that the budget refused. */
+  refusedRoundsInARow: number;
+}
+
+/** The workflow's second argument, given to children and to continued runs. */
+export interface Handover {
+  terms: Terms;
+  placement: Placement;
+  budget: Budget;
+  maxToolRounds: number;
+  grant?: Grant;
+  systemPrompt?: string;
+  /** Only in a continued run. */
+  progress?: Progress;
+}
+
+/** A child also tells its parent which pod has the workspace now. */
+export interface ChildResult extends RunResult {
+  queue?: string;
+}
+
+/** Names a tool call within its agent: turns and calls both count from 1. */
+export const callRef = (turn: number, index: number) => `${turn}.${index + 1}`;
+
+export const turnKey = (position: string, turn: number) => `${position}@${turn}`;
+
+/** A child's id is its parent's, a slash and its `callRef`, so what follows the root's id is its place in the tree. */
+export const positionOf = (id: string, rootId: string) => id.slice(rootId.length);

@@ -1,0 +1,55 @@
+import type { Usage } from './usage';
+
+/** Limits on an agent and all its descendants together. */
+export interface Budget {
+  maxCostUsd?: number;
+  maxTotalTokens?: number;
+  maxSubagents?: number;
+}
+
+export interface RunInput {
+  /** May be empty only in a fork. */
+  task: string;
+  /** Left out: the workspace of the run in `from`, or else an empty scratch folder. */
+  workspace?: { dir: string; shared?: boolean } | { repo: string; ref?: string };
+  maxToolRounds?: number;
+  /** Can only tighten the agent's budget. */
+  budget?: Budget;
+  /** A follow-up to a finished run or, with `turn`, a fork from before that turn. */
+  from?: { id: string; turn?: number };
+}
+
+export type RunStatus =
+  'completed' | 'round_limit' | 'budget_exceeded' | 'truncated' | 'failed' | 'cancelled' | 'terminated';
+
+export interface Ending {
+  status: RunStatus;
+  error?: string;
+}
+
+export interface Tally {
+  /** This agent and all its descendants. */
+  usage: Usage;
+  ownUsage: Usage;
+  /** Tree-wide: model calls that were sent, but for which no usage came back. */
+  unmeteredCalls: number;
+  /** Tree-wide: model calls that have usage, but no known price. */
+  unpricedCalls: number;
+  /** How many descendants were started. */
+  subagents: number;
+}
+
+export interface RunResult extends Ending, Tally {
+  /** The workflow id. */
+  id: string;
+  /** The agent's last words. */
+  text: string;
+  /** Turns that called tools. */
+  rounds: number;
+  /** The workspace's last commit. */
+  checkpoint?: string;
+  /** `git fetch <remote> '<refs>:<refs>'` brings the checkpoint. */
+  checkpointSource?: { remote: string; refs: string };
+  /** Steering that was accepted, but that no turn came to read. */
+  undelivered?: string[];
+}

@@ -1,0 +1,30 @@
+import type { Tally } from './run';
+import { addUsage, emptyUsage, type Usage } from './usage';
+
+/** What one attempt at a model call cost. */
+export type Bill = Usage | 'unmetered' | 'unsent';
+
+export function emptyTally(): Tally {
+  return { usage: emptyUsage(), ownUsage: emptyUsage(), unmeteredCalls: 0, unpricedCalls: 0, subagents: 0 };
+}
+
+export function addBill(tally: Tally, bill: Bill): Tally {
+  if (bill === 'unsent') return tally;
+  if (bill === 'unmetered') return { ...tally, unmeteredCalls: tally.unmeteredCalls + 1 };
+  return {
+    ...tally,
+    usage: addUsage(tally.usage, bill),
+    ownUsage: addUsage(tally.ownUsage, bill),
+    unpricedCalls: tally.unpricedCalls + Number(bill.costUsd === undefined),
+  };
+}
+
+export function addChild(tally: Tally, child: Tally): Tally {
+  return {
+    usage: addUsage(tally.usage, child.usage),
+    ownUsage: tally.ownUsage,
+    unmeteredCalls: tally.unmeteredCalls + child.unmeteredCalls,
+    unpricedCalls: tally.unpricedCalls + child.unpricedCalls,
+    subagents: tally.subagents + 1 + child.subagents,
+  };
+}

@@ -1,0 +1,91 @@
+import { CancellationScope, ChildWorkflowFailure, startChild, workflowInfo } from '@temporalio/workflow';
+import { settleAll } from './batches';
+import type { ChildPlan } from './contract/activities';
+import { exhausted, shares, tightest } from './contract/budget';
+import { resultOf } from './contract/failures';
+import type { ChildResult, Handover } from './contract/handover';
+import { uiText } from './contract/labels';
+import { LIMITS } from './contract/limits';
+import type { Budget, RunInput } from './contract/run';
+import { addChild } from './contract/tally';
+import { clip, errorMessage } from './contract/text';
+import type { Run } from './run';
+import type { PendingCall } from './tool-call';
+
+export interface Delegation {
+  call: PendingCall;
+  plan: ChildPlan;
+}
+
+/** Runs children together, each on a share of the budget. Returns how many of them the budget refused. */
+export async function delegate(run: Run, delegations: Delegation[]): Promise<number> {
+  const { budget, terms } = run.start;
+  const refuse = ({ call }: Delegation, reason: string) =>
+    call.settle(`Delegation refused. ${reason} Do this work yourself.`, true);
+
+  if (run.ancestors.length + 1 > terms.cap) {
+    const reason = `It would exceed the nesting cap of ${terms.cap} (CYBERINE_SUBAGENT_NESTING_CAP).`;
+    await settleAll(delegations.map((delegation) => refuse(delegation, reason)));
+    return 0;
+  }
+
+  const { tally } = run.state.progress;
+  const budgets = shares(budget, tally, delegations.length);
+  const reason = exhausted(budget, tally) ?? 'The budget of subagents (maxSubagents) is spent.';
+  run.show(`waiting for subagents (${budgets.length})`);
+  await settleAll(
+    delegations.map((delegation, index) => {
+      const share = budgets[index];
+      return share ? runChild(run, delegation, share) : refuse(delegation, reason);
+    }),
+  );
+  return delegations.length - budgets.length;
+}
+
+async function runChild(run: Run, { call, plan }: Delegation, share: Budget): Promise<void> {
+  const { workflowId, workflowType } = workflowInfo();
+  const handover: Handover = {
+    terms: run.start.terms,
+    placement: { ...run.pod.placement },
+    budget: tightest(share, plan.budget),
+    maxToolRounds: plan.maxToolRounds,
+    grant: { ancestors: [...run.ancestors, workflowType], tools: plan.tools, maxTokens: plan.maxTokens },
+    systemPrompt: plan.systemPrompt,
+  };
+
+  let child;
+  try {
+    child = await startChild<(input: RunInput, handover: Handover) => Promise<ChildResult>>(plan.agent, {
+      workflowId: `${workflowId}/${call.ref}`,
+      args: [{ task: plan.task }, handover],
+      staticSummary: uiText(plan.task),
+      cancellationType: 'WAIT_CANCELLATION_COMPLETED',
+      parentClosePolicy: 'REQUEST_CANCEL',
+    });
+  } catch (error) {
+    if (CancellationScope.current().consideredCancelled) throw error;
+    return call.settle(`The subagent could not be started: ${errorMessage(error)}`, true);
+  }
+
+  const { workflowId: id, firstExecutionRunId: runId } = child;
+  const result = await child.result().catch((error: unknown): ChildResult | Promise<ChildResult> => {
+    if (!(error instanceof ChildWorkflowFailure) || CancellationScope.current().consideredCancelled) throw error;
+    return resultOf(error.cause) ?? run.pod.insist('rebuildResult', { id, runId }, "read the subagent's history");
+  });
+
+  run.state.progress.tally = addChild(run.state.progress.tally, result);
+  if (result.queue && result.queue !== handover.placement.queue) {
+    run.pod.placement.queue = result.queue;
+    run.noteMove();
+  }
+  // A child that changed nothing must not undo a checkpoint that was taken while it ran.
+  if (result.checkpoint !== handover.placement.checkpoint) run.pod.placement.checkpoint = result.checkpoint;
+  await call.settle(report(result), result.status !== 'completed');
+}
+
+function report({ status, error, text }: ChildResult): string {
+  const answer = clip(text, LIMITS.subagentAnswer, 'Ask for a shorter answer, or for one part at a time.');
+  if (status === 'completed') return answer;
+  const ending = `The subagent did not finish (${status}).${error ? ` ${error}` : ''}`;
+  return answer ? `${ending}\nIts last words:\n${answer}` : ending;
+}

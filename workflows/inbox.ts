@@ -1,0 +1,78 @@
+import { ApplicationFailure, condition, defineUpdate, setHandler } from '@temporalio/workflow';
+import { DECIDE, type Decision, type DecisionUpdate, STEER, type Steering } from './contract/controls';
+import type { Progress } from './contract/handover';
+import { LIMITS } from './contract/limits';
+import { clip } from './contract/text';
+
+const REMEMBERED_IDS = 100;
+
+/** What people send to a running agent: steering, and answers to its requests for approval. */
+export class Inbox {
+  private closed = false;
+  /** By `callRef`; undefined while the request waits. */
+  private readonly requests = new Map<string, Decision | undefined>();
+
+  constructor(private readonly progress: Progress) {
+    setHandler(defineUpdate<undefined, [Steering]>(STEER), (steering) => void this.steer(steering), {
+      description: 'Puts { text } before the next turn.',
+      validator: (steering) => refuseIf(this.steeringProblem(steering)),
+    });
+    setHandler(defineUpdate<undefined, [DecisionUpdate]>(DECIDE), (update) => void this.decide(update), {
+      description: 'Answers a request for approval: { call, allow, reason? }.',
+      validator: (update) => refuseIf(this.decisionProblem(update)),
+    });
+  }
+
+  /** Steering that no turn has read yet. */
+  get steering(): string[] {
+    return this.progress.notes.filter((note) => note.origin === 'steer').map((note) => note.content);
+  }
+
+  async awaitDecision(call: string, timeoutMs: number): Promise<Decision> {
+    this.requests.set(call, undefined);
+    try {
+      await condition(() => this.requests.get(call) !== undefined, timeoutMs);
+      return this.requests.get(call) ?? { allow: false, reason: `Nobody answered within ${timeoutMs / 1000} seconds.` };
+    } finally {
+      this.requests.delete(call);
+    }
+  }
+
+  close(): void {
+    this.closed = true;
+  }
+
+  private steer({ text, id }: Steering): void {
+    if (this.isRepeat(id)) return;
+    if (id) this.progress.steeringIds = [...this.progress.steeringIds, id].slice(-REMEMBERED_IDS);
+    this.progress.notes.push({ role: 'user', content: text, origin: 'steer' });
+  }
+
+  private decide({ call, allow, reason }: DecisionUpdate): void {
+    this.requests.set(call, { allow, reason: reason && clip(reason, LIMITS.errorText) });
+  }
+
+  private isRepeat(id?: string): boolean {
+    return id !== undefined && this.progress.steeringIds.includes(id);
+  }
+
+  private steeringProblem({ text, id }: Partial<Steering> = {}): string | undefined {
+    if (this.isRepeat(id)) return undefined;
+    if (this.closed) return 'The run is ending and takes no more steering.';
+    if (typeof text !== 'string' || !text.trim()) return 'Steering needs a "text" that is not empty.';
+    if (text.length > LIMITS.steeringMessage) return `Steering is limited to ${LIMITS.steeringMessage} characters.`;
+    const waiting = this.steering.length;
+    return waiting < LIMITS.waitingSteeringMessages ? undefined : `${waiting} messages wait for the next turn already.`;
+  }
+
+  private decisionProblem({ call = '', allow, reason = '' }: Partial<DecisionUpdate> = {}): string | undefined {
+    if (typeof allow !== 'boolean' || typeof reason !== 'string') return 'A decision is { call, allow, reason? }.';
+    return this.requests.has(call) && !this.requests.get(call)
+      ? undefined
+      : `Call ${call} is not waiting for approval.`;
+  }
+}
+
+function refuseIf(problem?: string): void {
+  if (problem) throw ApplicationFailure.nonRetryable(problem);
+}

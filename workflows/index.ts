@@ -1,0 +1,49 @@
+import {
+  allHandlersFinished,
+  ApplicationFailure,
+  CancellationScope,
+  CancelledFailure,
+  condition,
+  continueAsNew,
+  rootCause,
+  workflowInfo,
+} from '@temporalio/workflow';
+import { agentLoop } from './agent-loop';
+import { FAILURE } from './contract/failures';
+import type { ChildResult, Handover } from './contract/handover';
+import { LIMITS } from './contract/limits';
+import type { Ending, RunInput } from './contract/run';
+import { clip } from './contract/text';
+import { beginTranscript, openRoot } from './opening';
+import { Run } from './run';
+import { RunState } from './run-state';
+
+/** Serves every workflow type; the type is the agent's id. Turns each way a run can end into what Temporal shows. */
+export default async function agent(input: RunInput, handover?: Handover): Promise<ChildResult> {
+  const state = new RunState(handover?.progress);
+  const scope = CancellationScope.current();
+  let run: Run | undefined;
+  let ending: Ending | 'continue';
+  try {
+    const opening = handover ?? (await openRoot(input));
+    run = new Run(input.task, opening, state);
+    await beginTranscript(run, opening);
+    ending = await agentLoop(run);
+    await condition(allHandlersFinished);
+  } catch (error) {
+    ending = { status: 'failed', error: clip(rootCause(error) ?? 'Unknown error', LIMITS.errorText) };
+  }
+
+  // An activity can complete in spite of a cancel, and continuing as new would then swallow it.
+  if (scope.consideredCancelled) ending = { status: 'cancelled' };
+  if (ending === 'continue') return continueAsNew({ task: input.task }, run?.handover());
+
+  state.inbox.close();
+  run?.show(ending.status);
+  await run?.pod.leave();
+  if (scope.consideredCancelled) throw new CancelledFailure('The run was cancelled.');
+
+  const result = { id: workflowInfo().workflowId, ...ending, ...state.result(), ...run?.whereabouts() };
+  if (ending.status !== 'failed') return result;
+  throw ApplicationFailure.nonRetryable(ending.error, FAILURE.run, result);
+}

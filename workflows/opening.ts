@@ -1,0 +1,37 @@
+import { ApplicationFailure, setCurrentDetails, workflowInfo } from '@temporalio/workflow';
+import type { Opening, TranscriptSource } from './contract/activities';
+import { uiText } from './contract/labels';
+import { taskProblem } from './contract/limits';
+import type { RunInput } from './contract/run';
+import type { Run } from './run';
+import { ON_ANY_POD, schedule } from './schedule';
+
+export async function openRoot(input: RunInput): Promise<Opening> {
+  const problem = taskProblem(input);
+  if (problem) throw ApplicationFailure.nonRetryable(problem);
+  const { task, ...options } = input;
+  setCurrentDetails(`**Task:** ${uiText(task, 500)}\n\n**State:** waiting for a worker that has room`);
+  const key = workflowInfo().firstExecutionRunId;
+  return schedule('openRun', { key, options }, { ...ON_ANY_POD, summary: 'open the workspace' });
+}
+
+/** Records what the conversation starts with: an earlier one, if there is one, and then the task. */
+export async function beginTranscript(run: Run, { source, notice, progress }: Opening): Promise<void> {
+  const { workflowId, continuedFromExecutionRunId: runId } = workflowInfo();
+  if (progress && runId) return copyTranscript(run, { kind: 'run', id: workflowId, runId });
+
+  if (notice) run.state.note('workspace', notice);
+  if (run.task) run.state.progress.notes.unshift({ role: 'user', content: run.task, origin: 'task' });
+  if (source) await copyTranscript(run, source);
+}
+
+async function copyTranscript(run: Run, source: TranscriptSource): Promise<void> {
+  run.show('copying the conversation');
+  for (let more = true; more;) {
+    const offset = run.transcript.length;
+    const page = await run.pod.insist('copyTranscript', { source, offset }, 'copy the conversation');
+    run.transcript.length += page.messages.length;
+    more = page.more;
+  }
+  run.markHistory();
+}

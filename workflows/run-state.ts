@@ -1,0 +1,36 @@
+import type { Progress } from './contract/handover';
+import type { UserMessage } from './contract/messages';
+import { emptyTally } from './contract/tally';
+import { Inbox } from './inbox';
+
+/** What an agent has done so far. It exists from the first moment, so even a run that fails to open has a result. */
+export class RunState {
+  readonly inbox: Inbox;
+
+  constructor(
+    readonly progress: Progress = {
+      tally: emptyTally(),
+      turn: 0,
+      rounds: 0,
+      text: '',
+      notes: [],
+      steeringIds: [],
+      emptyTurnsInARow: 0,
+      refusedRoundsInARow: 0,
+    },
+  ) {
+    this.inbox = new Inbox(progress);
+  }
+
+  /** Puts a message before the next turn, unless the same one waits there already. */
+  note(origin: UserMessage['origin'], content: string): void {
+    const { notes } = this.progress;
+    if (!notes.some((note) => note.content === content)) notes.push({ role: 'user', content, origin });
+  }
+
+  result() {
+    const { text, tally, rounds } = this.progress;
+    const undelivered = this.inbox.steering;
+    return { text, ...tally, rounds, ...(undelivered.length > 0 && { undelivered }) };
+  }
+}

@@ -1,0 +1,86 @@
+import { setCurrentDetails, workflowInfo } from '@temporalio/workflow';
+import { type Handover, positionOf, turnKey } from './contract/handover';
+import { describeSpend, uiText } from './contract/labels';
+import type { UserMessage } from './contract/messages';
+import { Pod } from './pod';
+import type { RunState } from './run-state';
+import { Transcript } from './transcript';
+
+const MOVED =
+  'The workspace was restored from its last checkpoint, on another machine or after a restart. Your edits are there. ' +
+  'Files that git ignores, such as node_modules and build output, are gone, and so are git commits that you made.';
+
+/** An agent that has a pod: all that the loop and its steps work with. */
+export class Run {
+  readonly transcript = new Transcript();
+  readonly pod: Pod;
+  private readonly title: string;
+  private historyMark = { events: 0, bytes: 0 };
+
+  constructor(
+    readonly task: string,
+    readonly start: Handover,
+    readonly state: RunState,
+  ) {
+    this.pod = new Pod(start, () => this.noteMove());
+    this.title = uiText(task, 500);
+  }
+
+  get ancestors(): string[] {
+    return this.start.grant?.ancestors ?? [];
+  }
+
+  noteMove(): void {
+    if (this.start.terms.workspace.kind === 'checkout') this.state.note('workspace', MOVED);
+  }
+
+  /** Counts a turn and gives its notes. The loop's own come last, so that a replay builds the same order. */
+  beginTurn(): UserMessage[] {
+    const notes = [...this.state.progress.notes.splice(0), ...this.interjections()];
+    this.state.progress.turn++;
+    return [...notes.filter(({ origin }) => origin !== 'loop'), ...notes.filter(({ origin }) => origin === 'loop')];
+  }
+
+  isSteered(): boolean {
+    return this.state.inbox.steering.length > 0 || this.interjections().length > 0;
+  }
+
+  /** History up to here holds the copied transcript, which continuing as new would not make shorter. */
+  markHistory(): void {
+    const { historyLength, historySize } = workflowInfo();
+    this.historyMark = { events: historyLength, bytes: historySize };
+  }
+
+  historyIsLong(): boolean {
+    const { historyLength, historySize } = workflowInfo();
+    const { events, bytes } = this.start.terms.historyGrowth;
+    return historyLength - this.historyMark.events > events || historySize - this.historyMark.bytes > bytes;
+  }
+
+  handover(): Handover {
+    const { terms, budget, maxToolRounds, grant, systemPrompt } = this.start;
+    const { placement } = this.pod;
+    return { terms, placement, budget, maxToolRounds, grant, systemPrompt, progress: this.state.progress };
+  }
+
+  /** Where the work is: for a parent, which pod has it; for a root's caller, where to fetch it. */
+  whereabouts() {
+    const { queue, checkpoint } = this.pod.placement;
+    return this.start.grant
+      ? { checkpoint, queue }
+      : { checkpoint, checkpointSource: this.start.terms.checkpointSource };
+  }
+
+  /** Shown in the Temporal UI. It adds nothing to history. */
+  show(state: string): void {
+    const { tally, rounds } = this.state.progress;
+    const spend = `${describeSpend(tally.usage)} (rounds: ${rounds}, finished subagents: ${tally.subagents})`;
+    setCurrentDetails(`**Task:** ${this.title}\n\n**State:** ${uiText(state, 300)}\n\n**Spend:** ${spend}`);
+  }
+
+  private interjections(): UserMessage[] {
+    const { interjections, rootId } = this.start.terms;
+    const position = positionOf(workflowInfo().workflowId, rootId);
+    return interjections?.[turnKey(position, this.state.progress.turn + 1)] ?? [];
+  }
+}

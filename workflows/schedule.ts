@@ -1,0 +1,44 @@
+import { type ActivityOptions, scheduleActivity } from '@temporalio/workflow';
+import type { Activities, ActivityInput, ActivityResult } from './contract/activities';
+
+/** For work that any pod may take and that is safe to repeat. It waits for as long as no pod has room. */
+export const ON_ANY_POD: ActivityOptions = {
+  startToCloseTimeout: '2 hours',
+  heartbeatTimeout: '10 seconds',
+  cancellationType: 'WAIT_CANCELLATION_COMPLETED',
+  retry: { maximumAttempts: 10, maximumInterval: '1 minute' },
+};
+
+/** One attempt: Temporal's own retries would leave no trace of earlier attempts, and of what they cost, in history. */
+export function onOwnPod(taskQueue: string, podTimeoutMs: number, movable: boolean): ActivityOptions {
+  return {
+    taskQueue,
+    heartbeatTimeout: podTimeoutMs,
+    scheduleToStartTimeout: movable ? podTimeoutMs : undefined,
+    cancellationType: 'WAIT_CANCELLATION_COMPLETED',
+    retry: { maximumAttempts: 1 },
+  };
+}
+
+/** For clean-up that the pod would also do by itself, only later. */
+export function bestEffort(taskQueue: string): ActivityOptions {
+  return {
+    taskQueue,
+    scheduleToStartTimeout: '2 seconds',
+    startToCloseTimeout: '15 seconds',
+    retry: { maximumAttempts: 1 },
+  };
+}
+
+export function schedule<Name extends keyof Activities>(
+  name: Name,
+  input: ActivityInput<Name>,
+  options: ActivityOptions,
+): Promise<ActivityResult<Name>> {
+  return scheduleActivity(name, [input], options);
+}
+
+/** Doubles from `firstDelayMs` up to a minute, plus up to a quarter, so that runs which failed together part ways. */
+export function backoffMs(failures: number, firstDelayMs = 1000): number {
+  return Math.ceil(Math.min(firstDelayMs * 2 ** (failures - 1), 60_000) * (1 + Math.random() / 4));
+}

@@ -1,0 +1,36 @@
+import { batches, settleAll } from './batches';
+import { callRef } from './contract/handover';
+import { LIMITS } from './contract/limits';
+import { delegate, type Delegation } from './delegation';
+import type { Reply } from './model-turn';
+import type { Run } from './run';
+import { PendingCall } from './tool-call';
+
+/** Runs a reply's calls in the order asked. Only neighbours that cannot write run together. */
+export async function toolRound(run: Run, { message, labels, droppedCalls }: Reply): Promise<void> {
+  const { progress } = run.state;
+  progress.rounds++;
+  const calls = message.toolCalls.flatMap((call, index) => {
+    const label = labels[index];
+    return label ? new PendingCall(run, callRef(progress.turn, index), call, label) : [];
+  });
+
+  let refused = 0;
+  for (const batch of batches(calls, ({ label }) => (label.effect === 'writes' ? undefined : label.effect))) {
+    const plans = await settleAll(batch.map((call) => call.advance()));
+    const delegations = batch.flatMap((call, index): Delegation[] => {
+      const plan = plans[index];
+      return plan ? [{ call, plan }] : [];
+    });
+    for (const together of batches(delegations, ({ plan }) => (plan.readOnly ? 'readers' : undefined))) {
+      refused += await delegate(run, together);
+    }
+  }
+
+  run.transcript.add(...calls.map(({ digest }) => digest));
+  progress.refusedRoundsInARow = refused === calls.length ? progress.refusedRoundsInARow + 1 : 0;
+  if (droppedCalls) {
+    const limit = `A turn may make ${LIMITS.callsPerTurn} tool calls.`;
+    run.state.note('loop', `${limit} The last ${droppedCalls} of yours were dropped and did not run.`);
+  }
+}
