@@ -27,6 +27,8 @@ export interface LlmReply {
   cut?: boolean;
   /** Left out when the provider reported none. A `costUsd` here is the provider's own charge. */
   usage?: Usage;
+  /** @internal Calls past the limit that a recorded reply had lost already. */
+  droppedCalls?: number;
 }
 
 export interface Llm {

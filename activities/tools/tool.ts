@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import type { ChildPlan } from '../../workflows/contract/activities';
 import type { Confinement } from '../sandbox/confinement';
 
 export interface ToolContext {
@@ -12,6 +13,8 @@ export interface ToolContext {
   position: string;
   /** @internal */
   confinement: Confinement;
+  /** @internal Takes known credentials out of a text. */
+  scrub?: (text: string) => string;
 }
 
 /** A string is a success. A thrown error reaches the model as a failed result with the error's message. */
@@ -37,7 +40,16 @@ export interface Tool<Input = unknown> {
    */
   subjects?(input: Input, context: ToolContext): Subject[] | Promise<Subject[]>;
   execute(input: Input, context: ToolContext): ToolOutput | Promise<ToolOutput>;
+  /** @internal Makes the tool a delegation: the workflow runs this child, and `execute` is never called. */
+  describeChild?(input: Input, callersTools: readonly Tool[]): Promise<ChildRequest>;
+  /** @internal It answers from a cassette. */
+  replayed?: true;
 }
+
+/** @internal With no `agent`, the child is the same agent as its parent. */
+export type ChildRequest = Omit<ChildPlan, 'agent' | 'readOnly'> & { agent?: string };
+
+export const DEFAULT_TIMEOUT_MS = 600_000;
 
 export type Subject = string | string[];
 

@@ -113,7 +113,8 @@ class AgentStream {
   }
 
   private startText(turnIndex: number, activityId: string, signal: AbortSignal): void {
-    const watch = (this.text = { stop: new AbortController(), shown: false as boolean });
+    const watch = { stop: new AbortController(), shown: false };
+    this.text = watch;
     const onText = (text: string) => {
       watch.shown = true;
       this.emit({ type: 'textProgress', turnIndex, text });

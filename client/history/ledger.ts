@@ -67,8 +67,8 @@ export class Ledger {
     }
   }
 
-  private takeOver(handover?: Handover): void {
-    if (!handover) return;
+  private takeOver(handover?: Partial<Handover>): void {
+    if (!handover?.terms) return;
     this.terms = handover.terms;
     this.placement = handover.placement;
     if (!handover.progress) return;

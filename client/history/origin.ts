@@ -8,6 +8,7 @@ import { readTree } from './report';
 /** A point in an earlier run that a new one can begin from. */
 export interface Origin {
   link: Link;
+  agent?: string;
   terms: Terms;
   checkpoint?: string;
 }
@@ -17,7 +18,12 @@ export async function findOrigin(client: Client, { id, turn }: { id: string; tur
     const { report, ledger } = await readTree(client, { id });
     if (!ledger.closed) throw new Error(`The run "${id}" is still running. Steer it, or fork it at a turn.`);
     if (!ledger.terms) throw new Error(`The run "${id}" never opened, so there is nothing to go on from.`);
-    return { link: await latestLink(client, id), terms: ledger.terms, checkpoint: report.checkpoint };
+    return {
+      link: await latestLink(client, id),
+      agent: report.agent,
+      terms: ledger.terms,
+      checkpoint: report.checkpoint,
+    };
   }
 
   const ledger = new Ledger();
@@ -29,7 +35,7 @@ export async function findOrigin(client: Client, { id, turn }: { id: string; tur
     if (entry.kind !== 'modelStarted') continue;
     last = entry.input.turn;
     if (last === turn && link && ledger.terms) {
-      return { link, terms: ledger.terms, checkpoint: entry.input.scope.checkpoint };
+      return { link, agent: ledger.started?.agent, terms: ledger.terms, checkpoint: entry.input.scope.checkpoint };
     }
   }
   throw new Error(`The history of "${id}" has no turn ${turn}. Its last turn is ${last}.`);

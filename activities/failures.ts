@@ -1,0 +1,25 @@
+import { ApplicationFailure } from '@temporalio/common';
+import { FAILURE } from '../workflows/contract/failures';
+import { LIMITS } from '../workflows/contract/limits';
+import { clip, errorMessage } from '../workflows/contract/text';
+import { PermanentGitError } from './workspaces/git';
+
+/** The run asks for something that this worker will never give. */
+export class Refusal extends Error {}
+
+/** Runs a step that comes before any effect, so that the workflow knows it may dispatch the call again. */
+export async function beforeAnyEffect<Value>(step: () => Promise<Value>): Promise<Value> {
+  try {
+    return await step();
+  } catch (error) {
+    throw error instanceof ApplicationFailure ? error : unstarted(error);
+  }
+}
+
+export function unstarted(error: unknown): ApplicationFailure {
+  return ApplicationFailure.create({
+    type: FAILURE.unstarted,
+    message: clip(errorMessage(error), LIMITS.errorText),
+    nonRetryable: error instanceof Refusal || error instanceof PermanentGitError,
+  });
+}

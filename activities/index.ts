@@ -1,0 +1,34 @@
+import { activityInfo } from '@temporalio/activity';
+import { rebuildResult } from '../client/history/report';
+import type { Activities } from '../workflows/contract/activities';
+import { beforeAnyEffect } from './failures';
+import { callModel } from './model/call-model';
+import { copyTranscript } from './model/copy-transcript';
+import { openRun } from './open-run';
+import { callTool } from './pipeline/call-tool';
+import type { Calls } from './pod/calls';
+import type { Services } from './services';
+
+export function createActivities(services: Services, calls: Calls): Activities {
+  const { client, runs, queue } = services;
+  const tool: Activities['callTool'] = (input) => calls.run(input.scope.key, (work) => callTool(services, input, work));
+  return {
+    openRun: (input) => calls.runOnce((work) => beforeAnyEffect(() => openRun(services, input, work))),
+    moveRun: ({ scope }) =>
+      calls.runOnce((work) =>
+        beforeAnyEffect(async () => {
+          const workspace = await runs.enter(scope);
+          await workspace.prepare(scope.checkpoint, work);
+          return { queue, remade: workspace.takeRemade() };
+        }),
+      ),
+    copyTranscript: (input) => calls.runOnce((work) => beforeAnyEffect(() => copyTranscript(services, input, work))),
+    callModel: (input) => calls.run(input.scope.key, (work) => callModel(services, input, work)),
+    callTool: tool,
+    finishTool: tool,
+    rebuildResult: ({ id, runId }) => calls.runOnce(() => beforeAnyEffect(() => rebuildResult(client, { id, runId }))),
+    rejoin: ({ scope, activityId }) => calls.rejoin(scope.key, activityId),
+    abortCalls: ({ key }) => Promise.resolve(calls.abort(key, activityInfo().workflowExecution?.workflowId ?? '')),
+    closeRun: ({ key }) => runs.release(key),
+  };
+}

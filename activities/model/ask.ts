@@ -1,0 +1,56 @@
+import { ApplicationFailure } from '@temporalio/common';
+import { requestKey } from '../../client/keys';
+import type { ModelOutcome } from '../../workflows/contract/activities';
+import { FAILURE, type ModelFault } from '../../workflows/contract/failures';
+import { LIMITS } from '../../workflows/contract/limits';
+import type { Bill } from '../../workflows/contract/tally';
+import { clip, errorMessage, tail } from '../../workflows/contract/text';
+import type { Usage } from '../../workflows/contract/usage';
+import type { Agent } from '../agent';
+import type { Caller } from '../caller';
+import { countBill } from '../metrics';
+import type { Work } from '../pod/calls';
+import { RecordedEnding } from '../vcr/replaying';
+import { LlmError, type LlmFailure, type LlmReply, type LlmRequest } from './llm';
+import { priceUsage } from './prices';
+
+const LIVE_TEXT = 2_000;
+const MAX_RETRY_AFTER_MS = 3_600_000;
+
+type Answer =
+  | { kind: 'answer'; reply: LlmReply; bill: Usage | 'unmetered'; key: string }
+  | Extract<ModelOutcome, { kind: 'overflow' | 'stop' }>;
+
+/** Makes one attempt, and prices it however it ends. A failure that it throws carries the bill. */
+export async function ask(
+  request: LlmRequest,
+  { agent, position }: Caller,
+  work: Work,
+  { turn, scrub }: { turn: number; scrub: (text: string) => string },
+): Promise<Answer> {
+  const key = requestKey(request);
+  const book = (usage?: Usage) => {
+    const bill = usage ? priceUsage(agent, usage) : 'unmetered';
+    countBill(agent.id, bill);
+    return bill;
+  };
+  try {
+    const onText = (text: string) => (work.progress = tail(text, LIVE_TEXT));
+    const reply = await agent.llm.complete(request, { signal: work.signal, agentId: agent.id, position, turn, onText });
+    return { kind: 'answer', reply, bill: book(reply.usage), key };
+  } catch (error) {
+    if (error instanceof RecordedEnding) return { kind: 'stop', ...error.ending, bill: 'unsent' };
+    const failure: LlmFailure = error instanceof LlmError ? error.failure : { fault: 'transient' };
+    const bill = failure.unsent ? 'unsent' : book(failure.usage);
+    const message = clip(scrub(errorMessage(error)), LIMITS.errorText);
+    if (failure.fault === 'overflow') return { kind: 'overflow', error: message, bill, key };
+    throw modelFailure(agent, message, bill, failure);
+  }
+}
+
+export function modelFailure(agent: Agent, message: string, bill: Bill, failure: LlmFailure): ApplicationFailure {
+  const notBeforeMs = Math.min(Math.ceil(failure.retryAfterMs ?? 0), MAX_RETRY_AFTER_MS);
+  const fault: ModelFault = { bill, retry: { ...agent.retry, notBeforeMs } };
+  const nonRetryable = failure.fault === 'permanent';
+  return ApplicationFailure.create({ type: FAILURE.model, message, nonRetryable, details: [fault] });
+}

@@ -1,0 +1,126 @@
+import { z } from 'zod';
+import { findOrigin, type Origin } from '../client/history/origin';
+import { grpcCode } from '../client/service-errors';
+import type { ActivityInput, Opening, TranscriptSource } from '../workflows/contract/activities';
+import { tightest } from '../workflows/contract/budget';
+import type { Workspace } from '../workflows/contract/handover';
+import type { Budget } from '../workflows/contract/run';
+import { errorMessage } from '../workflows/contract/text';
+import type { Agent } from './agent';
+import { findAgent } from './caller';
+import { Refusal } from './failures';
+import { hasPrice } from './model/prices';
+import type { Work } from './pod/calls';
+import { budgetSchema, describeIssues } from './schemas';
+import type { Services } from './services';
+import { cassetteOf } from './vcr/replaying';
+import { refsOf } from './workspaces/git';
+import type { RunRef } from './workspaces/run-workspace';
+
+const name = z.string().min(1).max(4096);
+
+const optionsSchema = z.strictObject({
+  workspace: z
+    .strictObject({ dir: name, shared: z.boolean(), repo: name, ref: name })
+    .partial()
+    .refine(
+      ({ dir, shared, repo, ref }) => (dir ? !repo && !ref : repo && shared === undefined),
+      'Give either { dir, shared? } or { repo, ref? }',
+    )
+    .optional(),
+  maxToolRounds: z.int().nonnegative().optional(),
+  budget: budgetSchema.optional(),
+  from: z.strictObject({ id: name, turn: z.int().min(1).optional() }).optional(),
+});
+
+type Options = z.infer<typeof optionsSchema>;
+
+export async function openRun(services: Services, input: ActivityInput<'openRun'>, work: Work): Promise<Opening> {
+  const agent = findAgent(services, work.agentId);
+  const parsed = optionsSchema.safeParse(input.options);
+  if (!parsed.success) throw new Refusal(`The run's input is not valid: ${describeIssues(parsed.error)}`);
+  const options = parsed.data;
+  const budget = tightest(agent.budget, options.budget);
+  checkPriced(agent, budget);
+
+  const { from } = options;
+  const origin =
+    from &&
+    (await findOrigin(services.client, from).catch((error: unknown) => {
+      throw grpcCode(error) === undefined ? new Refusal(errorMessage(error)) : error;
+    }));
+  const { key } = input;
+  const rootId = work.workflowId;
+  const ref = { key, rootId, workspace: chooseWorkspace(agent, options, origin) };
+  const { workspace, checkpoint } = await openWorkspace(services, ref, options, origin, work);
+
+  const recorded = cassetteOf(agent.llm)?.run;
+  let source: TranscriptSource | undefined = recorded?.inherited.length ? { kind: 'cassette' } : undefined;
+  if (origin) source = { kind: 'run', ...origin.link, turn: from.turn };
+  return {
+    terms: {
+      ...services.terms,
+      rootId,
+      key,
+      workspace,
+      checkpointSource: checkpoint ? { remote: services.remote, refs: refsOf(key) } : undefined,
+      interjections: recorded?.interjections,
+    },
+    placement: { queue: services.queue, checkpoint },
+    budget,
+    maxToolRounds: options.maxToolRounds ?? agent.maxToolRounds,
+    source,
+    notice: origin && describeFiles(workspace, options, origin),
+  };
+}
+
+export function checkPriced(agent: Agent, { maxCostUsd }: Budget): void {
+  if (maxCostUsd === undefined || hasPrice(agent) || cassetteOf(agent.llm)) return;
+  throw new Refusal(
+    `maxCostUsd cannot be kept, because no price is known for the model "${agent.model}". ` +
+      `Give the agent "${agent.id}" a cost, or limit maxTotalTokens instead.`,
+  );
+}
+
+function chooseWorkspace(agent: Agent, { workspace }: Options, origin?: Origin): RunRef['workspace'] {
+  if (workspace?.dir) return { kind: 'dir', dir: workspace.dir };
+  if (workspace) return { kind: 'checkout', repo: workspace.repo };
+  if (origin) return origin.terms.workspace;
+  const offline =
+    cassetteOf(agent.llm) && agent.tools.every((tool) => tool.replayed ?? tool.describeChild !== undefined);
+  return { kind: offline ? 'none' : 'checkout' };
+}
+
+async function openWorkspace(
+  { runs }: Services,
+  ref: RunRef,
+  options: Options,
+  origin: Origin | undefined,
+  work: Work,
+): Promise<{ workspace: Workspace; checkpoint?: string }> {
+  const opened = await runs.enter(ref);
+  const { workspace } = ref;
+  if (workspace.kind === 'none') return { workspace };
+  if (workspace.kind === 'dir')
+    return { workspace: { shared: options.workspace?.shared, ...workspace, dir: opened.path } };
+  try {
+    const { base } = workspace;
+    const from = origin?.checkpoint && base ? { key: origin.terms.key, commit: origin.checkpoint, base } : undefined;
+    const begun = await opened.begin({ ref: options.workspace?.ref, from }, work.signal);
+    return { workspace: { ...workspace, base: begun.base }, checkpoint: begun.commit };
+  } catch (error) {
+    await runs.release(ref.key);
+    throw error;
+  }
+}
+
+/** How the files differ from what the inherited conversation would have the model believe. */
+function describeFiles(workspace: Workspace, options: Options, { terms }: Origin): string | undefined {
+  if (workspace.kind === 'checkout' && !options.workspace) {
+    return 'The workspace was restored from a checkpoint. Files that git ignores, such as node_modules, are gone.';
+  }
+  const sameFolder =
+    workspace.kind === 'dir' && terms.workspace.kind === 'dir' && workspace.dir === terms.workspace.dir;
+  if (sameFolder && options.from?.turn === undefined) return undefined;
+  return 'The files are not as they were at this point of the conversation. Read them again before you rely on them.';
+}

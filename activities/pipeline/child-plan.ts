@@ -1,0 +1,36 @@
+import type { ChildPlan } from '../../workflows/contract/activities';
+import { tightest } from '../../workflows/contract/budget';
+import { taskProblem } from '../../workflows/contract/limits';
+import { type Caller, findAgent, toolsOf } from '../caller';
+import { checkPriced } from '../open-run';
+import type { Services } from '../services';
+import { checkToolNames, delegateSubtask } from '../tools/subagents';
+import type { ChildRequest } from '../tools/tool';
+
+/** Checks what a delegation tool asks for, and works out what the workflow needs to schedule the child. */
+export async function planChild(
+  services: Services,
+  caller: Caller,
+  request: ChildRequest,
+  turn: number,
+): Promise<ChildPlan> {
+  const problem = taskProblem(request);
+  if (problem) throw new Error(problem);
+  const agent = findAgent(services, request.agent ?? caller.agent.id);
+  const isOther = agent !== caller.agent;
+  const budget = tightest(request.budget, isOther ? agent.budget : undefined);
+  checkPriced(agent, tightest(budget, caller.scope.costLimited && { maxCostUsd: 0 }));
+
+  const available = await toolsOf([agent, ...caller.lineage], caller, turn);
+  checkToolNames(request.tools, available);
+  const tools = available.filter(({ name }) => request.tools.includes(name));
+  return {
+    ...request,
+    agent: agent.id,
+    systemPrompt: request.systemPrompt ?? (isOther ? agent.systemPrompt : undefined),
+    tools: tools.map(({ name }) => name),
+    // `delegate_subtask` can pass on only what its caller has. A factory can grant anything.
+    readOnly: tools.every((tool) => tool.readOnly === true || tool === delegateSubtask),
+    budget,
+  };
+}

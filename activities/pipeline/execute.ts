@@ -1,0 +1,53 @@
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { DEFAULT_TIMEOUT_MS, type Tool, type ToolContext } from '../tools/tool';
+
+/** How long code that was told to stop may take to do so, before its call ends without it. */
+const GRACE_MS = 1000;
+
+export interface Output {
+  content: string;
+  isError: boolean;
+}
+
+/** Settles as `body` does, or rejects soon after `signal` aborts, even if `body` pays no heed to it. */
+export async function heeding<Value>(signal: AbortSignal, body: Promise<Value>): Promise<Value> {
+  const done = new AbortController();
+  const abandoned = async () => {
+    if (!signal.aborted) await once(signal, 'abort', { signal: done.signal });
+    await sleep(GRACE_MS, undefined, { signal: done.signal });
+    throw new Error('It did not stop when told to, and may still be running.');
+  };
+  try {
+    return await Promise.race([body, abandoned()]);
+  } finally {
+    done.abort();
+  }
+}
+
+/** Runs a tool within its time limit. */
+export async function execute(tool: Tool, input: unknown, context: ToolContext): Promise<Output> {
+  const timeoutMs = tool.timeoutMs ?? DEFAULT_TIMEOUT_MS;
+  const late = new AbortController();
+  const timer = setTimeout(() => late.abort(), timeoutMs);
+  const signal = AbortSignal.any([context.signal, late.signal]);
+  try {
+    signal.throwIfAborted();
+    return toOutput(await heeding(signal, Promise.resolve(tool.execute(input, { ...context, signal }))));
+  } catch (error) {
+    if (!late.signal.aborted) throw error;
+    throw new Error(`${tool.name} timed out after ${timeoutMs / 1000} seconds. It may have done part of its work.`, {
+      cause: error,
+    });
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+/** A tool in plain JavaScript may return anything. Its work is done by then, so that is no failure. */
+export function toOutput(value: unknown): Output {
+  if (typeof value === 'string') return { content: value, isError: false };
+  const { content, isError } = (value ?? {}) as Partial<Output>;
+  if (typeof content === 'string') return { content, isError: isError === true };
+  return { content: value === undefined ? '' : JSON.stringify(value), isError: false };
+}

@@ -1,0 +1,140 @@
+import { callKey, digest } from '../../client/keys';
+import type { ToolInput, ToolStep } from '../../workflows/contract/activities';
+import { parseArguments } from '../../workflows/contract/labels';
+import { LIMITS } from '../../workflows/contract/limits';
+import type { ToolResultMessage } from '../../workflows/contract/messages';
+import { clip, errorMessage } from '../../workflows/contract/text';
+import type { Caller } from '../caller';
+import { count } from '../metrics';
+import type { Work } from '../pod/calls';
+import { describeIssues } from '../schemas';
+import type { Services } from '../services';
+import { checkToolNames } from '../tools/subagents';
+import type { Tool, ToolContext } from '../tools/tool';
+import { planChild } from './child-plan';
+import { execute, heeding, type Output } from './execute';
+import type { HookCall } from './hooks';
+import { judge } from './permissions';
+import { runAfterHooks, runBeforeHooks } from './run-hooks';
+
+export interface Invocation extends ToolInput {
+  services: Services;
+  caller: Caller;
+  work: Work;
+  turn: number;
+  /** Left out when the caller has no tool of that name. */
+  tool?: Tool;
+}
+
+type Request = Exclude<ToolStep, { kind: 'result' }>;
+
+/**
+ * Every call at every depth goes through here:
+ * beforeToolCall, is the tool granted, schema, permission, execute, afterToolCall.
+ * An approval and a delegation need the workflow. There it returns a request, and is called again with `resume`.
+ */
+export async function pipeline(invocation: Invocation): Promise<ToolStep> {
+  const { services, caller, work, call } = invocation;
+  const hookCall: HookCall = {
+    toolCallId: call.id,
+    toolName: call.name,
+    input: invocation.rewritten ?? parseArguments(call) ?? {},
+    agentId: caller.agent.id,
+    runId: work.workflowId,
+    rootId: caller.scope.rootId,
+    depth: caller.depth,
+    workspace: caller.workspace.path,
+  };
+
+  const step = await admitAndRun(invocation, hookCall).catch(failed);
+  if ('kind' in step) return step;
+  const interrupted = step.isError && work.signal.aborted;
+  const result = await heeding(
+    work.signal,
+    runAfterHooks(caller.lineage, hookCall, resultOf(call, step), services.scrub),
+  );
+  if (interrupted) throw new Error('The call was stopped before it had a result.');
+  return finish(invocation, result);
+}
+
+async function admitAndRun(invocation: Invocation, hookCall: HookCall): Promise<Output | Request> {
+  const { caller, work, call, resume, tool } = invocation;
+  if (resume?.kind === 'settled') return { content: resume.content, isError: resume.isError };
+  if (resume?.allow === false)
+    throw new Error(`Approval was denied, so the call did not run. ${resume.reason ?? ''}`.trim());
+  if (call.problem) throw new Error(call.problem);
+
+  if (!resume) await heeding(work.signal, runBeforeHooks(caller.lineage, hookCall));
+  const asked = parseArguments(call);
+  const rewritten = digest(hookCall.input) === digest(asked ?? {}) ? undefined : hookCall.input;
+
+  if (!tool) checkToolNames([call.name], caller.tools);
+  if (!tool || (!asked && !rewritten)) throw new Error('The arguments are not a JSON object. Send the call again.');
+  const input = await validate(tool, hookCall.input);
+
+  const context: ToolContext = {
+    signal: work.signal,
+    workspace: caller.workspace.path,
+    idempotencyKey: `${caller.scope.key}${caller.position}/${invocation.ref}`,
+    position: caller.position,
+    confinement: caller.workspace.confinement,
+    scrub: invocation.services.scrub,
+  };
+  const subjects = async () => (await tool.subjects?.(input, context)) ?? [JSON.stringify(hookCall.input)];
+  const verdict = await judge(
+    caller.lineage.map(({ permissions }) => permissions),
+    tool.name,
+    subjects,
+  );
+  if (verdict.action === 'deny') {
+    throw new Error(
+      `Permission denied by the rule for ${[verdict.rule.tool, verdict.rule.specifier].join(' ').trim()}.`,
+    );
+  }
+  if (verdict.action === 'ask' && !resume && !tool.replayed) {
+    const subject = clip(verdict.subject ?? JSON.stringify(hookCall.input), LIMITS.errorText);
+    const timeoutMs = Math.min(...caller.lineage.map(({ approvalTimeoutMs }) => approvalTimeoutMs));
+    return { kind: 'ask', subject: invocation.services.scrub(subject), timeoutMs, rewritten };
+  }
+
+  return tool.describeChild ? requestChild(invocation, input, rewritten) : execute(tool, input, context);
+}
+
+export async function requestChild(
+  { services, caller, tool, turn, work }: Invocation,
+  input: unknown,
+  rewritten?: Record<string, unknown>,
+): Promise<Request> {
+  if (!tool?.describeChild) throw new Error('This agent has no such delegation tool.');
+  const request = await heeding(work.signal, tool.describeChild(input, caller.tools));
+  const plan = await planChild(services, caller, request, turn);
+  count('delegations', caller.agent.id, { child: plan.agent });
+  return { kind: 'delegate', plan, rewritten };
+}
+
+export async function validate(tool: Tool, input: Record<string, unknown>): Promise<unknown> {
+  const parsed = await tool.schema.safeParseAsync(input);
+  if (parsed.success) return parsed.data;
+  // Many models send null for a parameter that they mean to leave out.
+  const lenient = await tool.schema.safeParseAsync(
+    Object.fromEntries(Object.entries(input).filter(([, v]) => v !== null)),
+  );
+  if (lenient.success) return lenient.data;
+  throw new Error(`The arguments of ${tool.name} are not valid:\n${describeIssues(parsed.error)}`);
+}
+
+export function failed(error: unknown): Output {
+  return { content: errorMessage(error), isError: true };
+}
+
+export function resultOf({ id, name }: ToolInput['call'], output: Output): ToolResultMessage {
+  return { role: 'tool', toolCallId: id, toolName: name, ...output };
+}
+
+/** Makes a result fit for history: free of known credentials, and bounded. */
+export function finish({ services, caller, work, call, tool }: Invocation, result: ToolResultMessage): ToolStep {
+  const content = clip(services.scrub(result.content), LIMITS.toolOutput, 'Ask for a smaller part to see the rest.');
+  const message = { ...result, content: content.toWellFormed() };
+  count('tool_calls', caller.agent.id, { tool: tool?.name ?? 'unknown', outcome: message.isError ? 'error' : 'ok' });
+  return { kind: 'result', message, digest: services.conversations.offer(work, message), key: callKey(call) };
+}

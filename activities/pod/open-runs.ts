@@ -1,0 +1,103 @@
+import { EventEmitter, once } from 'node:events';
+import { existsSync, renameSync } from 'node:fs';
+import { readdir, readFile, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Client } from '@temporalio/client';
+import { isNotFound } from '../../client/service-errors';
+import { Refusal } from '../failures';
+import { OWNER_FILE, type RunRef, RunWorkspace, type WorkspaceSettings } from '../workspaces/run-workspace';
+
+export interface OpenRunsOptions extends WorkspaceSettings {
+  client: Client;
+  /** Holds a folder for each run, named by its key. */
+  dir: string;
+  isBusy(key: string): boolean;
+  /** Frees whatever else the pod holds for the run. */
+  onRelease(key: string): Promise<void>;
+}
+
+interface OpenRun {
+  rootId: string;
+  workspace: Promise<RunWorkspace>;
+  usedSinceSweep: boolean;
+}
+
+/** The trees that this pod works for. */
+export class OpenRuns {
+  private readonly runs = new Map<string, OpenRun>();
+  private readonly changes = new EventEmitter().setMaxListeners(0);
+
+  constructor(private readonly options: OpenRunsOptions) {}
+
+  get size(): number {
+    return this.runs.size;
+  }
+
+  async nextRelease(signal: AbortSignal): Promise<void> {
+    await once(this.changes, 'release', { signal });
+  }
+
+  /** Any call may be the first that this process sees of its tree: after a move, or a restart. */
+  enter(ref: RunRef): Promise<RunWorkspace> {
+    const { key, rootId } = ref;
+    if (!/^[\da-f-]{36}$/.test(key)) throw new Refusal('The key of a run must be its first run id.');
+    let run = this.runs.get(key);
+    if (!run) {
+      const workspace = RunWorkspace.open(ref, join(this.options.dir, key), this.options);
+      this.runs.set(key, (run = { rootId, workspace, usedSinceSweep: true }));
+      workspace.catch(() => this.drop(key));
+    }
+    run.usedSinceSweep = true;
+    return run.workspace;
+  }
+
+  async release(key: string): Promise<void> {
+    const folder = join(this.options.dir, key);
+    const held = this.drop(key);
+    // Renamed at once, so that a late call which enters the run again starts with a clean folder.
+    const trash = held && existsSync(folder) ? `${folder}.${Date.now()}` : undefined;
+    if (trash) renameSync(folder, trash);
+    await this.options.onRelease(key);
+    if (trash) await remove(trash);
+  }
+
+  async releaseAll(): Promise<void> {
+    await Promise.all([...this.runs.keys()].map((key) => this.release(key)));
+    await remove(this.options.dir);
+  }
+
+  /** Frees what no `closeRun` will: the runs that were terminated or moved away, and what a killed worker left. */
+  async sweep(): Promise<void> {
+    for (const [key, run] of this.runs) {
+      const idle = () => !run.usedSinceSweep && !this.options.isBusy(key);
+      if (idle() && (await this.hasEnded(run.rootId, key)) && idle()) await this.release(key);
+      run.usedSinceSweep = false;
+    }
+    for (const name of await readdir(this.options.dir).catch(() => [])) {
+      if (this.runs.has(name)) continue;
+      const folder = join(this.options.dir, name);
+      const rootId = await readFile(join(folder, OWNER_FILE), 'utf8').catch(() => '');
+      if ((!rootId || (await this.hasEnded(rootId, name))) && !this.runs.has(name)) await remove(folder);
+    }
+  }
+
+  private drop(key: string): boolean {
+    const held = this.runs.delete(key);
+    this.changes.emit('release');
+    return held;
+  }
+
+  private async hasEnded(rootId: string, key: string): Promise<boolean> {
+    try {
+      const { closeTime, raw } = await this.options.client.workflow.getHandle(rootId).describe();
+      return closeTime !== undefined || (raw.workflowExecutionInfo?.firstRunId || key) !== key;
+    } catch (error) {
+      if (isNotFound(error)) return true;
+      throw error;
+    }
+  }
+}
+
+function remove(folder: string): Promise<void> {
+  return rm(folder, { recursive: true, force: true, maxRetries: 3 });
+}

@@ -1,0 +1,20 @@
+import type { Client } from '@temporalio/client';
+import type { Terms } from '../workflows/contract/handover';
+import type { Agent } from './agent';
+import type { Conversations } from './model/conversations';
+import type { OpenRuns } from './pod/open-runs';
+
+/** What a pod's activities work with. */
+export interface Services {
+  client: Client;
+  agents: ReadonlyMap<string, Agent>;
+  runs: OpenRuns;
+  conversations: Conversations;
+  /** The pod's private task queue. */
+  queue: string;
+  terms: Pick<Terms, 'cap' | 'podTimeoutMs' | 'historyGrowth'>;
+  /** The checkpoint remote, without credentials. */
+  remote: string;
+  /** Takes the credentials that the worker knows of out of a text. */
+  scrub: (text: string) => string;
+}

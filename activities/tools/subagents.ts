@@ -1,0 +1,107 @@
+import { z } from 'zod';
+import type { Budget } from '../../workflows/contract/run';
+import { budgetSchema, parse } from '../schemas';
+import { type ChildRequest, defineTool, type Tool } from './tool';
+
+const DEFAULT_ROUNDS = 6;
+const MAX_ROUNDS = 20;
+const DEFAULT_MAX_TOKENS = 4096;
+
+const task = z.string().regex(/\S/, 'must not be empty');
+const TASK_HELP = 'The whole task, and the shape of the answer that you want.';
+const ISOLATED = 'It knows nothing of this conversation and cannot ask questions back. You get only its final answer.';
+
+function execute(): never {
+  throw new Error('A delegation runs as a child workflow, so only an agent can call it.');
+}
+
+export const delegateSubtask = defineTool({
+  name: 'delegate_subtask',
+  description:
+    `Hand a self-contained task to a subagent that has its own context window and works in your workspace. ${ISOLATED} ` +
+    'Subagents that have only read-only tools run in parallel when you call them in one turn.',
+  schema: z.strictObject({
+    task: task.describe(TASK_HELP),
+    system_prompt: z.string().optional().describe('Its persona and constraints.'),
+    tools: z.array(z.string()).optional().describe('Names of your own tools that it may use. Default: none.'),
+    max_tool_rounds: z
+      .int()
+      .min(0)
+      .optional()
+      .describe(`How many turns it may call tools in. Default: ${DEFAULT_ROUNDS}. At most ${MAX_ROUNDS}.`),
+    max_tokens: z.int().min(1).optional().describe(`Its output limit for each turn. Default: ${DEFAULT_MAX_TOKENS}.`),
+  }),
+  subjects: (input) => [input.task],
+  describeChild(input, callersTools) {
+    const tools = input.tools ?? [];
+    checkToolNames(tools, callersTools);
+    // A subagent with no tools needs no rounds, and has not run out of them.
+    const rounds = tools.length > 0 ? input.max_tool_rounds : input.max_tool_rounds || undefined;
+    return Promise.resolve({
+      task: input.task,
+      systemPrompt: input.system_prompt || undefined,
+      tools,
+      maxToolRounds: Math.min(rounds ?? DEFAULT_ROUNDS, MAX_ROUNDS),
+      maxTokens: input.max_tokens ?? DEFAULT_MAX_TOKENS,
+    });
+  },
+  execute,
+});
+
+/** Describes one child. */
+export interface SubagentOptions {
+  /** The id of another agent on the same workers, whose model the child uses. Default: the caller's. */
+  agent?: string;
+  systemPrompt?: string;
+  /** Tools of the child's agent or of its ancestors, or their names. Default: the caller's, less delegation. */
+  tools?: readonly (string | { name: string })[];
+  /** Default: 20. */
+  maxToolRounds?: number;
+  maxTokens?: number;
+  /** Can only tighten the child's share. */
+  budget?: Budget;
+}
+
+const subagentSchema = z.strictObject({
+  agent: z.string().optional(),
+  systemPrompt: z.string().optional(),
+  tools: z.array(z.union([z.string(), z.object({ name: z.string() }).transform(({ name }) => name)])).optional(),
+  maxToolRounds: z.int().min(0).default(MAX_ROUNDS),
+  maxTokens: z.int().min(1).optional(),
+  budget: budgetSchema.optional(),
+});
+
+export interface SubagentToolOptions {
+  /** Called once for each delegation. */
+  factory: (task: string, agentName?: string) => SubagentOptions | Promise<SubagentOptions>;
+  /** The kinds that the model may choose from. With none, it is offered no `agent` parameter. */
+  agentNames?: readonly string[];
+  /** Default: `subagent`. */
+  name?: string;
+  description?: string;
+}
+
+/** A delegation tool whose children you describe, where `delegate_subtask` lets the model describe them. */
+export function createSubagentTool({ factory, agentNames = [], name, description }: SubagentToolOptions): Tool {
+  const plain = z.strictObject({ task: task.describe(TASK_HELP) });
+  const agent = z.enum(agentNames).optional().describe('The kind of subagent.');
+  return defineTool<{ task: string; agent?: string }>({
+    name: name ?? 'subagent',
+    description: description ?? `Hand a self-contained task to a subagent that has its own context window. ${ISOLATED}`,
+    schema: agentNames.length > 0 ? plain.extend({ agent }) : plain,
+    subjects: (input) => [input.agent === undefined ? input.task : [input.agent, input.task]],
+    async describeChild(input, callersTools): Promise<ChildRequest> {
+      const child = parse(subagentSchema, await factory(input.task, input.agent), "The factory's result is not valid");
+      const inherited = callersTools.filter((tool) => !tool.describeChild).map((tool) => tool.name);
+      return { ...child, task: input.task, tools: child.tools ?? inherited };
+    },
+    execute,
+  });
+}
+
+export function checkToolNames(names: readonly string[], available: readonly Tool[]): void {
+  const valid = available.map(({ name }) => name);
+  const unknown = names.filter((name) => !valid.includes(name));
+  if (unknown.length > 0)
+    throw new Error(`Unknown tool: ${unknown.join(', ')}. Valid tools: ${valid.join(', ') || 'none'}.`);
+}

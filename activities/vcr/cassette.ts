@@ -1,0 +1,116 @@
+import type {
+  CassetteEnd,
+  CassetteEntry,
+  CassetteHeader,
+  CassetteLine,
+  ModelEntry,
+} from '../../client/cassette-format';
+import { callKey } from '../../client/keys';
+import type { Setup } from '../../workflows/contract/activities';
+import type { ToolCall } from '../../workflows/contract/messages';
+
+/** A request or a call that the cassette has no answer for. */
+export interface CassetteMiss {
+  type: 'model' | 'tool';
+  /** The agent's place in its tree; `''` for the root. */
+  position: string;
+  key: string;
+  agent?: string;
+  turn?: number;
+  difference: string;
+}
+
+export interface CassetteStats {
+  /** In the order in which they happened. */
+  misses: CassetteMiss[];
+  /** Entries that nothing asked for. Any at all means that the run left its recording. */
+  unused: { type: 'model' | 'tool'; position: string; key: string; seq: number; turn?: number; name?: string }[];
+}
+
+/** A loaded recording, and how far it has been played. Load it again for each replay. */
+export class Cassette {
+  /** @internal */
+  readonly run: CassetteHeader['run'];
+  private readonly entries: CassetteEntry[];
+  private readonly byKey = new Map<string, CassetteEntry[]>();
+  private readonly endings = new Map<string, CassetteEnd>();
+  private readonly setups: ModelEntry[];
+  private readonly used = new Set<CassetteEntry>();
+  private readonly misses: CassetteMiss[] = [];
+
+  /** @internal */
+  constructor(header: CassetteHeader, lines: Exclude<CassetteLine, CassetteHeader>[]) {
+    this.run = header.run;
+    this.entries = lines.filter((line) => line.type !== 'end');
+    this.setups = this.modelEntries().filter(({ setup }) => setup);
+    for (const line of lines) if (line.type === 'end') this.endings.set(line.position, line);
+    for (const entry of this.entries.toSorted((a, b) => a.seq - b.seq)) {
+      this.byKey.set(`${entry.position} ${entry.key}`, [...this.candidates(entry.position, entry.key), entry]);
+    }
+  }
+
+  stats(): CassetteStats {
+    const unused = this.entries
+      .filter((entry) => !this.used.has(entry))
+      .map(({ position, key, seq, ...entry }) =>
+        entry.type === 'model'
+          ? { type: entry.type, position, key, seq, turn: entry.turn }
+          : { type: entry.type, position, key, seq, name: entry.name },
+      );
+    return { misses: [...this.misses], unused };
+  }
+
+  /** @internal Serves the entries of one key in their recorded order. */
+  take<Type extends CassetteEntry['type']>(type: Type, position: string, key: string) {
+    const entry = this.candidates(position, key).find((found) => found.type === type && !this.used.has(found));
+    if (entry) this.used.add(entry);
+    return entry as Extract<CassetteEntry, { type: Type }> | undefined;
+  }
+
+  /** @internal What history says became of this very call. It may be asked for twice: before a child and after it. */
+  takeFinal(position: string, call: ToolCall) {
+    const calls = this.candidates(position, callKey(call)).filter((entry) => entry.type === 'tool');
+    const same = calls.filter(({ final }) => final?.callId === call.id);
+    const entry = same.find((found) => !this.used.has(found) || found.final?.delegated) ?? same.at(-1);
+    if (!entry) return this.endedEarly(position) && { result: undefined, delegated: undefined };
+    this.used.add(entry);
+    return { result: entry.result, delegated: entry.final?.delegated };
+  }
+
+  /** @internal */
+  miss(miss: CassetteMiss): void {
+    this.misses.push(miss);
+  }
+
+  /** @internal */
+  ending(position: string): CassetteEnd | undefined {
+    return this.endings.get(position);
+  }
+
+  /** @internal How the recorded agent ended, if something outside it did that and all its turns have been played. */
+  endedEarly(position: string) {
+    // A child has no ending of its own when its tree was stopped just as it was to start.
+    const { status, error } = this.ending(position) ?? this.ending('') ?? {};
+    const early = status === 'failed' || status === 'cancelled' || status === 'terminated';
+    return early && !this.nextTurn(position) ? { status, error } : undefined;
+  }
+
+  /** @internal */
+  nextTurn(position: string): ModelEntry | undefined {
+    return this.modelEntries().find((entry) => entry.position === position && !this.used.has(entry));
+  }
+
+  /** @internal */
+  setupAt(position: string, turn: number): Setup | undefined {
+    return this.setups.findLast((entry) => entry.position === position && entry.turn <= turn)?.setup;
+  }
+
+  /** @internal */
+  modelEntries(): ModelEntry[] {
+    return this.entries.filter((entry) => entry.type === 'model');
+  }
+
+  private candidates(position: string, key: string): CassetteEntry[] {
+    return this.byKey.get(`${position} ${key}`) ?? [];
+  }
+}

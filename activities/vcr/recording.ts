@@ -1,0 +1,101 @@
+import { appendFileSync, mkdirSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { CASSETTE_VERSION, type ModelEntry, sequencer, type ToolEntry } from '../../client/cassette-format';
+import { digest, requestKey, toolKey } from '../../client/keys';
+import { errorMessage } from '../../workflows/contract/text';
+import { type Llm, LlmError, type LlmRequest } from '../model/llm';
+import { type Output, toOutput } from '../pipeline/execute';
+import type { Tool } from '../tools/tool';
+
+export interface CassetteRecorder {
+  /** @internal */
+  write(entry: Omit<ModelEntry, 'seq'> | Omit<ToolEntry, 'seq'>): void;
+  /** Rejects if a line could not be written. A recording never fails the run that it records. */
+  close(): Promise<void>;
+}
+
+/** Starts a new cassette at `path`. Each line is on disk by the time that its call returns. */
+export function createCassetteRecorder(path: string): CassetteRecorder {
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(path, `${JSON.stringify({ type: 'cassette', version: CASSETTE_VERSION })}\n`);
+  const seq = sequencer();
+  let failure: Error | undefined;
+  let closed = false;
+  return {
+    write(entry) {
+      try {
+        if (!closed) appendFileSync(path, `${JSON.stringify({ ...entry, seq: seq(entry) })}\n`);
+      } catch (error) {
+        failure ??= new Error(`The cassette ${path} is incomplete: ${errorMessage(error)}`);
+      }
+    },
+    close() {
+      closed = true;
+      return failure ? Promise.reject(failure) : Promise.resolve();
+    },
+  };
+}
+
+type RecordingLlm = Llm & { recorder?: CassetteRecorder };
+
+export const recorderOf = (llm: RecordingLlm) => llm.recorder;
+
+/** The user messages that end a request. */
+export function notesOf({ messages }: LlmRequest): string[] {
+  return messages.slice(messages.findLastIndex(({ role }) => role !== 'user') + 1).map(({ content }) => content);
+}
+
+/** Passes each call on to `llm`, and records its reply or its lasting error. Transient errors are left out. */
+export function recordingClient(llm: Llm, recorder: CassetteRecorder): Llm {
+  const lastSetups = new Map<string, string>();
+  const recording: RecordingLlm = {
+    recorder,
+    async complete(request, context) {
+      const { position, turn, agentId: agent } = context;
+      const write = (response: Pick<ModelEntry, 'reply' | 'error'>) => {
+        const { messages, ...setup } = request;
+        const changed = lastSetups.get(position) !== digest(setup) && { setup };
+        lastSetups.set(position, digest(setup));
+        const key = requestKey(request);
+        recorder.write({ type: 'model', position, key, agent, turn, ...changed, notes: notesOf(request), ...response });
+      };
+      try {
+        const reply = await llm.complete(request, context);
+        write({ reply });
+        return reply;
+      } catch (error) {
+        if (error instanceof LlmError && error.failure.fault !== 'transient') {
+          write({ error: { fault: error.failure.fault, message: error.message, usage: error.failure.usage } });
+        }
+        throw error;
+      }
+    },
+  };
+  return recording;
+}
+
+/** Each tool runs as before, and what it returns or throws is recorded. Delegations stay as they are. */
+export function wrapToolsWithRecorder(tools: readonly Tool[], recorder: CassetteRecorder): Tool[] {
+  const wrap = (tool: Tool): Tool => ({
+    ...tool,
+    async execute(input, context) {
+      const entry = {
+        type: 'tool',
+        position: context.position,
+        key: toolKey(tool.name, input),
+        name: tool.name,
+      } as const;
+      const write = ({ content, isError }: Output) =>
+        recorder.write({ ...entry, input, result: { content: context.scrub?.(content) ?? content, isError } });
+      try {
+        const output = await tool.execute(input, context);
+        write(toOutput(output));
+        return output;
+      } catch (error) {
+        if (!context.signal.aborted) write({ content: errorMessage(error), isError: true });
+        throw error;
+      }
+    },
+  });
+  return tools.map((tool) => (tool.describeChild ? tool : wrap(tool)));
+}

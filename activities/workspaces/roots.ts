@@ -1,0 +1,34 @@
+import { realpath, stat } from 'node:fs/promises';
+import { isAbsolute } from 'node:path';
+import { errorMessage } from '../../workflows/contract/text';
+import { Refusal } from '../failures';
+import { isWithin } from '../sandbox/paths';
+import { checkRepo } from './git';
+
+export interface Roots {
+  /** Real paths. */
+  workspaceRoots: readonly string[];
+  /** Holds the checkouts of all runs, so it is no run's workspace even under a root. */
+  podsDir: string;
+}
+
+/** The real path of a folder that a run may use. */
+export async function allowedFolder(path: string, { workspaceRoots, podsDir }: Roots): Promise<string> {
+  if (!isAbsolute(path)) throw new Refusal(`The workspace path "${path}" must be absolute.`);
+  const real = await realpath(path).catch(() => undefined);
+  if (!workspaceRoots.some((root) => isWithin(real ?? path, root)) || isWithin(real ?? path, podsDir)) {
+    throw new Refusal(`"${path}" is outside the worker's workspaceRoots (${workspaceRoots.join(', ')}).`);
+  }
+  if (!real || !(await stat(real)).isDirectory()) throw new Refusal(`There is no folder "${path}" on the worker.`);
+  return real;
+}
+
+export async function checkSource(repo: string, roots: Roots): Promise<void> {
+  let local;
+  try {
+    ({ local } = checkRepo(repo));
+  } catch (error) {
+    throw new Refusal(errorMessage(error));
+  }
+  if (local !== undefined) await allowedFolder(local, roots);
+}

@@ -1,0 +1,117 @@
+import { mkdir, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Mutex } from 'async-mutex';
+import { beforeAnyEffect } from '../failures';
+import type { Work } from '../pod/calls';
+import type { Sandbox } from '../sandbox';
+import type { Confinement } from '../sandbox/confinement';
+import type { Checkout, CheckpointStore } from './git';
+import { allowedFolder, checkSource, type Roots } from './roots';
+
+/** Holds the root's workflow id, so that a restarted worker can find out whether the checkout is still needed. */
+export const OWNER_FILE = 'root-id';
+
+const PUSH_ATTEMPTS = 9;
+
+export interface WorkspaceSettings extends Roots {
+  sandbox: Sandbox;
+  checkpoints: CheckpointStore;
+}
+
+export interface RunRef {
+  key: string;
+  rootId: string;
+  /** A checkout has no `base` until it has begun. */
+  workspace: { kind: 'dir'; dir: string } | { kind: 'checkout'; repo?: string; base?: string } | { kind: 'none' };
+}
+
+/** One tree's files on this pod. It lets one call write at a time. */
+export class RunWorkspace {
+  private readonly writer = new Mutex();
+  private base = '';
+  private remade = false;
+
+  private constructor(
+    readonly path: string,
+    private readonly confine: () => Confinement,
+    private readonly checkout?: Checkout,
+  ) {}
+
+  /** `folder` is the run's own on this pod. */
+  static async open({ key, rootId, workspace }: RunRef, folder: string, settings: WorkspaceSettings) {
+    const privateDir = join(folder, 'private');
+    const at = (path: string, checkout?: Checkout) => {
+      let confinement: Confinement | undefined;
+      const places = { workspace: path || folder, privateDir, readable: checkout?.readable };
+      return new RunWorkspace(path, () => (confinement ??= settings.sandbox.confine(places)), checkout);
+    };
+    if (workspace.kind === 'none') return at('');
+    if (workspace.kind === 'dir') return at(await allowedFolder(workspace.dir, settings));
+
+    if (workspace.repo !== undefined) await checkSource(workspace.repo, settings);
+    await mkdir(folder, { recursive: true });
+    await writeFile(join(folder, OWNER_FILE), rootId);
+    const checkout = settings.checkpoints.checkout({ key, dir: folder, repo: workspace.repo });
+    const opened = at(checkout.workTree, checkout);
+    opened.base = workspace.base ?? '';
+    return opened;
+  }
+
+  get confinement(): Confinement {
+    return this.confine();
+  }
+
+  async begin(start: Parameters<Checkout['begin']>[0], signal: AbortSignal) {
+    if (!this.checkout) throw new Error('Only a checkout has checkpoints.');
+    const position = await this.checkout.begin(start, signal);
+    this.base = position.base;
+    return position;
+  }
+
+  /** Waits for any writer, and puts the files at `checkpoint`. */
+  prepare(checkpoint: string | undefined, work: Work): Promise<void> {
+    return this.writer.runExclusive(() => this.restore(checkpoint, work));
+  }
+
+  /** Runs `body` as the only writer, unless the call is no longer wanted, and checkpoints what it leaves. */
+  write<Value>(checkpoint: string | undefined, work: Work, body: () => Promise<Value>) {
+    return this.writer.runExclusive(async () => {
+      await beforeAnyEffect(async () => {
+        await this.restore(checkpoint, work);
+        await work.confirm();
+      });
+      this.checkout?.touch();
+      const value = await body();
+      const commit = await this.takeCheckpoint(work.signal);
+      return { ...value, ...(commit !== checkpoint && { checkpoint: commit }) };
+    });
+  }
+
+  /** True once after each time that the checkout had to be made anew. */
+  takeRemade(): boolean {
+    const { remade } = this;
+    this.remade = false;
+    return remade;
+  }
+
+  private async restore(commit: string | undefined, work: Work): Promise<void> {
+    if (!this.checkout || commit === undefined || this.checkout.isAt(commit)) return;
+    // A task that has timed out names an old checkpoint, and must not put the files back to it.
+    await work.confirm();
+    const { fresh } = await this.checkout.restore({ base: this.base, commit }, work.signal);
+    this.remade ||= fresh;
+  }
+
+  /** Giving up makes the call's outcome unknown, so a remote that is away gets two minutes to come back. */
+  private async takeCheckpoint(signal: AbortSignal): Promise<string | undefined> {
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await this.checkout?.checkpoint(signal);
+      } catch (error) {
+        if (attempt === PUSH_ATTEMPTS) throw error;
+        await sleep(250 * 2 ** attempt, undefined, { signal });
+      }
+    }
+  }
+}
