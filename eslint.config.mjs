@@ -29,7 +29,7 @@ export default defineConfig(
     rules: {
       'max-lines': ['error', 300],
       '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
-      '@typescript-eslint/no-confusing-void-expression': ['error', { ignoreArrowShorthand: true }],
+      '@typescript-eslint/no-confusing-void-expression': 'off',
       '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true }],
       'import-x/no-cycle': ['error', { ignoreExternal: true }],
       'import-x/no-restricted-paths': [
@@ -43,7 +43,9 @@ export default defineConfig(
     rules: {
       'no-restricted-imports': [
         'error',
-        { patterns: [{ regex: '^(?!\\.|@temporalio/(workflow|common)$)', message: 'Workflow code runs in a sandbox.' }] },
+        {
+          patterns: [{ regex: '^(?!\\.|@temporalio/(workflow|common)$)', message: 'Workflow code runs in a sandbox.' }],
+        },
       ],
     },
   },

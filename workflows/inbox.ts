@@ -6,6 +6,9 @@ import { clip } from './contract/text';
 
 const REMEMBERED_IDS = 100;
 
+const steer = defineUpdate<unknown, [Steering]>(STEER);
+const decide = defineUpdate<unknown, [DecisionUpdate]>(DECIDE);
+
 /** What people send to a running agent: steering, and answers to its requests for approval. */
 export class Inbox {
   private closed = false;
@@ -13,13 +16,13 @@ export class Inbox {
   private readonly requests = new Map<string, Decision | undefined>();
 
   constructor(private readonly progress: Progress) {
-    setHandler(defineUpdate<undefined, [Steering]>(STEER), (steering) => void this.steer(steering), {
+    setHandler(steer, (steering) => this.steer(steering), {
       description: 'Puts { text } before the next turn.',
-      validator: (steering) => refuseIf(this.steeringProblem(steering)),
+      validator: (steering: Steering) => refuseIf(this.steeringProblem(steering)),
     });
-    setHandler(defineUpdate<undefined, [DecisionUpdate]>(DECIDE), (update) => void this.decide(update), {
+    setHandler(decide, (update) => this.decide(update), {
       description: 'Answers a request for approval: { call, allow, reason? }.',
-      validator: (update) => refuseIf(this.decisionProblem(update)),
+      validator: (update: DecisionUpdate) => refuseIf(this.decisionProblem(update)),
     });
   }
 

@@ -14,7 +14,7 @@ import type { ChildResult, Handover } from './contract/handover';
 import { LIMITS } from './contract/limits';
 import type { Ending, RunInput } from './contract/run';
 import { clip } from './contract/text';
-import { beginTranscript, openRoot } from './opening';
+import { beginTranscript, checked, openRoot } from './opening';
 import { Run } from './run';
 import { RunState } from './run-state';
 
@@ -25,7 +25,7 @@ export default async function agent(input: RunInput, handover?: Handover): Promi
   let run: Run | undefined;
   let ending: Ending | 'continue';
   try {
-    const opening = handover ?? (await openRoot(input));
+    const opening = handover ? checked(handover) : await openRoot(input);
     run = new Run(input.task, opening, state);
     await beginTranscript(run, opening);
     ending = await agentLoop(run);

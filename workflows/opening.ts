@@ -1,5 +1,6 @@
 import { ApplicationFailure, setCurrentDetails, workflowInfo } from '@temporalio/workflow';
 import type { Opening, TranscriptSource } from './contract/activities';
+import type { Handover } from './contract/handover';
 import { uiText } from './contract/labels';
 import { taskProblem } from './contract/limits';
 import type { RunInput } from './contract/run';
@@ -13,6 +14,14 @@ export async function openRoot(input: RunInput): Promise<Opening> {
   setCurrentDetails(`**Task:** ${uiText(task, 500)}\n\n**State:** waiting for a worker that has room`);
   const key = workflowInfo().firstExecutionRunId;
   return schedule('openRun', { key, options }, { ...ON_ANY_POD, summary: 'open the workspace' });
+}
+
+/** Only the product passes a second argument, but a person may do so by mistake. */
+export function checked(handover: Partial<Handover>): Handover {
+  if (handover.terms?.key && handover.placement?.queue) return handover as Handover;
+  throw ApplicationFailure.nonRetryable(
+    'A run takes one argument: { task, workspace?, maxToolRounds?, budget?, from? }.',
+  );
 }
 
 /** Records what the conversation starts with: an earlier one, if there is one, and then the task. */

@@ -101,9 +101,10 @@ export class Pod {
   }
 
   private get scope(): Scope {
-    const { terms, grant } = this.start;
-    const { rootId, key, cap, workspace } = terms;
-    return { rootId, key, cap, workspace, checkpoint: this.placement.checkpoint, grant };
+    const { terms, grant, budget } = this.start;
+    const { rootId, key, workspace } = terms;
+    const costLimited = budget.maxCostUsd !== undefined || undefined;
+    return { rootId, key, workspace, checkpoint: this.placement.checkpoint, grant, costLimited };
   }
 
   /** Calls that lose their pod together move once. */

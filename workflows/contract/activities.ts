@@ -39,10 +39,12 @@ export type ActivityResult<Name extends keyof Activities> = Awaited<ReturnType<A
 /** Full pods poll this queue too, so a run that is under way never waits behind new ones. */
 export const movesQueue = (sharedQueue: string) => `${sharedQueue}.moves`;
 
-export interface Scope extends Pick<Terms, 'rootId' | 'key' | 'cap' | 'workspace'> {
+export interface Scope extends Pick<Terms, 'rootId' | 'key' | 'workspace'> {
   /** The commit that the workspace must be at. */
   checkpoint?: string;
   grant?: Grant;
+  /** The budget has a limit in dollars, so every child needs a price. */
+  costLimited?: true;
 }
 
 export interface Opening extends Handover {

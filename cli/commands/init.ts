@@ -1,0 +1,36 @@
+import { existsSync } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
+import { CONFIG_NAMES } from '../../workers/config/load';
+import { PRESETS } from '../../workers/config/presets';
+import { EXIT, UsageError } from '../exit';
+import { print } from '../render/terminal';
+
+const FILE = 'cyberine.config.ts';
+
+export async function init(): Promise<number> {
+  const existing = CONFIG_NAMES.find((name) => existsSync(name));
+  if (existing) throw new UsageError(`${existing} exists already, and is left as it is.`);
+  const preset = PRESETS.find(({ apiKeyEnv }) => process.env[apiKeyEnv]) ?? PRESETS[0];
+  const fields = Object.entries(preset ?? {}).map(([name, value]) => `      ${name}: '${value}',`);
+  await writeFile(
+    FILE,
+    `import type { CyberineConfig } from 'cyberine-loop';
+
+export default {
+  agents: [
+    {
+${fields.join('\n')}
+      budget: { maxCostUsd: 5 },
+      permissions: [{ tool: 'run_bash', specifier: 'git push *', action: 'ask' }],
+      // mcp: ['./mcp.json'],
+    },
+  ],
+  sandbox: 'auto',
+} satisfies CyberineConfig;
+`,
+  );
+  print(
+    `Wrote ${FILE}. Set ${preset?.apiKeyEnv ?? ''}, in the environment or in .env, and try: cyberine run "your task"`,
+  );
+  return EXIT.ok;
+}

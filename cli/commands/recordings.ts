@@ -1,0 +1,71 @@
+import { mkdir, readFile, writeFile } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { loadCassette } from '../../activities/vcr/load';
+import { errorMessage } from '../../workflows/contract/text';
+import { asUsage, EXIT, UsageError } from '../exit';
+import type { Flags } from '../flags';
+import { renderResult } from '../render/results';
+import { print, printError, printJson } from '../render/terminal';
+import { loadSettings, openSession, type Settings } from '../setup';
+
+export async function writeOutput(path: string, text: string): Promise<void> {
+  await mkdir(dirname(path), { recursive: true });
+  await writeFile(path, text);
+  printError(`Wrote ${path}`);
+}
+
+export async function exportRun(flags: Flags, id = ''): Promise<number> {
+  const { cassette, history } = flags;
+  if (!cassette && !history) throw new UsageError('Pass --cassette FILE or --history FILE.');
+  const run = (await openSession(flags)).runs.attach(id);
+  if (cassette) await writeOutput(cassette, await run.exportCassette());
+  if (history) await writeOutput(history, `${JSON.stringify(await run.exportHistories())}\n`);
+  return EXIT.ok;
+}
+
+export async function replay(flags: Flags, file = ''): Promise<number> {
+  const settings = await loadSettings(flags);
+  const text = new TextDecoder().decode(await asUsage(() => readFile(file)));
+  const holdsHistories = /^\s*(\[|\{\s*"events"|\{\s*"(version"[^{]*")?histories")/.test(text);
+  return holdsHistories ? replayHistoryFile(flags, settings, file, text) : replayCassetteFile(flags, settings, file);
+}
+
+async function replayHistoryFile(flags: Flags, { config }: Settings, file: string, text: string): Promise<number> {
+  const { replayHistories } = await import('../../workers/replay/history.js');
+  const histories = await replayHistories(parseHistories(file, text), config).catch((error: unknown) => {
+    throw new UsageError(`${file}: ${errorMessage(error)}`);
+  });
+  const matched = histories.every(({ error }) => !error);
+  if (flags.json) printJson({ matched, histories });
+  else for (const { workflowId, error } of histories) print(`${workflowId}: ${error ?? 'replays'}`);
+  return matched ? EXIT.ok : EXIT.notCompleted;
+}
+
+function parseHistories(file: string, text: string): object {
+  try {
+    const saved = JSON.parse(text) as object;
+    return Array.isArray(saved) ? { events: saved } : saved;
+  } catch (error) {
+    throw new UsageError(`${file} is not valid JSON: ${errorMessage(error)}`);
+  }
+}
+
+async function replayCassetteFile(flags: Flags, settings: Settings, file: string): Promise<number> {
+  const cassette = await asUsage(() => loadCassette(file));
+  const { agentsOf, replayCassette } = await import('../../workers/replay/cassette.js');
+  const { client, server, config } = await openSession(flags, settings);
+  const result = await asUsage(() =>
+    replayCassette(cassette, client, {
+      ...config,
+      agents: config?.agents ?? agentsOf(cassette),
+      temporal: server.target,
+      taskQueue: flags.taskQueue,
+      logLevel: 'ERROR',
+    }),
+  );
+  const { divergence } = result;
+  if (flags.json) printJson({ ...result, matched: !divergence });
+  else if (!divergence) print(`${renderResult(result)}\n\nThe replay matches its cassette. Nothing was spent.`);
+  if (divergence) (flags.json ? printError : print)(`The replay diverged at ${divergence}`);
+  return divergence ? EXIT.notCompleted : EXIT.ok;
+}

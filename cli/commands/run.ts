@@ -1,0 +1,129 @@
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { checkRepo } from '../../activities/workspaces/git';
+import { AgentClient, newRunId, ownQueue } from '../../client/agent-client';
+import type { AgentRun } from '../../client/agent-run';
+import { findOrigin, type Origin } from '../../client/history/origin';
+import { taskProblem } from '../../workflows/contract/limits';
+import type { RunInput } from '../../workflows/contract/run';
+import { errorMessage } from '../../workflows/contract/text';
+import { configuredTarget } from '../../workers/temporal';
+import { asUsage, EXIT, UsageError } from '../exit';
+import type { Flags } from '../flags';
+import { follow } from '../follow';
+import { findLaunch, forgetLaunch, saveLaunch, startOwnWorker } from '../own-worker';
+import { renderResult } from '../render/results';
+import { print, printError, printJson } from '../render/terminal';
+import { loadSettings, noAgent, openSession, type Session, uiLink } from '../setup';
+import { writeOutput } from './recordings';
+
+export function run(flags: Flags, task = ''): Promise<number> {
+  const { dir, repo, ref, scratch, from } = flags;
+  if (ref && !repo) throw new UsageError('--ref needs --repo.');
+  let workspace: RunInput['workspace'];
+  if (repo) workspace = { repo: existsSync(repo) ? resolve(repo) : repo, ref };
+  else if (dir ?? !(scratch ?? from)) workspace = { dir: resolve(dir ?? '.') };
+  return start(flags, { task, workspace, from: from === undefined ? undefined : { id: from } });
+}
+
+export function fork(flags: Flags, id = '', task = ''): Promise<number> {
+  return start(flags, { task, from: { id, turn: flags.turn } });
+}
+
+async function start(flags: Flags, given: RunInput): Promise<number> {
+  const { maxRounds, maxCost, id = newRunId(), config, baseUrl, model } = flags;
+  const input = {
+    ...given,
+    maxToolRounds: maxRounds,
+    budget: maxCost === undefined ? undefined : { maxCostUsd: maxCost },
+  };
+  const problem = taskProblem(input);
+  if (problem) throw new UsageError(problem);
+  const settings = await loadSettings(flags);
+  const { agents } = settings;
+  const isOnlyClient = await asUsage(() => configuredTarget() !== undefined);
+  if (agents.length === 0 && !(isOnlyClient && (flags.agent ?? input.from))) throw noAgent();
+
+  const session = await openSession(flags, settings);
+  const { from } = input;
+  const origin = from && (await asUsage(() => findOrigin(session.client, from)));
+  const agent = flags.agent ?? (baseUrl ? undefined : origin?.agent) ?? agents[0]?.id ?? '';
+  if (origin?.terms.workspace.kind === 'dir' && from?.turn) {
+    printError(`The files in ${origin.terms.workspace.dir} are not rewound: a folder has no checkpoints.`);
+  }
+  if (isOnlyClient) return finish(flags, session, await asUsage(() => session.runs.start(agent, input, { id })));
+
+  if (!agents.some((known) => known.id === agent)) {
+    throw new UsageError(`Unknown agent "${agent}". Choose from: ${agents.map((known) => known.id).join(', ')}.`);
+  }
+  const taskQueue = ownQueue(flags.taskQueue, id);
+  const launch = {
+    cwd: process.cwd(),
+    config,
+    baseUrl,
+    model,
+    taskQueue,
+    roots: await asUsage(() => rootsOf(input, origin)),
+  };
+  const worker = await startOwnWorker(session, launch);
+  try {
+    const started = await asUsage(() => new AgentClient(session.client, { taskQueue }).start(agent, input, { id }));
+    await saveLaunch(id, launch);
+    return await Promise.race([finish(flags, session, started), worker.done.then(() => EXIT.notCompleted)]);
+  } finally {
+    await worker.stop();
+  }
+}
+
+/** A person who names a folder on their own command line has allowed it. */
+function rootsOf(input: RunInput, origin?: Origin): string[] {
+  const workspace = input.workspace ?? origin?.terms.workspace ?? {};
+  const { dir, repo } = workspace as { dir?: string; repo?: string };
+  const path = dir ?? (repo && checkRepo(repo).local);
+  if (path && !existsSync(path)) throw new Error(`There is no folder ${path}.`);
+  return path ? [path] : [];
+}
+
+export async function resume(flags: Flags, id = ''): Promise<number> {
+  const launch = await findLaunch(id);
+  const given = { config: flags.config && resolve(flags.config), baseUrl: flags.baseUrl, model: flags.model };
+  const overrides = Object.fromEntries(Object.entries(given).filter(([, value]) => value));
+  const session = await openSession(flags, await loadSettings({ ...launch, ...overrides }));
+  const attached = session.runs.attach(id);
+  const { status, agent = '' } = await attached.report();
+  if (status !== 'running' || !session.server.embedded) return finish(flags, session, attached);
+
+  // A worker that lacks the agent would fail the run.
+  if (!session.agents.some((known) => known.id === agent)) {
+    throw new UsageError(`The run needs the agent "${agent}". Set its key or pass its config, and resume again.`);
+  }
+  const { taskQueue } = await session.client.workflow.getHandle(id).describe();
+  const worker = await startOwnWorker(session, launch ?? { taskQueue, roots: [process.cwd()] });
+  printError('Resuming. A call that was in flight takes some seconds to be given up.');
+  return finish(flags, session, attached).finally(() => worker.stop());
+}
+
+/** Follows a run to its end and prints its result. Ctrl-C cancels it. */
+async function finish(flags: Flags, session: Session, started: AgentRun): Promise<number> {
+  const { id } = started;
+  let interrupts = 0;
+  process.on('SIGINT', () => {
+    if (++interrupts > 1) {
+      printError(`Left before the run had stopped. "cyberine cancel ${id}" sees it through.`);
+      process.exit(EXIT.interrupted);
+    }
+    printError('\nCancelling the run. Press Ctrl-C again to leave without waiting.');
+    started.cancel().catch((error: unknown) => printError(errorMessage(error)));
+  });
+
+  const link = uiLink(session, id);
+  printError(`run ${id}${link ? `  ${link}` : ''}`);
+  await follow(session, started, process.stderr, true);
+  const result = await started.result();
+  await forgetLaunch(id);
+  if (flags.json) printJson({ ...result, uiUrl: link });
+  else print(`\n${renderResult(result, link)}`);
+  if (flags.record) await writeOutput(flags.record, await started.exportCassette());
+  if (interrupts > 0) return EXIT.interrupted;
+  return result.status === 'completed' ? EXIT.ok : EXIT.notCompleted;
+}

@@ -1,0 +1,55 @@
+import { Runtime } from '@temporalio/worker';
+import { startWorker } from '../../workers/start-worker';
+import { configuredTarget, findServer } from '../../workers/temporal';
+import { asUsage, EXIT } from '../exit';
+import type { Flags } from '../flags';
+import { print, printError } from '../render/terminal';
+import { loadSettings, noAgent, type Settings } from '../setup';
+
+export async function worker(flags: Flags): Promise<number> {
+  const settings = await loadSettings(flags);
+  if (settings.agents.length === 0) throw noAgent();
+  const running = await serve(flags, settings, { temporal: await asUsage(configuredTarget) });
+  const agents = settings.agents.map(({ id }) => id);
+  Runtime.instance().logger.info('The worker is ready', {
+    address: running.address,
+    taskQueue: flags.taskQueue,
+    agents,
+  });
+  await running.done;
+  return EXIT.ok;
+}
+
+export async function dev(flags: Flags): Promise<number> {
+  const settings = await loadSettings(flags);
+  const { target, uiUrl = '' } = await asUsage(() => findServer(undefined));
+  const onWarning = (message: string) => printError(`warning: ${message}`);
+  const running = await serve(flags, settings, { temporal: target, logLevel: 'WARN', onWarning });
+  const agents = settings.agents.map(({ id }) => id).join(', ') || `none. ${noAgent().message}`;
+  print(
+    `Temporal:    ${target.address}\nUI:          ${uiUrl}\nTask queue:  ${flags.taskQueue}\nAgents:      ${agents}`,
+  );
+  print(`Set TEMPORAL_ADDRESS=${target.address} to send runs to this worker. Ctrl-C stops it.`);
+  await running.done;
+  return EXIT.ok;
+}
+
+/** The first signal drains the worker, and a second one ends it at once. */
+async function serve(
+  flags: Flags,
+  { config, agents, files }: Settings,
+  more: Partial<Parameters<typeof startWorker>[0]>,
+) {
+  const { taskQueue, healthPort, metricsPort, maxRuns = config?.maxRuns, drainSeconds = config?.drainSeconds } = flags;
+  const options = { ...config, agents, hiddenFiles: files, taskQueue, healthPort, metricsPort, maxRuns, drainSeconds };
+  const running = await asUsage(() => startWorker({ ...options, ...more }));
+  let signals = 0;
+  for (const signal of ['SIGTERM', 'SIGINT']) {
+    process.on(signal, () => {
+      if (++signals > 1) process.exit(EXIT.interrupted);
+      Runtime.instance().logger.warn('Draining: calls in flight may finish. Signal again to stop at once.');
+      running.stop().catch(() => undefined);
+    });
+  }
+  return running;
+}

@@ -1,0 +1,92 @@
+import { createInterface } from 'node:readline/promises';
+import { Mutex } from 'async-mutex';
+import type { AgentRun } from '../client/agent-run';
+import type { ApprovalRequest } from '../client/history/approvals';
+import { errorMessage } from '../workflows/contract/text';
+import { innermost, Progress } from './render/progress';
+import { printError, safe } from './render/terminal';
+import type { Session } from './setup';
+
+const PATIENCE_MS = 4000;
+
+/** Shows a run's progress until it ends. With `prompts`, a person at the terminal is asked for approvals. */
+export async function follow(
+  session: Session,
+  run: AgentRun,
+  output: NodeJS.WriteStream,
+  prompts: boolean,
+): Promise<void> {
+  const progress = new Progress(run.id, output);
+  const prompter = prompts && process.stdin.isTTY && output.isTTY ? new Prompter(run, progress) : undefined;
+  const waiting = setTimeout(
+    () => void explainWait(session, run.id).then((why) => why && progress.log(why)),
+    PATIENCE_MS,
+  );
+  try {
+    for await (const outer of run.events({ liveText: output.isTTY })) {
+      const event = innermost(outer);
+      progress.apply(event);
+      if (event.type === 'turnStart') clearTimeout(waiting);
+      if (event.type === 'permissionRequest') prompter?.ask(event.request);
+      if (event.type === 'permissionDecision') prompter?.withdraw(event.requestId);
+    }
+  } finally {
+    clearTimeout(waiting);
+    prompter?.withdraw();
+    progress.close();
+  }
+}
+
+async function explainWait({ client }: Session, id: string): Promise<string | undefined> {
+  try {
+    const { taskQueue, raw } = await client.workflow.getHandle(id).describe();
+    const why = raw.pendingActivities?.length
+      ? `its workspace is being opened, or all workers on the task queue "${taskQueue}" are full`
+      : `no worker is polling the task queue "${taskQueue}". Start one with "cyberine worker", or check --task-queue`;
+    return `The run is waiting: ${why}.`;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Asks about one request at a time. A request that is answered elsewhere is withdrawn. */
+class Prompter {
+  private readonly open = new Map<string, AbortController>();
+  private readonly terminal = new Mutex();
+
+  constructor(
+    private readonly run: AgentRun,
+    private readonly progress: Progress,
+  ) {}
+
+  ask(request: ApprovalRequest): void {
+    const withdrawn = new AbortController();
+    this.open.set(request.id, withdrawn);
+    this.terminal
+      .runExclusive(() => this.prompt(request, withdrawn.signal))
+      .catch((error: unknown) => withdrawn.signal.aborted || printError(errorMessage(error)));
+  }
+
+  /** With no id, all of them. */
+  withdraw(requestId?: string): void {
+    for (const [id, withdrawn] of this.open) if (id === (requestId ?? id)) withdrawn.abort();
+  }
+
+  private async prompt({ id, toolName, input }: ApprovalRequest, signal: AbortSignal): Promise<void> {
+    signal.throwIfAborted();
+    // Not `terminal`: the terminal then still turns Ctrl-C into a signal.
+    const lines = createInterface({ input: process.stdin, output: process.stderr, terminal: false });
+    this.progress.pause();
+    let answer = '';
+    try {
+      printError(`\n${toolName} ${JSON.stringify(input, null, 2)}`);
+      while (!answer)
+        answer = (await lines.question(safe(`Allow ${id}? Type y, n, or a reason to deny: `), { signal })).trim();
+    } finally {
+      lines.close();
+      this.progress.resume();
+    }
+    if (/^y(es)?$/i.test(answer)) await this.run.approve(id);
+    else await this.run.deny(id, /^no?$/i.test(answer) ? undefined : answer);
+  }
+}

@@ -1,0 +1,22 @@
+#!/usr/bin/env node
+import { CommanderError } from 'commander';
+import { errorMessage } from '../workflows/contract/text';
+import { EXIT, UsageError } from './exit';
+import { createProgram } from './program';
+import { printError } from './render/terminal';
+
+/** Output to a pipe is written in the background, and `process.exit` would cut it short. */
+function exit(code: number): void {
+  process.stdout.write('', () => process.stderr.write('', () => process.exit(code)));
+}
+
+// A reader such as `head` may hang up early.
+process.stdout.on('error', () => process.exit(EXIT.ok));
+
+createProgram(exit)
+  .parseAsync()
+  .catch((error: unknown) => {
+    if (error instanceof CommanderError) return exit(error.exitCode && EXIT.usage);
+    printError(`cyberine: ${errorMessage(error)}`);
+    exit(error instanceof UsageError ? EXIT.usage : EXIT.notCompleted);
+  });

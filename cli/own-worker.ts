@@ -1,0 +1,47 @@
+import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { digest } from '../client/keys';
+import { cyberineHome } from '../workers/config/environment';
+import type { RunningWorker } from '../workers/start-worker';
+import { asUsage } from './exit';
+import { printError } from './render/terminal';
+import type { Launch, Session } from './setup';
+
+/** How a run's own worker was started. With it, `resume` needs no flags and works from any folder. */
+export interface OwnLaunch extends Launch {
+  taskQueue: string;
+  /** The workspace roots, unless the config names them. */
+  roots: string[];
+}
+
+const fileOf = (id: string) => join(cyberineHome(), 'launches', `r${digest(id)}.json`);
+
+export async function saveLaunch(id: string, launch: OwnLaunch): Promise<void> {
+  await mkdir(dirname(fileOf(id)), { recursive: true });
+  await writeFile(fileOf(id), JSON.stringify(launch), { mode: 0o600 });
+}
+
+export async function findLaunch(id: string): Promise<OwnLaunch | undefined> {
+  const text = await readFile(fileOf(id), 'utf8').catch(() => '');
+  return text ? (JSON.parse(text) as OwnLaunch) : undefined;
+}
+
+export const forgetLaunch = (id: string) => rm(fileOf(id), { force: true });
+
+/** A worker in this process, for one run on the embedded server. */
+export async function startOwnWorker(session: Session, { taskQueue, roots }: OwnLaunch): Promise<RunningWorker> {
+  const { startWorker } = await import('../workers/start-worker.js');
+  return asUsage(() =>
+    startWorker({
+      ...session.config,
+      agents: session.agents,
+      workspaceRoots: session.config?.workspaceRoots ?? roots,
+      hiddenFiles: session.files,
+      temporal: session.server.target,
+      taskQueue,
+      drainSeconds: 0,
+      logLevel: 'ERROR',
+      onWarning: (message) => printError(`warning: ${message}`),
+    }),
+  );
+}

@@ -1,0 +1,110 @@
+import { readFileSync } from 'node:fs';
+import { Command, InvalidArgumentError, Option } from 'commander';
+import type { Flags } from './flags';
+
+type Handler = (flags: Flags, ...args: string[]) => Promise<number>;
+
+const atLeast = (minimum: number) => (text: string) => {
+  if (/^\d{1,9}$/.test(text) && Number(text) >= minimum) return Number(text);
+  throw new InvalidArgumentError(`Expected a whole number, ${minimum} or more.`);
+};
+
+function dollars(text: string): number {
+  if (/^\d*\.?\d+$/.test(text)) return Number(text);
+  throw new InvalidArgumentError('Expected an amount such as 2.50.');
+}
+
+/** Each command's code is loaded when it runs, so that `--help` does not wait for Temporal's SDK. */
+export function createProgram(exit: (code: number) => void): Command {
+  const { version } = JSON.parse(readFileSync(require.resolve('cyberine-loop/package.json'), 'utf8')) as {
+    version: string;
+  };
+  const program = new Command('cyberine')
+    .description('Coding agents that run as Temporal workflows.')
+    .version(version)
+    .option('--config <file>', 'the config file (default: cyberine.config.* in this folder)')
+    .option('--task-queue <name>', 'the shared task queue', 'cyberine')
+    .option('--json', 'print JSON')
+    .configureHelp({ showGlobalOptions: true })
+    .exitOverride();
+
+  const command = (usage: string, description: string, load: () => Promise<Handler>) => {
+    const sub = program.command(usage).description(description);
+    return sub.action(async () => exit(await (await load())(sub.optsWithGlobals<Flags>(), ...sub.args)));
+  };
+  const withEndpoint = (sub: Command) =>
+    sub
+      .option('--base-url <url>', 'use this OpenAI-compatible endpoint, with the key in CYBERINE_API_KEY')
+      .option('--model <name>', "that endpoint's model, or another than a ready agent's default");
+  const starting = (sub: Command) =>
+    withEndpoint(sub)
+      .option('--agent <id>', 'the agent')
+      .option('--id <id>', 'the id of the new run')
+      .option('--max-rounds <n>', 'the limit on tool rounds', atLeast(0))
+      .option('--max-cost <usd>', 'the limit on what the whole tree spends', dollars)
+      .option('--record <file>', 'write a cassette when the run ends');
+  const serving = (sub: Command) =>
+    withEndpoint(sub)
+      .option('--max-runs <n>', 'how many runs this worker holds at a time', atLeast(1))
+      .option('--drain-seconds <n>', 'how long calls get to finish after SIGTERM', atLeast(0))
+      .option('--health-port <port>', 'serve /healthz and /readyz', atLeast(1))
+      .option('--metrics-port <port>', 'serve Prometheus metrics', atLeast(1));
+
+  const runs = () => import('./commands/run.js');
+  const serve = () => import('./commands/serve.js');
+  const inspect = () => import('./commands/inspect.js');
+  const control = () => import('./commands/control.js');
+  const checkpoints = () => import('./commands/checkpoints.js');
+  const recordings = () => import('./commands/recordings.js');
+
+  starting(command('run <task>', 'give an agent a task, and follow it', async () => (await runs()).run))
+    .addOption(new Option('--dir <folder>', 'work in this folder (default: this one)').conflicts(['repo', 'ref']))
+    .option('--repo <repo>', 'work in a private checkout of this git repository')
+    .option('--ref <ref>', 'the branch, tag or commit of --repo')
+    .addOption(new Option('--scratch', 'work in an empty folder').conflicts(['dir', 'repo', 'ref', 'from']))
+    .option('--from <id>', 'go on from the conversation and workspace of a finished run');
+  withEndpoint(command('resume <id>', 'go on with a run whose process died', async () => (await runs()).resume));
+  starting(
+    command('fork <id> [instruction]', 'start a run from an earlier turn of another', async () => (await runs()).fork),
+  ).requiredOption('--turn <n>', 'the first turn to take again', atLeast(1));
+
+  command('list', 'list running and recent runs', async () => (await inspect()).list).option(
+    '--limit <n>',
+    'how many',
+    atLeast(1),
+  );
+  command('show <id>', "print a run's tree, with status and cost", async () => (await inspect()).show).option(
+    '--transcript',
+    'print the conversation too',
+  );
+  command('watch <id>', 'follow a run from its start', async () => (await inspect()).watch);
+
+  command('cancel <id>', 'stop a run and all its subagents', async () => (await control()).cancel);
+  command('steer <id> <text>', "put a message before an agent's next turn", async () => (await control()).steer);
+  command('approve <id> [request]', 'let a waiting call run', async () => (await control()).approve);
+  command('deny <id> [request]', 'refuse a waiting call', async () => (await control()).deny).option(
+    '--reason <text>',
+    'what to tell the model',
+  );
+
+  command('diff <id>', "print a run's work as a patch", async () => (await checkpoints()).diff);
+  command('prune', 'delete the checkpoints of old runs', async () => (await checkpoints()).prune).requiredOption(
+    '--older-than <days>',
+    'the age of the newest checkpoint',
+    atLeast(0),
+  );
+  command('export <id>', "save a run's whole tree", async () => (await recordings()).exportRun)
+    .option('--cassette <file>', 'as a cassette')
+    .option('--history <file>', 'as Temporal histories');
+  command(
+    'replay <file>',
+    "check a cassette or a history against today's code",
+    async () => (await recordings()).replay,
+  );
+
+  serving(command('worker', 'serve agents until SIGTERM', async () => (await serve()).worker));
+  serving(command('dev', 'run the embedded server, its UI and a worker', async () => (await serve()).dev));
+  command('init', 'write a config file to start from', async () => (await import('./commands/init.js')).init);
+  command('mcp', "print each MCP server's state and tools", async () => (await import('./commands/mcp.js')).mcp);
+  return program;
+}

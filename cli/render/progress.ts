@@ -1,0 +1,124 @@
+import { create, type LogUpdate } from 'log-update';
+import type { AgentEvent } from '../../client/events';
+import { describeCall, describeSpend } from '../../workflows/contract/labels';
+import { oneLine, tail } from '../../workflows/contract/text';
+import { addUsage, emptyUsage } from '../../workflows/contract/usage';
+import { safe } from './terminal';
+
+const MAX_ROWS = 12;
+
+interface LiveAgent {
+  task: string;
+  doing: string;
+}
+
+export function innermost(event: AgentEvent): AgentEvent {
+  return event.type === 'subagentEvent' ? innermost(event.event) : event;
+}
+
+/** One line for each thing that happens. On a terminal, the tree of running agents stays below them. */
+export class Progress {
+  private readonly agents = new Map<string, LiveAgent>();
+  private readonly footer?: LogUpdate;
+  private spent = emptyUsage();
+  private held?: string[];
+
+  constructor(
+    private readonly rootId: string,
+    private readonly output: NodeJS.WriteStream,
+  ) {
+    if (output.isTTY) this.footer = create(output, { showCursor: true });
+  }
+
+  apply(event: AgentEvent): void {
+    const { runId } = event;
+    if (event.type === 'runStart') this.agents.set(runId, { task: event.task, doing: 'starting' });
+    const agent = this.agents.get(runId);
+    if (agent) agent.doing = doing(event) ?? agent.doing;
+    if (event.type === 'turnEnd') this.spent = addUsage(this.spent, event.usage);
+    if (event.type === 'runEnd') this.agents.delete(runId);
+
+    const line = describe(event, this.rootId);
+    if (line) this.log(this.label(runId) + line);
+    else this.draw();
+  }
+
+  log(line: string): void {
+    if (this.held) return void this.held.push(line);
+    this.footer?.clear();
+    this.output.write(`${safe(line)}\n`);
+    this.draw();
+  }
+
+  /** Leaves the terminal to a prompt. */
+  pause(): void {
+    this.footer?.clear();
+    this.held = [];
+  }
+
+  resume(): void {
+    const lines = this.held ?? [];
+    this.held = undefined;
+    for (const line of lines) this.log(line);
+  }
+
+  close(): void {
+    this.agents.clear();
+    this.footer?.clear();
+  }
+
+  private label(id: string): string {
+    const position = id.slice(this.rootId.length);
+    return position && `${'  '.repeat(position.split('/').length - 1)}[${position.slice(1)}] `;
+  }
+
+  private draw(): void {
+    if (!this.footer || this.held || this.agents.size === 0) return;
+    const rows = [...this.agents]
+      .sort(([a], [b]) => a.localeCompare(b, 'en', { numeric: true }))
+      .slice(0, MAX_ROWS)
+      .map(([id, agent]) => `${this.label(id)}${oneLine(agent.task, 30)} · ${oneLine(agent.doing, 200)}`);
+    const fit = (row: string) =>
+      safe(row)
+        .slice(0, (this.output.columns || 80) - 1)
+        .toWellFormed();
+    this.footer([`── ${describeSpend(this.spent)}`, ...rows].map(fit).join('\n'));
+  }
+}
+
+function doing(event: AgentEvent): string | undefined {
+  if (event.type === 'turnStart') return `turn ${event.turnIndex}`;
+  if (event.type === 'textProgress') return `turn ${event.turnIndex} ${tail(event.text, 40)}`;
+  if (event.type === 'toolStart') return describeCall(event.toolName, event.input);
+  return event.type === 'permissionRequest' ? `waiting for approval ${event.request.id}` : undefined;
+}
+
+function describe(event: AgentEvent, rootId: string): string | undefined {
+  const isChild = event.runId !== rootId;
+  switch (event.type) {
+    case 'runStart':
+      return `${isChild ? 'subagent' : event.agent}: ${oneLine(event.task, 100)}`;
+    case 'messageEnd':
+      return isChild || event.message.toolCalls.length > 0 ? oneLine(event.message.content, 160) : undefined;
+    case 'toolStart':
+      return `> ${oneLine(describeCall(event.toolName, event.input), 120)}`;
+    case 'toolEnd':
+      return event.result.isError ? `! ${event.toolName}: ${oneLine(event.result.content, 160)}` : undefined;
+    case 'turnError':
+      return `! turn ${event.turnIndex}: ${oneLine(event.error, 300)}`;
+    case 'compaction':
+      return 'summarised the older turns';
+    case 'permissionRequest': {
+      const { id, toolName, subject } = event.request;
+      return `? ${toolName} needs approval: ${oneLine(subject, 200)} (cyberine approve|deny ${rootId} ${id})`;
+    }
+    case 'permissionDecision':
+      return `${event.requestId} ${event.allow ? 'approved' : 'denied'}${event.reason ? `: ${event.reason}` : ''}`;
+    case 'historyGap':
+      return 'some history has expired, so events are missing here';
+    case 'runEnd':
+      return isChild ? `${event.result.status}: ${describeSpend(event.result.usage)}` : undefined;
+    default:
+      return undefined;
+  }
+}

@@ -1,0 +1,72 @@
+import { flatten, type RunReport } from '../../client/history/report';
+import type { Message, SummaryMessage } from '../../workflows/contract/messages';
+import type { RunResult, Tally } from '../../workflows/contract/run';
+import { oneLine } from '../../workflows/contract/text';
+import { totalTokens, type Usage } from '../../workflows/contract/usage';
+import { table } from './terminal';
+
+export const cost = (usage?: Usage) => (usage?.costUsd === undefined ? '-' : `$${usage.costUsd.toFixed(4)}`);
+
+/** The totals, and what they leave out. */
+function totals({ usage, unmeteredCalls, unpricedCalls }: Tally): string[] {
+  const { inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens } = usage;
+  const parts = `${inputTokens} in, ${outputTokens} out, ${cacheReadTokens} cache read, ${cacheWriteTokens} cache write`;
+  const dollars = usage.costUsd === undefined && unpricedCalls > 0 ? 'unknown' : cost({ costUsd: 0, ...usage });
+  return [
+    `tokens:  ${totalTokens(usage)} (${parts})`,
+    `cost:    ${dollars}${unpricedCalls > 0 ? ` (calls with no known price: ${unpricedCalls})` : ''}`,
+    ...(unmeteredCalls > 0
+      ? [`unmetered calls: ${unmeteredCalls} (sent, but no usage came back; not in these totals)`]
+      : []),
+  ];
+}
+
+export function renderResult(result: Omit<RunResult, 'status'> & { status: string }, link?: string): string {
+  const { id, text, status, error, checkpoint, checkpointSource, undelivered = [] } = result;
+  const source = checkpointSource ? ` in ${checkpointSource.remote}; "cyberine diff ${id}" prints the patch` : '';
+  return [
+    ...(text ? [text, ''] : []),
+    `status:  ${status}${error ? `. ${error}` : ''}`,
+    `run:     ${id}`,
+    ...totals(result),
+    ...(checkpoint ? [`commit:  ${checkpoint}${source}`] : []),
+    ...undelivered.map((steering) => `steering that was never read: ${oneLine(steering, 100)}`),
+    ...(link ? [`UI:      ${link}`] : []),
+  ].join('\n');
+}
+
+/** Each row has that agent's own tokens and cost, so the columns add up to the totals. */
+export function renderTree(root: RunReport): string {
+  const agents = flatten(root);
+  const rows = agents.map(({ id, agent, status, rounds, ownUsage, task, historyMissing, ...times }) => {
+    const position = id.slice(root.id.length);
+    const name = position ? `${'  '.repeat(position.split('/').length - 1)}${position.slice(1)}` : id;
+    const about = `${historyMissing ? '(history expired) ' : ''}${oneLine(task ?? '', 60)}`;
+    return [name, agent ?? '-', status, `${rounds}`, elapsed(times), `${totalTokens(ownUsage)}`, cost(ownUsage), about];
+  });
+  const waiting = agents
+    .flatMap(({ approvals }) => approvals)
+    .map(({ id, toolName, input }) => `\nwaiting for approval: ${id}  ${toolName} ${JSON.stringify(input)}`);
+  return table([['RUN', 'AGENT', 'STATUS', 'ROUNDS', 'TIME', 'TOKENS', 'COST', 'TASK'], ...rows]) + waiting.join('');
+}
+
+function elapsed({ startedAt, endedAt }: Pick<RunReport, 'startedAt' | 'endedAt'>): string {
+  if (!startedAt) return '-';
+  const seconds = ((endedAt ? Date.parse(endedAt) : Date.now()) - Date.parse(startedAt)) / 1000;
+  return seconds < 120 ? `${seconds.toFixed(1)}s` : `${Math.round(seconds / 60)}m`;
+}
+
+export function renderMessage(message: Message | SummaryMessage): string {
+  switch (message.role) {
+    case 'user':
+      return `--- user (${message.origin})\n${message.content}`;
+    case 'summary':
+      return `--- summary of the earlier turns\n${message.content}`;
+    case 'tool':
+      return `--- ${message.isError ? 'error from' : 'result of'} ${message.toolName}\n${message.content}`;
+    case 'assistant': {
+      const calls = message.toolCalls.map((call) => `> ${call.name} ${call.arguments}`);
+      return ['--- assistant', message.content, ...calls].filter(Boolean).join('\n');
+    }
+  }
+}

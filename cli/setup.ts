@@ -1,0 +1,60 @@
+import { Client, Connection } from '@temporalio/client';
+import { AgentClient } from '../client/agent-client';
+import type { LoopAgentAdapterOptions } from '../workers/adapter';
+import { loadConfig, type LoadedConfig } from '../workers/config/load';
+import { endpointAgent, presetAgents, PRESETS } from '../workers/config/presets';
+import { configuredTarget, findServer, type FoundServer, unreachable } from '../workers/temporal';
+import { asUsage, UsageError } from './exit';
+import type { Flags } from './flags';
+
+export interface Settings extends LoadedConfig {
+  /** The first is the default. */
+  agents: LoopAgentAdapterOptions[];
+}
+
+export interface Session extends Settings {
+  server: FoundServer;
+  client: Client;
+  runs: AgentClient;
+}
+
+export type Launch = Pick<Flags, 'config' | 'baseUrl' | 'model'> & { cwd?: string };
+
+export async function loadSettings({ config: file, baseUrl, model, cwd = process.cwd() }: Launch): Promise<Settings> {
+  const loaded = await asUsage(() => loadConfig(cwd, file));
+  if (baseUrl && !model) throw new UsageError('--base-url needs --model.');
+  if (model && !baseUrl && loaded.config) throw new UsageError('With a config file, set the model there.');
+  const endpoint = baseUrl && model ? [endpointAgent(baseUrl, model)] : [];
+  const others = loaded.config?.agents ?? presetAgents(baseUrl ? undefined : model);
+  return { ...loaded, agents: [...endpoint, ...others.filter(({ id }) => id !== endpoint[0]?.id)] };
+}
+
+export function noAgent(): UsageError {
+  const keys = PRESETS.map(({ apiKeyEnv }) => apiKeyEnv).join(', ');
+  return new UsageError(
+    `There is no agent. Set one of ${keys}; or pass --base-url and --model; or run "cyberine init".`,
+  );
+}
+
+/** Connects to the configured server, or else to the embedded one, which it starts if need be. */
+export async function openSession(flags: Flags, settings?: Settings): Promise<Session> {
+  settings ??= await loadSettings(flags);
+  const server = await asUsage(() => findServer(configuredTarget()));
+  const { namespace, ...target } = server.target;
+  const connection = await asUsage(() =>
+    Connection.connect({
+      ...target,
+      connectTimeout: '5 seconds',
+      channelArgs: { 'grpc.max_receive_message_length': 128 * 2 ** 20 },
+    }).catch((error: unknown) => {
+      throw unreachable(target, error);
+    }),
+  );
+  const { dataConverter, interceptors } = settings.config ?? {};
+  const client = new Client({ connection, namespace, dataConverter, interceptors: interceptors?.client });
+  return { ...settings, server, client, runs: new AgentClient(client, { taskQueue: flags.taskQueue }) };
+}
+
+export function uiLink({ server, client }: Session, id: string): string | undefined {
+  return server.uiUrl && `${server.uiUrl}/namespaces/${client.options.namespace}/workflows/${encodeURIComponent(id)}`;
+}

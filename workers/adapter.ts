@@ -1,0 +1,138 @@
+import { z } from 'zod';
+import type { Llm } from '../activities/model/llm';
+import { type Vendor, vendorSchema } from '../activities/model/openai/vendors';
+import type { AgentHooks } from '../activities/pipeline/hooks';
+import type { PermissionRule } from '../activities/pipeline/permissions';
+import { budgetSchema, parse } from '../activities/schemas';
+import { builtinTools } from '../activities/tools/builtin';
+import { delegateSubtask } from '../activities/tools/subagents';
+import type { Tool } from '../activities/tools/tool';
+import type { Budget } from '../workflows/contract/run';
+import type { ModelCost } from '../workflows/contract/usage';
+
+export interface LoopAgentAdapterOptions {
+  /** The workflow type that starts this agent. */
+  id: string;
+  /** Such as `deepseek` or `deepseek:deepseek-v4-pro`. It picks prices and quirks where the URL does not. */
+  provider?: string;
+  model: string;
+  /** Of a Chat Completions endpoint. Needed unless `llm` is given or the provider is a built-in one. */
+  baseURL?: string;
+  apiKey?: string;
+  /** The environment variable that holds the key. */
+  apiKeyEnv?: string;
+  /** Replaces the built-in tools. A string names one of them. */
+  tools?: readonly (Tool | string)[];
+  /** Adds `delegate_subtask`. Default: on for an id that matches `loop-*-build`. */
+  enableSubagents?: boolean;
+  /** Replaces the default prompt. The workspace's AGENTS.md still follows it. */
+  systemPrompt?: string;
+  /** Default: 200. */
+  maxToolRounds?: number;
+  /** The output limit of each model call. Default: the provider's. */
+  maxTokens?: number;
+  /** In tokens. Default: the price table's, or else 128,000. */
+  contextWindow?: number;
+  extraBody?: Record<string, unknown>;
+  vendor?: Partial<Vendor>;
+  /** How long the endpoint may send nothing at all. */
+  stallTimeoutMs?: number;
+  /** For each model call. Default: 20 attempts, with a first delay of one second. */
+  retry?: { maxAttempts?: number; firstDelayMs?: number };
+  /** Replaces the Chat Completions client. */
+  llm?: Llm;
+  cost?: ModelCost;
+  hooks?: AgentHooks;
+  permissions?: readonly PermissionRule[];
+  /** After this long, a request for approval is denied. Default: 24 hours. */
+  approvalTimeoutMs?: number;
+  /** MCP config files. */
+  mcp?: readonly string[];
+  budget?: Budget;
+}
+
+const positive = z.int().positive();
+/** Longer delays overflow Node's timers. */
+const delay = positive.max(2 ** 31 - 1);
+const rate = z.number().nonnegative();
+const method = z.custom((value) => typeof value === 'function', 'Expected a function');
+
+const toolSchema = z.looseObject({
+  name: z.string().regex(/^[\w-]{1,64}$/, 'Use 1 to 64 letters, digits, underscores or dashes'),
+  description: z.string(),
+  schema: z.custom((value) => value instanceof z.ZodType, 'Expected a zod 4 schema'),
+  timeoutMs: delay.optional(),
+  execute: method,
+});
+
+const optionsSchema = z
+  .strictObject({
+    id: z.string().min(1),
+    provider: z.string(),
+    model: z.string().min(1),
+    baseURL: z.url({ protocol: /^https?$/, error: 'Expected an http:// or https:// address' }),
+    apiKey: z.string(),
+    apiKeyEnv: z.string().regex(/^[A-Za-z_]\w*$/, 'Expected the name of a variable, not its value'),
+    tools: z.array(z.unknown()),
+    enableSubagents: z.boolean(),
+    systemPrompt: z.string(),
+    maxToolRounds: z.int().nonnegative(),
+    maxTokens: positive,
+    contextWindow: positive,
+    extraBody: z.record(z.string(), z.unknown()),
+    vendor: vendorSchema,
+    stallTimeoutMs: delay,
+    retry: z.strictObject({ maxAttempts: positive, firstDelayMs: positive }).partial(),
+    llm: z.object({ complete: method }),
+    cost: z.strictObject({ input: rate, output: rate, cacheRead: rate.optional(), cacheWrite: rate.optional() }),
+    hooks: z.strictObject({ beforeToolCall: method, afterToolCall: method }).partial(),
+    permissions: z.array(
+      z.strictObject({ tool: z.string(), specifier: z.string().optional(), action: z.enum(['allow', 'ask', 'deny']) }),
+    ),
+    approvalTimeoutMs: positive,
+    mcp: z.array(z.string()),
+    budget: budgetSchema,
+  })
+  .partial()
+  .required({ id: true, model: true });
+
+/** Describes an agent. Any worker that is given it runs workflows of the type `id`. */
+export class LoopAgentAdapter {
+  readonly id: string;
+  /** With `delegate_subtask`, where the agent has it, and without those of MCP servers. */
+  readonly tools: readonly Tool[];
+  /** Not enumerable, so that logging an adapter does not log its key. */
+  declare readonly options: Readonly<LoopAgentAdapterOptions>;
+
+  constructor(options: LoopAgentAdapterOptions) {
+    const { id } = options as Partial<LoopAgentAdapterOptions>;
+    const where = id ? `The agent "${id}" is not valid` : 'An agent is not valid';
+    parse(optionsSchema, options, where);
+    Object.defineProperty(this, 'options', { value: options });
+    this.id = options.id;
+
+    const own = (options.tools ?? builtinTools).map((tool, index) => checkTool(tool, `${where}: tools[${index}]`));
+    this.tools = (options.enableSubagents ?? /^loop-.+-build$/.test(this.id)) ? [...own, delegateSubtask] : own;
+    const twice = this.tools.find(({ name }, index) => this.tools.findIndex((tool) => tool.name === name) < index);
+    if (twice) throw new Error(`${where}: two tools are named ${twice.name}.`);
+  }
+}
+
+function checkTool(tool: Tool | string, where: string): Tool {
+  if (typeof tool !== 'string') {
+    parse(toolSchema, tool, where);
+    return tool;
+  }
+  const builtin = builtinTools.find(({ name }) => name === tool);
+  if (builtin) return builtin;
+  throw new Error(
+    `${where}: "${tool}" is none of the built-in tools, ${builtinTools.map(({ name }) => name).join(', ')}.`,
+  );
+}
+
+export type AgentConfig = LoopAgentAdapter | LoopAgentAdapterOptions;
+
+/** Not by `instanceof`: a config file may have loaded another copy of this package. */
+export function optionsOf(agent: AgentConfig): LoopAgentAdapterOptions {
+  return 'options' in agent ? agent.options : agent;
+}

@@ -1,0 +1,30 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { WorkerTuner } from '@temporalio/worker';
+
+const RECHECK_MS = 50;
+
+/** Polls for a new root only while there is room for it, so a backlog stays on the shared queue for other pods. */
+export function admissionTuner(openRuns: () => number, maxRuns: number): WorkerTuner {
+  let reserved = 0;
+  const tryReserveSlot = () => (openRuns() + reserved < maxRuns ? { number: ++reserved } : null);
+  const unused = { type: 'fixed-size', numSlots: 2 } as const;
+  return {
+    workflowTaskSlotSupplier: unused,
+    localActivityTaskSlotSupplier: unused,
+    nexusTaskSlotSupplier: unused,
+    activityTaskSlotSupplier: {
+      type: 'custom',
+      async reserveSlot(_context, signal) {
+        for (; ; await sleep(RECHECK_MS, undefined, { signal })) {
+          const permit = tryReserveSlot();
+          if (permit) return permit;
+        }
+      },
+      tryReserveSlot,
+      markSlotUsed: () => undefined,
+      releaseSlot: () => {
+        reserved--;
+      },
+    },
+  };
+}

@@ -1,0 +1,70 @@
+import type { Agent } from '../activities/agent';
+import { loadMcpConfig } from '../activities/mcp/config';
+import { McpPool } from '../activities/mcp/pool';
+import type { Llm } from '../activities/model/llm';
+import { createOpenAiLlm } from '../activities/model/openai/client';
+import { vendorName } from '../activities/model/openai/vendors';
+import { knownContextWindow } from '../activities/model/prices';
+import { cassetteOf } from '../activities/vcr/replaying';
+import { DEFAULT_RETRY } from '../workflows/contract/limits';
+import { type AgentConfig, LoopAgentAdapter, type LoopAgentAdapterOptions, optionsOf } from './adapter';
+import { PRESETS } from './config/presets';
+
+const DEFAULT_CONTEXT_WINDOW = 128_000;
+/** Keeps a transcript, which continuing as new copies, far below Temporal's limit on a history. */
+const MAX_CONTEXT_WINDOW = 4_000_000;
+
+export function apiKeyOf({ apiKey, apiKeyEnv }: LoopAgentAdapterOptions): string | undefined {
+  return (apiKey ?? (apiKeyEnv && process.env[apiKeyEnv]))?.trim() || undefined;
+}
+
+/** The Chat Completions client that an agent with these options has when it is given no `llm`. */
+export function createLlm(options: Omit<LoopAgentAdapterOptions, 'id' | 'model'>): Llm {
+  const baseURL = baseUrlOf(options);
+  if (!baseURL) throw new Error('An agent needs a baseURL, or an llm of its own.');
+  return createOpenAiLlm({ ...options, baseURL, apiKey: apiKeyOf({ id: '', model: '', ...options }) });
+}
+
+function baseUrlOf({ baseURL, provider }: Pick<LoopAgentAdapterOptions, 'baseURL' | 'provider'>): string | undefined {
+  return baseURL ?? PRESETS.find((preset) => preset.provider === vendorName(provider))?.baseURL;
+}
+
+export async function resolveAgents(
+  configs: readonly AgentConfig[],
+  warn: (message: string) => void,
+): Promise<Map<string, Agent>> {
+  const agents = new Map<string, Agent>();
+  for (const config of configs) {
+    const { id, options, tools } = new LoopAgentAdapter(optionsOf(config));
+    if (agents.has(id)) throw new Error(`Two agents have the id "${id}".`);
+    const llm = options.llm ?? createLlm(options);
+    const { model, provider, vendor, cost, apiKeyEnv } = options;
+    const priced = { model, provider, vendor, cost, baseURL: baseUrlOf(options) };
+    const lacksKey = apiKeyEnv && !options.llm && !apiKeyOf(options);
+    const usesMcp = options.mcp?.length && !cassetteOf(llm);
+    agents.set(id, {
+      id,
+      ...priced,
+      llm,
+      unavailable: lacksKey ? `The agent "${id}" has no key: ${apiKeyEnv} is not set on the worker.` : undefined,
+      tools,
+      mcp: usesMcp ? new McpPool(await loadMcpConfig([...(options.mcp ?? [])]), { warn }) : undefined,
+      systemPrompt: options.systemPrompt,
+      maxToolRounds: options.maxToolRounds ?? 200,
+      maxTokens: options.maxTokens,
+      contextWindow: Math.min(
+        options.contextWindow ?? knownContextWindow(priced) ?? DEFAULT_CONTEXT_WINDOW,
+        MAX_CONTEXT_WINDOW,
+      ),
+      retry: {
+        maxAttempts: options.retry?.maxAttempts ?? DEFAULT_RETRY.maxAttempts,
+        firstDelayMs: options.retry?.firstDelayMs ?? DEFAULT_RETRY.firstDelayMs,
+      },
+      hooks: options.hooks ?? {},
+      permissions: options.permissions ?? [],
+      approvalTimeoutMs: options.approvalTimeoutMs ?? 24 * 3_600_000,
+      budget: { ...options.budget, maxSubagents: options.budget?.maxSubagents ?? 50 },
+    });
+  }
+  return agents;
+}

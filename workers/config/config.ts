@@ -1,0 +1,47 @@
+import type { ClientInterceptors } from '@temporalio/client';
+import type { DataConverter } from '@temporalio/common';
+import type { WorkerInterceptors } from '@temporalio/worker';
+import { z } from 'zod';
+import type { AgentConfig } from '../adapter';
+
+/** The default export of `cyberine.config.ts`. */
+export interface CyberineConfig {
+  agents: readonly AgentConfig[];
+  /** The folders under which a run may name a `dir` or a local `repo`. Default: the worker's current folder. */
+  workspaceRoots?: readonly string[];
+  /** Default: `auto`. */
+  sandbox?: 'auto' | 'required' | 'off';
+  /** Whether sandboxed commands reach the network. Default: they do. */
+  sandboxNetwork?: boolean;
+  /** How many root runs one worker holds at a time. Default: 500. */
+  maxRuns?: number;
+  /** How long calls in flight get to finish when the worker stops. Default: 60. */
+  drainSeconds?: number;
+  /** How long a pod may be silent before its runs move. Default: 10. */
+  podTimeoutSeconds?: number;
+  /** By how much a history grows before its agent continues as new. Default: 4,000 events or 8 MB. */
+  continueAsNew?: { events?: number; bytes?: number };
+  dataConverter?: DataConverter;
+  interceptors?: { worker?: WorkerInterceptors; client?: ClientInterceptors };
+}
+
+const object = z.looseObject({});
+
+export const configSchema = z.strictObject({
+  /** Editors put it in JSON files. */
+  $schema: z.string().optional(),
+  agents: z.array(z.custom((agent) => typeof agent === 'object' && agent !== null, 'Expected an object')),
+  workspaceRoots: z.array(z.string()).optional(),
+  sandbox: z.enum(['auto', 'required', 'off']).optional(),
+  sandboxNetwork: z.boolean().optional(),
+  maxRuns: z.int().positive().optional(),
+  drainSeconds: z.number().nonnegative().optional(),
+  podTimeoutSeconds: z.number().min(3).optional(),
+  // Beyond these, one more round could reach the limits at which Temporal terminates a workflow.
+  continueAsNew: z
+    .strictObject({ events: z.int().positive().max(40_000), bytes: z.int().positive().max(20_000_000) })
+    .partial()
+    .optional(),
+  dataConverter: object.optional(),
+  interceptors: z.strictObject({ worker: object, client: object }).partial().optional(),
+});

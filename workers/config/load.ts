@@ -1,0 +1,69 @@
+import { existsSync, statSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import { parse as parseEnv } from 'dotenv';
+import { parse as parseJson, type ParseError, printParseErrorCode } from 'jsonc-parser';
+import { parse } from '../../activities/schemas';
+import { readTextFile } from '../../activities/text-file';
+import { errorMessage } from '../../workflows/contract/text';
+import { type LoopAgentAdapterOptions, optionsOf } from '../adapter';
+import { DIST } from '../package-paths';
+import { configSchema, type CyberineConfig } from './config';
+
+export const CONFIG_NAMES = ['ts', 'mts', 'js', 'mjs', 'cjs', 'json'].map(
+  (extension) => `cyberine.config.${extension}`,
+);
+
+export interface LoadedConfig {
+  /** Left out when there is no config file. */
+  config?: Omit<CyberineConfig, 'agents'> & { agents: LoopAgentAdapterOptions[] };
+  /** The config file and the `.env` files, which the model must not see. */
+  files: string[];
+}
+
+/** Loads `.env` from `cwd` and from beside the config, then the config, whose relative paths start at its folder. */
+export async function loadConfig(cwd: string, given?: string): Promise<LoadedConfig> {
+  const path = given ? resolve(cwd, given) : CONFIG_NAMES.map((name) => join(cwd, name)).find(existsSync);
+  if (path && !existsSync(path)) throw new Error(`There is no config file at ${path}.`);
+  // A Python virtual environment is often a folder named .env.
+  const envFiles = [...new Set([cwd, dirname(path ?? join(cwd, '-'))])]
+    .map((folder) => join(folder, '.env'))
+    .filter((file) => statSync(file, { throwIfNoEntry: false })?.isFile());
+  for (const file of envFiles) {
+    for (const [name, value] of Object.entries(parseEnv(await readTextFile(file)))) process.env[name] ??= value;
+  }
+  if (!path) return { files: envFiles };
+
+  const value = path.endsWith('.json') ? await readJson(path) : await importModule(path);
+  parse(configSchema, value, `${path} is not valid`);
+  const config = value as CyberineConfig;
+  const beside = (paths?: readonly string[]) => paths?.map((relative) => resolve(dirname(path), relative));
+  const agents = config.agents
+    .map(optionsOf)
+    .map((agent) => (Array.isArray(agent.mcp) ? { ...agent, mcp: beside(agent.mcp.map(String)) } : agent));
+  return { config: { ...config, agents, workspaceRoots: beside(config.workspaceRoots) }, files: [path, ...envFiles] };
+}
+
+async function readJson(path: string): Promise<unknown> {
+  const text = await readTextFile(path);
+  const errors: ParseError[] = [];
+  const value: unknown = parseJson(text, errors, { allowTrailingComma: true });
+  const [first] = errors;
+  if (!first) return value;
+  const line = text.slice(0, first.offset).split('\n').length;
+  throw new Error(`${path}, line ${line}, is not valid JSON: ${printParseErrorCode(first.error)}.`);
+}
+
+async function importModule(path: string): Promise<unknown> {
+  const { createJiti } = await import('jiti');
+  // The aliases let a config file work in a project that has not installed this package.
+  const alias = {
+    'cyberine-loop/client': join(DIST, 'client/index.js'),
+    'cyberine-loop': join(DIST, 'workers/index.js'),
+    zod: dirname(require.resolve('zod/package.json')),
+  };
+  try {
+    return await createJiti(__filename, { alias, fsCache: false }).import(path, { default: true });
+  } catch (error) {
+    throw new Error(`Cannot load ${path}: ${errorMessage(error)}`, { cause: error });
+  }
+}

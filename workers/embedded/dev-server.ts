@@ -1,0 +1,81 @@
+import { once } from 'node:events';
+import { type AddressInfo, createServer } from 'node:net';
+import { createInterface } from 'node:readline';
+import { Connection } from '@temporalio/client';
+import { msToTs } from '@temporalio/common/time';
+import { spawnTethered } from '../../activities/tethered-process';
+import { tail } from '../../workflows/contract/text';
+
+/** By default the server looks for new tasks 20 times a second, which makes each round four times as slow. */
+const TUNING = ['history.transferProcessorMaxPollRPS=1000'];
+
+export interface DevServerOptions {
+  binary: string;
+  port: number;
+  /** Left out: no UI. */
+  uiPort?: number;
+  /** A SQLite file. Left out: nothing is kept. */
+  database?: string;
+}
+
+export interface DevServer {
+  address: string;
+  exited: Promise<unknown>;
+  stop(signal?: NodeJS.Signals): Promise<void>;
+}
+
+/** Starts Temporal's dev server on loopback, with 30 days' retention. It does not outlive this process. */
+export async function startDevServer({ binary, port, uiPort, database }: DevServerOptions): Promise<DevServer> {
+  const args = [
+    ...['server', 'start-dev', '--ip', '127.0.0.1', '--port', String(port), '--log-level', 'error'],
+    ...(uiPort ? ['--ui-port', String(uiPort)] : ['--headless']),
+    ...(database ? ['--db-filename', database] : []),
+    ...TUNING.flatMap((setting) => ['--dynamic-config-value', setting]),
+  ];
+  const { child, kill } = spawnTethered(binary, args, { env: { PATH: process.env.PATH, HOME: process.env.HOME } });
+  const exited = once(child, 'close');
+  let errors = '';
+  child.stderr.setEncoding('utf8').on('data', (text: string) => (errors = tail(errors + text, 2000)));
+
+  const address = `127.0.0.1:${port}`;
+  const listening = new Promise<boolean>((resolve) => {
+    createInterface(child.stdout).on('line', (line) => line.includes(`:${port}`) && resolve(true));
+  });
+  if ((await Promise.race([listening, exited])) !== true)
+    throw new Error(`The Temporal server did not start: ${errors}`);
+  await keepThirtyDays(address).catch((error: unknown) => {
+    kill();
+    throw error;
+  });
+
+  return {
+    address,
+    exited,
+    async stop(signal = 'SIGTERM') {
+      const force = setTimeout(kill, 10_000);
+      child.kill(signal);
+      await exited;
+      clearTimeout(force);
+    },
+  };
+}
+
+async function keepThirtyDays(address: string): Promise<void> {
+  const connection = await Connection.connect({ address });
+  const config = { workflowExecutionRetentionTtl: msToTs('30 days') };
+  await connection.workflowService.updateNamespace({ namespace: 'default', config }).finally(() => connection.close());
+}
+
+/** `preferred` if it is free, or else any port that is. */
+export async function freePort(preferred = 0): Promise<number> {
+  const probe = createServer();
+  try {
+    await once(probe.listen(preferred, '127.0.0.1'), 'listening');
+  } catch (error) {
+    if (!preferred) throw error;
+    return freePort();
+  }
+  const { port } = probe.address() as AddressInfo;
+  await once(probe.close(), 'close');
+  return port;
+}

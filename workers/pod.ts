@@ -1,0 +1,114 @@
+import { realpath } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Client } from '@temporalio/client';
+import { createActivities } from '../activities';
+import { Conversations } from '../activities/model/conversations';
+import { Calls } from '../activities/pod/calls';
+import { OpenRuns } from '../activities/pod/open-runs';
+import { createSandbox } from '../activities/sandbox';
+import { realPath } from '../activities/sandbox/paths';
+import { CheckpointStore, publicRemote } from '../activities/workspaces/git';
+import { localPath } from '../activities/workspaces/git/addresses';
+import { errorMessage } from '../workflows/contract/text';
+import { optionsOf } from './adapter';
+import { apiKeyOf, resolveAgents } from './agents';
+import type { CyberineConfig } from './config/config';
+import { configuredRemote, defaultRemote, nestingCap } from './config/environment';
+import { PRESETS } from './config/presets';
+import { type PodIdentity, podsDir } from './pod-identity';
+
+const SWEEP_MS = 2000;
+/** A shorter key, such as Ollama's customary `ollama`, is an ordinary word too. */
+const MIN_SECRET_LENGTH = 8;
+
+export interface PodOptions extends CyberineConfig {
+  home: string;
+  hiddenFiles: readonly string[];
+  warn: (message: string) => void;
+}
+
+/** Checks and prepares all that needs no server, so that a wrong setting is reported before any is started. */
+export async function preparePod(options: PodOptions) {
+  const { home, warn } = options;
+  const cap = nestingCap();
+  const agents = await resolveAgents(options.agents, warn);
+  const configs = options.agents.map(optionsOf);
+  const workspaceRoots = await Promise.all((options.workspaceRoots ?? [process.cwd()]).map(realRoot));
+  const given = configuredRemote() ?? defaultRemote(home);
+  const localRemote = localPath(given);
+  const remote = localRemote ?? given;
+
+  const variables = [...PRESETS.map(({ apiKeyEnv }) => apiKeyEnv), 'CYBERINE_API_KEY', 'TEMPORAL_API_KEY'];
+  const secrets = [...configs.map(apiKeyOf), ...variables.map((name) => process.env[name]?.trim())].flatMap(
+    (key) => key || [],
+  );
+  const scrubbed = secrets.filter(({ length }) => length >= MIN_SECRET_LENGTH);
+  const sandbox = await createSandbox({
+    mode: options.sandbox ?? 'auto',
+    network: options.sandboxNetwork ?? true,
+    hidden: [
+      home,
+      ...options.hiddenFiles,
+      ...configs.flatMap(({ mcp }) => mcp ?? []),
+      ...(localRemote ? [localRemote] : []),
+    ],
+    workspaceRoots,
+    secrets,
+    warn,
+  });
+
+  return function openPod(client: Client, { queue, dir }: PodIdentity) {
+    const pools = [...agents.values()].flatMap(({ mcp }) => mcp ?? []);
+    const calls = new Calls(client);
+    const conversations = new Conversations(client);
+    const runs = new OpenRuns({
+      client,
+      dir,
+      sandbox,
+      workspaceRoots,
+      podsDir: realPath(podsDir(home)),
+      checkpoints: new CheckpointStore({ cacheDir: join(home, 'clones'), remote }),
+      isBusy: (key) => calls.isBusy(key),
+      async onRelease(key) {
+        calls.forget(key);
+        conversations.forget(key);
+        await Promise.all(pools.map((pool) => pool.release(key)));
+      },
+    });
+    const terms = {
+      cap,
+      podTimeoutMs: Math.round((options.podTimeoutSeconds ?? 10) * 1000),
+      historyGrowth: {
+        events: options.continueAsNew?.events ?? 4000,
+        bytes: options.continueAsNew?.bytes ?? 8_000_000,
+      },
+    };
+    const scrub = (text: string) => scrubbed.reduce((rest, secret) => rest.replaceAll(secret, '[redacted]'), text);
+    const services = { client, agents, runs, conversations, queue, terms, remote: publicRemote(remote), scrub };
+
+    for (const pool of pools) pool.start();
+    let sweeping: Promise<void> | undefined;
+    const sweeper = setInterval(() => {
+      sweeping ??= runs
+        .sweep()
+        .catch((error: unknown) => warn(`The sweep for ended runs failed and will be repeated: ${errorMessage(error)}`))
+        .finally(() => (sweeping = undefined));
+    }, SWEEP_MS);
+
+    return {
+      activities: createActivities(services, calls),
+      openRuns: () => runs.size,
+      async close() {
+        clearInterval(sweeper);
+        await runs.releaseAll();
+        await Promise.all(pools.map((pool) => pool.close()));
+      },
+    };
+  };
+}
+
+function realRoot(root: string): Promise<string> {
+  return realpath(root).catch((error: unknown) => {
+    throw new Error(`workspaceRoots names ${root}, which cannot be used: ${errorMessage(error)}`);
+  });
+}

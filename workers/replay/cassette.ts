@@ -1,0 +1,79 @@
+import type { Client } from '@temporalio/client';
+import type { Cassette, CassetteStats } from '../../activities/vcr/cassette';
+import { replayingClient, replayTools } from '../../activities/vcr/replaying';
+import { AgentClient, newRunId, ownQueue } from '../../client/agent-client';
+import type { RunResult } from '../../workflows/contract/run';
+import { LoopAgentAdapter, type LoopAgentAdapterOptions, optionsOf } from '../adapter';
+import { PRESETS } from '../config/presets';
+import { startWorker, type WorkerOptions } from '../start-worker';
+
+export interface Replay extends RunResult, CassetteStats {
+  /** The first point at which the run left its recording. Left out on a match. */
+  divergence?: string;
+}
+
+/** The agents that a recorded run had, if it ran with no config file. */
+export function agentsOf(cassette: Cassette): LoopAgentAdapterOptions[] {
+  const { agent } = startOf(cassette);
+  const model = cassette.setupAt('', 1)?.model ?? 'unknown';
+  // An unknown endpoint keeps the price table from lending the model a context window that it did not have.
+  return [{ id: agent, baseURL: 'http://localhost', ...PRESETS.find(({ id }) => id === agent), model }];
+}
+
+/** Runs a cassette's task on a worker of its own, whose agents answer and act from the cassette alone. */
+export async function replayCassette(
+  cassette: Cassette,
+  client: Client,
+  options: WorkerOptions & { taskQueue: string },
+): Promise<Replay> {
+  const { agent, input } = startOf(cassette);
+  const agents = options.agents.map(optionsOf).map((given) => {
+    const { tools } = new LoopAgentAdapter({ ...given, enableSubagents: false });
+    return { ...given, llm: replayingClient(cassette), tools: replayTools(tools, cassette) };
+  });
+  if (!agents.some(({ id }) => id === agent))
+    throw new Error(`The cassette needs the agent "${agent}", which the config lacks.`);
+
+  const id = newRunId().replace('run', 'replay');
+  const taskQueue = ownQueue(options.taskQueue, id);
+  const worker = await startWorker({
+    ...options,
+    agents,
+    taskQueue,
+    workspaceRoots: [],
+    sandbox: 'off',
+    sandboxNetwork: true,
+  });
+  try {
+    const run = await new AgentClient(client, { taskQueue }).start(agent, input, { id });
+    const result = await run.result();
+    return { ...result, ...cassette.stats(), divergence: firstDivergence(cassette, result, agent) };
+  } finally {
+    await worker.stop();
+  }
+}
+
+/** A cassette from `createCassetteRecorder` has no header for its run, but its first request holds the task. */
+function startOf(cassette: Cassette) {
+  const first = cassette.modelEntries().find(({ position }) => position === '');
+  const start = cassette.run ?? (first?.notes?.[0] && { agent: first.agent, input: { task: first.notes[0] } });
+  if (start) return start;
+  throw new Error('The cassette holds no request of a root agent, so there is nothing to replay.');
+}
+
+function firstDivergence(cassette: Cassette, result: RunResult, rootAgent: string): string | undefined {
+  const at = ({ position, turn }: { position: string; turn?: number }, agent?: string) => {
+    agent ??= cassette.modelEntries().find((entry) => entry.position === position)?.agent ?? rootAgent;
+    return `${position ? `subagent ${position.slice(1)}` : 'the root agent'} (${agent})${turn ? `, turn ${turn}` : ''}`;
+  };
+  const { misses, unused } = cassette.stats();
+  const [miss] = misses;
+  const [skipped] = unused;
+  if (miss) return `${at(miss, miss.agent)}: ${miss.difference}`;
+  const ended = `ended as ${result.status}${result.error ? ` (${result.error})` : ''}`;
+  if (skipped)
+    return `${at(skipped)}: the recorded ${skipped.name ?? 'model'} call was never made; the replay ${ended}`;
+  const recorded = cassette.ending('');
+  if (!recorded || (recorded.status === result.status && recorded.text === result.text)) return undefined;
+  return `${at({ position: '' })}: the recording ended as ${recorded.status}, and the replay ${ended}`;
+}

@@ -1,0 +1,38 @@
+import { IllegalStateError } from '@temporalio/common';
+import { DefaultLogger, type LogEntry, type LogLevel, makeTelemetryFilterString, Runtime } from '@temporalio/worker';
+
+export interface RuntimeSettings {
+  /** Default: `INFO`. */
+  logLevel?: LogLevel;
+  /** Serves Prometheus metrics at `/metrics`. */
+  metricsPort?: number;
+}
+
+/** Temporal has one runtime for each process. One that the program has installed already stays as it is. */
+export function installRuntime({ logLevel = 'INFO', metricsPort }: RuntimeSettings): void {
+  try {
+    Runtime.install({
+      logger: new DefaultLogger(logLevel, writeJson),
+      // The SDK's own handler would stop all queues at once, and a drain needs them stopped in order.
+      shutdownSignals: [],
+      telemetryOptions: {
+        logging: { filter: makeTelemetryFilterString({ core: 'WARN', other: 'ERROR' }), forward: {} },
+        ...(metricsPort && { metrics: { prometheus: { bindAddress: `0.0.0.0:${metricsPort}` } } }),
+      },
+    });
+  } catch (error) {
+    if (!(error instanceof IllegalStateError)) throw error;
+    if (metricsPort) throw new Error("metricsPort comes too late: Temporal's runtime is installed.", { cause: error });
+  }
+}
+
+function writeJson({ level, message, meta, timestampNanos }: LogEntry): void {
+  const time = new Date(Number(timestampNanos / 1_000_000n)).toISOString();
+  const readable = (key: string, value: unknown) => {
+    // A task token lets its holder complete the activity.
+    if (key === 'taskToken') return undefined;
+    if (value instanceof Error) return `${value.name}: ${value.message}`;
+    return typeof value === 'bigint' ? String(value) : value;
+  };
+  process.stderr.write(`${JSON.stringify({ time, level, message, ...meta }, readable)}\n`);
+}

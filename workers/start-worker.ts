@@ -1,0 +1,133 @@
+import { Client } from '@temporalio/client';
+import { NativeConnection, Runtime, Worker, type WorkerOptions as TemporalOptions } from '@temporalio/worker';
+import { parse } from '../activities/schemas';
+import { DEFAULT_TASK_QUEUE } from '../client/agent-client';
+import { movesQueue } from '../workflows/contract/activities';
+import { admissionTuner } from './admission';
+import { Cleanups } from './cleanups';
+import { configSchema, type CyberineConfig } from './config/config';
+import { cyberineHome } from './config/environment';
+import { serveHealth } from './health';
+import { preparePod } from './pod';
+import { claimPod } from './pod-identity';
+import { installRuntime, type RuntimeSettings } from './runtime';
+import { configuredTarget, findServer, type TemporalTarget, unreachable } from './temporal';
+import { workflowOptions } from './workflow-bundle';
+
+export interface WorkerOptions extends CyberineConfig, RuntimeSettings {
+  /** Default: `cyberine`. */
+  taskQueue?: string;
+  /** Default: what Temporal's own settings name, or else the embedded server. */
+  temporal?: TemporalTarget;
+  /** Default: `CYBERINE_HOME`. */
+  home?: string;
+  /** Serves `/healthz` and `/readyz`. */
+  healthPort?: number;
+  /** More files that the model may neither read nor write, such as the program's own config. */
+  hiddenFiles?: readonly string[];
+  /** Default: the log. */
+  onWarning?: (message: string) => void;
+}
+
+export interface RunningWorker {
+  /** Of the Temporal server. */
+  address: string;
+  /** Drains: takes no new run, lets calls in flight finish, and leaves the rest to other workers. */
+  stop(): Promise<void>;
+  /** Settles when the worker has stopped, and rejects if a fault stopped it. */
+  done: Promise<void>;
+}
+
+/** A private queue that ran out of slots would look dead. Calls that must wait do so inside their activity. */
+const UNLIMITED_SLOTS = 100_000;
+
+/** Resolves when the worker is polling. It installs no signal handler: call `stop` from your own. */
+export async function startWorker(options: WorkerOptions): Promise<RunningWorker> {
+  const cleanups = new Cleanups();
+  try {
+    return await start(options, cleanups);
+  } catch (error) {
+    await cleanups.run();
+    throw error;
+  }
+}
+
+/** Clean-ups run last to first, which is the order of a drain: the activity queues, the pod, and workflow tasks last. */
+async function start(options: WorkerOptions, cleanups: Cleanups): Promise<RunningWorker> {
+  const { taskQueue = DEFAULT_TASK_QUEUE, home = cyberineHome(), hiddenFiles = [], ...rest } = options;
+  const { temporal, healthPort, metricsPort, logLevel, onWarning, ...config } = rest;
+  parse(configSchema, config, "The worker's options are not valid");
+  installRuntime({ logLevel, metricsPort });
+  const warn =
+    onWarning ??
+    ((message: string) => {
+      Runtime.instance().logger.warn(message);
+    });
+  const openPod = await preparePod({ ...config, home, hiddenFiles, warn });
+
+  const server = cleanups.adopt(await findServer(temporal ?? configuredTarget(), home), (held) => held.release());
+  const { namespace, ...target } = server.target;
+  const connection = await NativeConnection.connect(target).catch((error: unknown) => {
+    throw unreachable(target, error);
+  });
+  cleanups.defer(() => connection.close());
+  const identity = cleanups.adopt(await claimPod(home, taskQueue), (held) => held.release());
+  const { workflowBundle, dataConverter, interceptors } = await workflowOptions(config);
+  const client = new Client({ connection, namespace, dataConverter });
+
+  const stopped = new AbortController();
+  let ready = false;
+  if (healthPort !== undefined) {
+    const reachable = () => client.withDeadline(Date.now() + 2000, () => client.workflowService.getSystemInfo({}));
+    const health = await serveHealth(healthPort, async () => ready && Boolean(await reachable()));
+    cleanups.defer(() => health.close().closeAllConnections());
+  }
+
+  async function poll(...queues: TemporalOptions[]): Promise<void> {
+    const running: [Worker, Promise<void>][] = [];
+    cleanups.defer(async () => {
+      for (const [worker] of running) if (worker.getState() === 'RUNNING') worker.shutdown();
+      await Promise.allSettled(running.map(([, run]) => run));
+      await Promise.all(running.map(([, run]) => run));
+    });
+    for (const queue of queues) {
+      const worker = await Worker.create({ connection, namespace, dataConverter, interceptors, ...queue });
+      const run = worker.run();
+      void run.catch(() => undefined).then(() => stopped.abort());
+      running.push([worker, run]);
+    }
+  }
+
+  await poll({ taskQueue, workflowBundle, stickyQueueScheduleToStartTimeout: '2 seconds', maxCachedWorkflows: 1000 });
+  const pod = cleanups.adopt(openPod(client, identity), (opened) => opened.close());
+  const { activities } = pod;
+  const shared = {
+    activities,
+    shutdownGraceTime: Math.round((config.drainSeconds ?? 60) * 1000),
+    maxHeartbeatThrottleInterval: 1000,
+  };
+  await poll(
+    { ...shared, taskQueue: identity.queue, maxConcurrentActivityTaskExecutions: UNLIMITED_SLOTS },
+    { ...shared, taskQueue: movesQueue(taskQueue), maxConcurrentActivityTaskPolls: 1 },
+    {
+      ...shared,
+      taskQueue,
+      tuner: admissionTuner(pod.openRuns, config.maxRuns ?? 500),
+      activityTaskPollerBehavior: { type: 'simple-maximum', maximum: 2 },
+    },
+  );
+
+  ready = true;
+  const done = new Promise((resolve) => stopped.signal.addEventListener('abort', resolve)).then(() => {
+    ready = false;
+    return cleanups.run();
+  });
+  return {
+    address: target.address,
+    done,
+    stop() {
+      stopped.abort();
+      return done;
+    },
+  };
+}

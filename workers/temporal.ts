@@ -1,0 +1,38 @@
+import { loadClientConnectConfig } from '@temporalio/envconfig';
+import type { NativeConnectionOptions } from '@temporalio/worker';
+import { cyberineHome } from './config/environment';
+import { leaseEmbeddedServer } from './embedded/lease';
+
+/** Where a Temporal server is, and how to be let in. */
+export interface TemporalTarget extends Pick<NativeConnectionOptions, 'tls' | 'metadata'> {
+  address: string;
+  namespace?: string;
+  apiKey?: string;
+}
+
+export interface FoundServer {
+  target: TemporalTarget;
+  embedded: boolean;
+  uiUrl?: string;
+  /** Lets the embedded server stop, once nothing else holds it. */
+  release(): void;
+}
+
+/** The server that Temporal's own variables and config file name, if they name one. */
+export function configuredTarget(): TemporalTarget | undefined {
+  const { connectionOptions, namespace } = loadClientConnectConfig();
+  const { address, apiKey, tls, metadata } = connectionOptions as Partial<TemporalTarget>;
+  return address ? { address, namespace: namespace || undefined, apiKey, tls, metadata } : undefined;
+}
+
+export async function findServer(target: TemporalTarget | undefined, home = cyberineHome()): Promise<FoundServer> {
+  if (target) return { target, embedded: false, uiUrl: process.env.CYBERINE_UI_URL, release: () => undefined };
+  const { address, uiUrl, release } = await leaseEmbeddedServer(home);
+  return { target: { address }, embedded: true, uiUrl, release };
+}
+
+export function unreachable({ address }: TemporalTarget, cause: unknown): Error {
+  const reason = cause instanceof Error ? ` (${cause.message})` : '';
+  const advice = 'Start it or correct TEMPORAL_ADDRESS. With no address set, an embedded server is used.';
+  return new Error(`No Temporal server answers at ${address}${reason}. ${advice}`, { cause });
+}

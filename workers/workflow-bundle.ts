@@ -1,0 +1,27 @@
+import { join } from 'node:path';
+import { bundleWorkflowCode, DefaultLogger, type WorkflowBundleOption } from '@temporalio/worker';
+import type { CyberineConfig } from './config/config';
+import { DIST } from './package-paths';
+
+type Plugins = Pick<CyberineConfig, 'dataConverter' | 'interceptors'>;
+
+export const PREBUILT_BUNDLE = join(DIST, 'workflow-bundle.js');
+
+export function bundleWorkflows({ dataConverter, interceptors }: Plugins = {}) {
+  return bundleWorkflowCode({
+    workflowsPath: join(DIST, 'workflows/index.js'),
+    payloadConverterPath: dataConverter?.payloadConverterPath,
+    failureConverterPath: dataConverter?.failureConverterPath,
+    workflowInterceptorModules: interceptors?.worker?.workflowModules,
+    logger: new DefaultLogger('ERROR'),
+  });
+}
+
+/** The options that give a worker its workflow code. It is bundled anew only if some of it is the user's. */
+export async function workflowOptions(plugins: Plugins) {
+  const { dataConverter } = plugins;
+  const { workflowModules, ...interceptors } = plugins.interceptors?.worker ?? {};
+  const custom = workflowModules?.length || dataConverter?.payloadConverterPath || dataConverter?.failureConverterPath;
+  const workflowBundle: WorkflowBundleOption = custom ? await bundleWorkflows(plugins) : { codePath: PREBUILT_BUNDLE };
+  return { workflowBundle, dataConverter, interceptors };
+}
