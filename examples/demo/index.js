@@ -1,0 +1,54 @@
+// `npm start`: an agent fixes a failing test in a temporary copy of ./project.
+const { spawn, spawnSync } = require('node:child_process');
+const { once } = require('node:events');
+const { cpSync, mkdtempSync } = require('node:fs');
+const { tmpdir } = require('node:os');
+const { join } = require('node:path');
+const { createJiti } = require('jiti');
+const { loadConfig } = require('../../dist/workers/config/load');
+const { presetAgents } = require('../../dist/workers/config/presets');
+
+const TASK =
+  'A test in this project fails. Delegate the investigation to a subagent that has only read-only tools, ' +
+  'fix the code yourself, and then delegate the test run to a subagent that has only run_bash.';
+
+async function chooseModel() {
+  await loadConfig(process.cwd());
+  const [agent] = presetAgents();
+  if (agent) {
+    console.log(`Model: ${agent.model}, paid for with ${agent.apiKeyEnv}.`);
+    return { flags: [], close() {} };
+  }
+  console.log(
+    'Model: SCRIPTED, because no provider key is set. Its replies and token counts are canned.\n' +
+      'Temporal, the child workflows and the tools are real.',
+  );
+  const { startScriptedModel } = await createJiti(__filename).import('../../test/support/scripted-model.ts');
+  const { baseURL, close } = await startScriptedModel(require('./script'));
+  return { flags: ['--base-url', baseURL, '--model', 'scripted'], close };
+}
+
+async function main() {
+  const dir = mkdtempSync(join(tmpdir(), 'cyberine-demo-'));
+  cpSync(join(__dirname, 'project'), dir, { recursive: true });
+  const passes = () => spawnSync(process.execPath, ['--test'], { cwd: dir }).status === 0;
+  const model = await chooseModel();
+  console.log(`Before: the tests in ${dir} ${passes() ? 'pass' : 'fail'}.\n`);
+
+  // The demo brings its own worker, so it keeps to the embedded server.
+  const env = { ...process.env, TEMPORAL_ADDRESS: '' };
+  const cli = join(__dirname, '../../dist/cli/main.js');
+  // Ctrl-C reaches the command too, which cancels the run.
+  process.on('SIGINT', () => {});
+  const [code] = await once(
+    spawn(process.execPath, [cli, 'run', TASK, ...model.flags], { cwd: dir, env, stdio: 'inherit' }),
+    'exit',
+  );
+  await model.close();
+
+  const fixed = passes();
+  console.log(`\nAfter: the tests in ${dir} ${fixed ? 'pass' : 'still fail'}.`);
+  process.exitCode = code || (fixed ? 0 : 1);
+}
+
+main();

@@ -1,0 +1,24 @@
+import { mkdtempSync, realpathSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { temporalBinary } from '../../dist/workers/embedded/binary';
+import { freePort, startDevServer } from '../../dist/workers/embedded/dev-server';
+
+/** Starts the Temporal server that the tests share, and makes them deaf to the user's keys and servers. */
+export default async function setup() {
+  const binary = await temporalBinary();
+  for (const name of Object.keys(process.env)) {
+    if (/^(TEMPORAL|CYBERINE|OPENAI|DEEPSEEK|OPENROUTER)_/.test(name)) delete process.env[name];
+  }
+  const tmp = realpathSync(mkdtempSync(join(tmpdir(), 'cy-')));
+  writeFileSync(join(tmp, 'temporal.toml'), '');
+  globalThis.temporalServer = await startDevServer({ binary, port: await freePort() });
+  Object.assign(process.env, {
+    CYBERINE_TEST_TMP: tmp,
+    CYBERINE_TEST_ADDRESS: globalThis.temporalServer.address,
+    CYBERINE_HOME: join(tmp, 'home'),
+    CYBERINE_SERVER_IDLE_SECONDS: '1',
+    TEMPORAL_CLI_PATH: binary,
+    TEMPORAL_CONFIG_FILE: join(tmp, 'temporal.toml'),
+  });
+}
