@@ -1,5 +1,6 @@
 import { loadClientConnectConfig } from '@temporalio/envconfig';
 import type { NativeConnectionOptions } from '@temporalio/worker';
+import { errorMessage } from '../workflows/contract/text';
 import { cyberineHome } from './config/environment';
 import { leaseEmbeddedServer } from './embedded/lease';
 
@@ -20,9 +21,18 @@ export interface FoundServer {
 
 /** The server that Temporal's own variables and config file name, if they name one. */
 export function configuredTarget(): TemporalTarget | undefined {
-  const { connectionOptions, namespace } = loadClientConnectConfig();
+  const { connectionOptions, namespace } = loadSettings();
   const { address, apiKey, tls, metadata } = connectionOptions as Partial<TemporalTarget>;
   return address ? { address, namespace: namespace || undefined, apiKey, tls, metadata } : undefined;
+}
+
+function loadSettings() {
+  try {
+    return loadClientConnectConfig();
+  } catch (error) {
+    const where = "the TEMPORAL_* variables or Temporal's config file, which needs at least one [profile.NAME]";
+    throw new Error(`Something is wrong with ${where}: ${errorMessage(error)}`, { cause: error });
+  }
 }
 
 export async function findServer(target: TemporalTarget | undefined, home = cyberineHome()): Promise<FoundServer> {

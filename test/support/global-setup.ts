@@ -1,4 +1,4 @@
-import { mkdtempSync, realpathSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, realpathSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { temporalBinary } from '../../dist/workers/embedded/binary';
@@ -11,7 +11,6 @@ export default async function setup() {
     if (/^(TEMPORAL|CYBERINE|OPENAI|DEEPSEEK|OPENROUTER)_/.test(name)) delete process.env[name];
   }
   const tmp = realpathSync(mkdtempSync(join(tmpdir(), 'cy-')));
-  writeFileSync(join(tmp, 'temporal.toml'), '');
   globalThis.temporalServer = await startDevServer({ binary, port: await freePort() });
   Object.assign(process.env, {
     CYBERINE_TEST_TMP: tmp,
@@ -19,6 +18,6 @@ export default async function setup() {
     CYBERINE_HOME: join(tmp, 'home'),
     CYBERINE_SERVER_IDLE_SECONDS: '1',
     TEMPORAL_CLI_PATH: binary,
-    TEMPORAL_CONFIG_FILE: join(tmp, 'temporal.toml'),
+    TEMPORAL_CONFIG_FILE: join(tmp, 'no-such.toml'),
   });
 }
