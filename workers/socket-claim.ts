@@ -34,7 +34,7 @@ export function reachClaimant(path: string): Promise<Socket | undefined> {
  * Makes this process the one holder of `path`, or gives undefined if another is. Unlike a lock file, the claim ends
  * the moment that its holder dies, and lasts while it is merely frozen.
  */
-export async function claimSocket(path: string): Promise<Server | undefined> {
+export async function claimSocket(path: string, onConnection?: (socket: Socket) => void): Promise<Server | undefined> {
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   const unlock = await lock(path, { realpath: false, retries: { retries: 300, factor: 1, minTimeout: 50 } });
   try {
@@ -42,7 +42,10 @@ export async function claimSocket(path: string): Promise<Server | undefined> {
     holder?.destroy();
     if (holder) return undefined;
     rmSync(path, { force: true });
-    const server = createServer((socket) => socket.on('error', () => undefined).resume());
+    const server = createServer((socket) => {
+      socket.on('error', () => undefined).resume();
+      onConnection?.(socket);
+    });
     await byShortPath(path, (short) => once(server.listen(short), 'listening'));
     return server;
   } finally {

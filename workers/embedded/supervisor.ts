@@ -1,6 +1,6 @@
 // A detached process that owns the embedded server. Each connection to its socket is a lease on that server.
 import { readFile, writeFile } from 'node:fs/promises';
-import type { Server, Socket } from 'node:net';
+import type { Socket } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { errorMessage } from '../../workflows/contract/text';
@@ -21,44 +21,52 @@ async function choosePorts({ home, usualPorts }: SupervisorOptions) {
   return ports;
 }
 
-async function supervise(options: SupervisorOptions, claim: Server): Promise<void> {
-  const leases = new Set<Socket>();
-  let server: DevServer | undefined;
-  let idle: NodeJS.Timeout | undefined;
-  let stopping = false;
+const options = JSON.parse(process.argv[2] ?? '') as SupervisorOptions;
+const leases = new Set<Socket>();
+let server: DevServer | undefined;
+let greeting: Greeting | undefined;
+let idle: NodeJS.Timeout | undefined;
+let stopping = false;
 
-  const stop = () => {
-    stopping = true;
-    for (const lease of leases) lease.destroy();
-    void Promise.resolve(server?.stop()).finally(() => process.exit());
-  };
-  const stopIfIdle = (ms: number) => {
-    clearTimeout(idle);
-    if (leases.size === 0) idle = setTimeout(stop, ms);
-  };
+function stop(): void {
+  stopping = true;
+  for (const lease of leases) lease.destroy();
+  void Promise.resolve(server?.stop()).finally(() => process.exit());
+}
 
-  const start = async (ports: { port: number; uiPort: number }): Promise<Greeting> => {
-    server = await startDevServer({ binary: options.binary, database: join(options.home, 'temporal.db'), ...ports });
-    // A server that crashes comes back at the same address, where workers and clients find it again.
-    void server.exited.then(() => sleep(200)).then(() => (stopping ? undefined : start(ports).catch(stop)));
-    return { address: server.address, uiUrl: `http://127.0.0.1:${ports.uiPort}` };
-  };
-  const greeting = choosePorts(options)
-    .then(start)
-    .catch((error: unknown): Greeting => ({ error: errorMessage(error) }));
+function stopIfIdle(ms = options.idleSeconds * 1000): void {
+  clearTimeout(idle);
+  if (leases.size === 0 && greeting) idle = setTimeout(stop, ms);
+}
 
+function greet(lease: Socket): void {
+  if (greeting) lease.write(`${JSON.stringify(greeting)}\n`);
+}
+
+function admit(lease: Socket): void {
+  if (stopping) return void lease.destroy();
+  leases.add(lease);
+  clearTimeout(idle);
+  lease.on('close', () => leases.delete(lease) && stopIfIdle());
+  greet(lease);
+}
+
+async function start(ports: { port: number; uiPort: number }): Promise<Greeting> {
+  server = await startDevServer({ binary: options.binary, database: join(options.home, 'temporal.db'), ...ports });
+  // A server that crashes comes back at the same address, where workers and clients find it again.
+  void server.exited.then(() => sleep(200)).then(() => (stopping ? undefined : start(ports).catch(stop)));
+  return { address: server.address, uiUrl: `http://127.0.0.1:${ports.uiPort}` };
+}
+
+async function main(): Promise<void> {
+  if (!(await claimSocket(supervisorSocket(options.home), admit))) return;
   process.on('SIGTERM', stop);
-  claim.on('connection', (socket) => {
-    if (stopping) return void socket.destroy();
-    leases.add(socket);
-    clearTimeout(idle);
-    socket.on('close', () => leases.delete(socket) && stopIfIdle(options.idleSeconds * 1000));
-    void greeting.then((line) => socket.write(`${JSON.stringify(line)}\n`));
-  });
-
-  if ('error' in (await greeting)) setTimeout(stop, FIRST_LEASE_MS);
+  greeting = await choosePorts(options)
+    .then(start)
+    .catch((error: unknown) => ({ error: errorMessage(error) }));
+  leases.forEach(greet);
+  if ('error' in greeting) setTimeout(stop, FIRST_LEASE_MS);
   else stopIfIdle(Math.max(options.idleSeconds * 1000, FIRST_LEASE_MS));
 }
 
-const options = JSON.parse(process.argv[2] ?? '') as SupervisorOptions;
-void claimSocket(supervisorSocket(options.home)).then((claim) => claim && supervise(options, claim));
+void main();
