@@ -5,7 +5,7 @@ import { parse as parseJson, type ParseError, printParseErrorCode } from 'jsonc-
 import { parse } from '../../activities/schemas';
 import { readTextFile } from '../../activities/text-file';
 import { errorMessage } from '../../workflows/contract/text';
-import { type LoopAgentAdapterOptions, optionsOf } from '../adapter';
+import { LoopAgentAdapter, type LoopAgentAdapterOptions, optionsOf } from '../adapter';
 import { DIST } from '../package-paths';
 import { configSchema, type CyberineConfig } from './config';
 
@@ -38,8 +38,8 @@ export async function loadConfig(cwd: string, given?: string): Promise<LoadedCon
   const config = value as CyberineConfig;
   const beside = (paths?: readonly string[]) => paths?.map((relative) => resolve(dirname(path), relative));
   const agents = config.agents
-    .map(optionsOf)
-    .map((agent) => (Array.isArray(agent.mcp) ? { ...agent, mcp: beside(agent.mcp.map(String)) } : agent));
+    .map((agent) => new LoopAgentAdapter(optionsOf(agent)).options)
+    .map((agent) => ({ ...agent, mcp: beside(agent.mcp) }));
   return { config: { ...config, agents, workspaceRoots: beside(config.workspaceRoots) }, files: [path, ...envFiles] };
 }
 

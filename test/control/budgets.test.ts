@@ -1,0 +1,73 @@
+import { atDepthTwo, byTask, call, delegate, echo, rig } from '../support/rig';
+
+const TOKENS = 110;
+const DOLLARS = 0.00012;
+const tenAtATime = ({ tools }) =>
+  tools.length ? { calls: Array(10).fill(delegate('more', ['delegate_subtask']).calls[0]) } : 'So far.';
+
+test.each([
+  ['maxTotalTokens', 20 * TOKENS],
+  ['maxCostUsd', 20 * DOLLARS],
+])('%s binds a grandchild to its share, and the tree to at most one call over', async (key, limit) => {
+  const spender = ({ task, turn }) => {
+    if (task === 'grandchild' || turn > 1) return call('list_dir');
+    return task === 'root'
+      ? delegate('child', ['list_dir', 'delegate_subtask'], { max_tool_rounds: 20 })
+      : delegate('grandchild', ['list_dir'], { max_tool_rounds: 20 });
+  };
+  const { run, asked, model } = await rig(spender, { agent: { budget: { [key]: limit } } });
+  const result = await run('root', { budget: { [key]: limit * 100 } });
+
+  expect(result).toMatchObject({ status: 'budget_exceeded', error: expect.stringContaining(key) });
+  expect(asked('grandchild')).toHaveLength(5);
+  expect(asked('child')[1].last).toMatch(/did not finish \(budget_exceeded\)/);
+  expect([20, 21]).toContain(model.billed.calls);
+});
+
+test('what a child does not use comes back', async () => {
+  const { run, asked } = await rig(({ task, turn }) => {
+    if (task === 'root')
+      return [delegate('thrifty'), delegate('greedy', ['list_dir'], { max_tool_rounds: 20 }), 'Done.'][turn - 1];
+    return task === 'thrifty' ? 'Done.' : call('list_dir');
+  });
+
+  expect((await run('root', { budget: { maxTotalTokens: 15 * TOKENS } })).status).toBe('completed');
+  expect(asked('greedy')).toHaveLength(6);
+});
+
+test('maxSubagents counts every depth', async () => {
+  const { run } = await rig(atDepthTwo([], ['Deep.']));
+
+  expect(await run('root', { budget: { maxSubagents: 2 } })).toMatchObject({ text: 'Deep.', subagents: 2 });
+  expect(await run('root', { budget: { maxSubagents: 1 } })).toMatchObject({
+    text: expect.stringContaining('maxSubagents'),
+    subagents: 1,
+  });
+});
+
+test('a model that always delegates, ten at a time, ends inside the bound with a result', async () => {
+  const { run, model } = await rig(tenAtATime, { agent: { budget: { maxSubagents: 3 } } });
+  const result = await run('root');
+
+  expect(result).toMatchObject({ status: 'budget_exceeded', text: 'So far.', subagents: 3 });
+  expect(result.usage.inputTokens).toBe(model.billed.inputTokens);
+});
+
+test('a tree has 50 subagents unless told otherwise', async () => {
+  const { run, asked } = await rig(
+    byTask({ root: [{ calls: Array(51).fill(delegate('leaf').calls[0]) }, echo], leaf: ['Leaf.'] }),
+  );
+
+  expect((await run('root')).subagents).toBe(50);
+  expect(asked('root')[1].results).toEqual([...Array(50).fill('Leaf.'), expect.stringContaining('maxSubagents')]);
+});
+
+test('a limit in dollars on a model with no known price is refused at the start', async () => {
+  const { run, model } = await rig([], { agent: { cost: undefined } });
+
+  expect(await run('root', { budget: { maxCostUsd: 1 } })).toMatchObject({
+    status: 'failed',
+    error: expect.stringContaining('no price'),
+  });
+  expect(model.received).toBe(0);
+});
