@@ -1,12 +1,22 @@
+import type { Setup } from '../../workflows/contract/activities';
 import { LIMITS } from '../../workflows/contract/limits';
 import type { AssistantMessage, ToolCall } from '../../workflows/contract/messages';
 import { clip, head } from '../../workflows/contract/text';
 import type { Usage } from '../../workflows/contract/usage';
+import { Refusal } from '../failures';
 import type { LlmReply } from './llm';
 import { sizeOf } from './sizes';
 
-/** Leaves room in a 2 MB payload for the setup. */
+// A reply and a setup may share one payload, which Temporal limits to 2 MiB.
 const MAX_MESSAGE_BYTES = 1_500_000;
+const MAX_SETUP_BYTES = 500_000;
+
+/** Before the request, so that nobody pays for a reply that could not be recorded. */
+export function checkSetupSize({ system, tools }: Setup): void {
+  const bytes = tools.reduce((sum, tool) => sum + sizeOf(tool), sizeOf({ system }));
+  if (bytes <= MAX_SETUP_BYTES) return;
+  throw new Refusal(`The system prompt and tool definitions have ${bytes} bytes, and the limit is ${MAX_SETUP_BYTES}.`);
+}
 
 /** The reply as it goes into history: within `LIMITS`, with each cut marked. */
 export function boundReply(reply: LlmReply, usage: Usage | undefined, withoutTools = false) {

@@ -9,7 +9,7 @@ import type { Work } from '../pod/calls';
 import type { Services } from '../services';
 import { definitionOf, labelOf } from '../tools/definitions';
 import { ask, modelFailure } from './ask';
-import { boundReply } from './bounded-reply';
+import { boundReply, checkSetupSize } from './bounded-reply';
 import { canCompact, isNearlyFull, planCompaction } from './compaction';
 import { DEFAULT_PROMPT, instructionsIn, readInstructions } from './system-prompt';
 
@@ -35,6 +35,7 @@ export async function callModel(services: Services, input: ModelInput, work: Wor
       tools: input.withoutTools ? [] : offered.map(definitionOf),
       maxTokens: input.scope.grant?.maxTokens ?? caller.agent.maxTokens,
     });
+    checkSetupSize(setup);
     work.signal.throwIfAborted();
     return { services, input, work, caller, conversation, setup };
   });

@@ -58,6 +58,13 @@ test('arguments past the limit are refused, and a reply never outgrows a payload
   expect(result).toMatchObject({ status: 'completed', text: expect.stringContaining('characters cut') });
 });
 
+test('a prompt that history could not hold fails the run before anything is paid for', async () => {
+  const { run, model } = await rig([], { agent: { systemPrompt: 'x'.repeat(600_000) } });
+
+  expect(await run()).toMatchObject({ status: 'failed', error: expect.stringContaining('the limit is 500000') });
+  expect(model.received).toBe(0);
+});
+
 test('a task past the limit, or a repo URL with a password, is refused before it reaches history', async () => {
   const client = new AgentClient(temporal);
   await expect(client.start(AGENT, { task: 'x'.repeat(5_000_000) })).rejects.toThrow('the limit is 200000');
