@@ -55,6 +55,11 @@ const positive = z.int().positive();
 /** Longer delays overflow Node's timers. */
 const delay = positive.max(2 ** 31 - 1);
 const rate = z.number().nonnegative();
+/** A rule that can never match would let through, in silence, what it was written to stop. */
+const glob = z
+  .string()
+  .min(1)
+  .regex(/^[^\u00a0]*$/, 'It holds a no-break space. Type a plain one, or use *');
 const method = z.custom((value) => typeof value === 'function', 'Expected a function');
 
 const toolSchema = z.looseObject({
@@ -87,7 +92,7 @@ const optionsSchema = z
     cost: z.strictObject({ input: rate, output: rate, cacheRead: rate.optional(), cacheWrite: rate.optional() }),
     hooks: z.strictObject({ beforeToolCall: method, afterToolCall: method }).partial(),
     permissions: z.array(
-      z.strictObject({ tool: z.string(), specifier: z.string().optional(), action: z.enum(['allow', 'ask', 'deny']) }),
+      z.strictObject({ tool: glob, specifier: glob.optional(), action: z.enum(['allow', 'ask', 'deny']) }),
     ),
     approvalTimeoutMs: positive,
     mcp: z.array(z.string()),

@@ -42,6 +42,8 @@ test.each([
   [{ baseURL: 'localhost:11434' }, /baseURL: Expected an http/],
   [{ hooks: { beforeToolcall() {} } }, /hooks: .*"beforeToolcall"/],
   [{ permissions: [{ tool: '*', action: 'block' }] }, /permissions\[0].action/],
+  [{ permissions: [{ tool: '*', specifier: 'git\u00a0push', action: 'deny' }] }, /specifier: .*no-break space/],
+  [{ permissions: [{ tool: '*', specifier: '', action: 'deny' }] }, /specifier: Too small/],
   [{ tools: ['bash'] }, /tools\[0]: "bash" is none of the built-in tools/],
   [
     { tools: [{ name: 'a.b', description: '', schema: {}, execute() {} }] },

@@ -33,7 +33,7 @@ export async function loadConfig(cwd: string, given?: string): Promise<LoadedCon
   }
   if (!path) return { files: envFiles };
 
-  const value = path.endsWith('.json') ? await readJson(path) : await importModule(path);
+  const value = /\.json$/i.test(path) ? await readJson(path) : await importModule(path);
   parse(configSchema, value, `${path} is not valid`);
   const config = value as CyberineConfig;
   const beside = (paths?: readonly string[]) => paths?.map((relative) => resolve(dirname(path), relative));
