@@ -1,0 +1,6 @@
+import { Command } from 'commander';
+import { largeTranscript } from './rows/large-transcript';
+import { manyRounds } from './rows/many-rounds';
+import { runSuite } from './support/suite';
+
+void runSuite({ 'many-rounds': manyRounds, 'large-transcript': largeTranscript }, new Command('npm run bench:long --'));

@@ -1,0 +1,19 @@
+import { Command, InvalidArgumentError } from 'commander';
+import { cancel } from './rows/cancel';
+import { checkpoint } from './rows/checkpoint';
+import { delegation } from './rows/delegation';
+import { latency } from './rows/latency';
+import { openRuns } from './rows/open-runs';
+import { throughput } from './rows/throughput';
+import { runSuite } from './support/suite';
+
+function count(text: string): number {
+  if (/^[1-9]\d*$/.test(text)) return Number(text);
+  throw new InvalidArgumentError('Give a whole number, 1 or more.');
+}
+
+const command = new Command('npm run bench --')
+  .option('--repeats <n>', 'samples for each contender in latency, throughput, delegation and cancel', count)
+  .option('--skip-peer', 'neither install nor run the peer');
+
+void runSuite({ latency, throughput, delegation, cancel, 'open-runs': openRuns, checkpoint }, command);

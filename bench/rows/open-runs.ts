@@ -1,0 +1,44 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { together } from '../support/measure';
+import { startOurs } from '../support/ours';
+import { bytes, type Finding, MB } from '../support/report';
+import { reader, readingTask } from '../support/script';
+import type { Stage } from '../support/stage';
+
+/** Each run has two slow turns, with a read between them. Nothing is at fault here, so every time-out is a false one. */
+export async function openRuns(stage: Stage): Promise<Finding[]> {
+  const [runs, turnSeconds] = stage.quick ? [20, 2] : [500, 20];
+  let open = 0;
+  let mostOpen = 0;
+  stage.script = async (request) => {
+    if (request.turn === 1) mostOpen = Math.max(mostOpen, ++open);
+    await sleep(turnSeconds * 1000);
+    if (request.turn === 2) open--;
+    return reader(request);
+  };
+  const ours = await startOurs(stage);
+  const results = await together(runs, async () => (await ours.start(readingTask(1))).result());
+  const { peak } = ours.worker.memory();
+
+  const events = [];
+  for (const { id } of results)
+    events.push(...((await stage.client.workflow.getHandle(id).fetchHistory()).events ?? []));
+  const activities = events.filter((event) => event.activityTaskTimedOutEventAttributes).length;
+  const tasks = events.filter((event) => event.workflowTaskTimedOutEventAttributes).length;
+  const finished = results.filter(({ status }) => status === 'completed').length;
+  return [
+    {
+      measure: `${runs} runs on one worker, model taking ${turnSeconds} s a turn`,
+      ours: `${mostOpen} open at once, ${finished} finished`,
+      target: 'all open at once, all finish',
+      met: mostOpen >= runs && finished === runs,
+    },
+    { measure: "Worker's peak memory in that test", ours: bytes(peak), target: '< 1 GB', met: peak < 1024 * MB },
+    {
+      measure: 'Time-outs in that test',
+      ours: `${activities} activities, ${tasks} workflow tasks`,
+      target: 'none',
+      met: activities + tasks === 0,
+    },
+  ];
+}

@@ -1,0 +1,21 @@
+export function median(values: number[]): number {
+  const sorted = values.toSorted((a, b) => a - b);
+  const middle = (sorted.length - 1) / 2;
+  return ((sorted[Math.floor(middle)] ?? NaN) + (sorted[Math.ceil(middle)] ?? NaN)) / 2;
+}
+
+/** In milliseconds. */
+export async function timed(action: () => unknown): Promise<number> {
+  const start = performance.now();
+  await action();
+  return performance.now() - start;
+}
+
+export const together = <Value>(count: number, start: () => Promise<Value>) =>
+  Promise.all(Array.from({ length: count }, start));
+
+/** The list begun one place further on each time, so that none of its items always goes first. */
+export function rotated<Item>(items: Item[], times: number): Item[] {
+  const at = times % items.length;
+  return [...items.slice(at), ...items.slice(0, at)];
+}

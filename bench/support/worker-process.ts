@@ -1,0 +1,49 @@
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { spawnTethered } from '../../activities/tethered-process';
+import { KB } from './report';
+import type { Stage } from './stage';
+
+export interface WorkerProcess {
+  /** Resident bytes, as Linux counts them: the most since the process began, and those of this moment. */
+  memory(): { peak: number; now: number };
+  stop(signal?: NodeJS.Signals): Promise<void>;
+}
+
+/** Resolves when the worker is ready. It is stopped at the end of the row, and sees none of the user's settings. */
+export async function spawnWorker(stage: Stage, args: string[], env: NodeJS.ProcessEnv = {}): Promise<WorkerProcess> {
+  const { child, kill } = spawnTethered(process.execPath, args, {
+    cwd: stage.workspace,
+    env: { PATH: process.env.PATH, HOME: stage.root, TEMPORAL_ADDRESS: stage.address, ...env },
+  });
+  let log = '';
+  let stopping = false;
+  const exited = once(child, 'close').then(() => {
+    // Nothing handles this, so it ends the benchmark, whose runs would otherwise wait for ever.
+    if (!stopping) throw new Error(`A worker died: ${args.join(' ')}\n${log}`);
+  });
+  child.stdout.resume();
+  await new Promise<void>((resolve) => {
+    child.stderr.setEncoding('utf8').on('data', (text: string) => {
+      log = log.slice(-4000) + text;
+      if (log.includes('The worker is ready')) resolve();
+    });
+  });
+
+  const worker: WorkerProcess = {
+    memory() {
+      const status = readFileSync(`/proc/${child.pid}/status`, 'utf8');
+      const field = (name: string) => Number(new RegExp(`${name}:\\s+(\\d+)`).exec(status)?.[1]) * KB;
+      return { peak: field('VmHWM'), now: field('VmRSS') };
+    },
+    async stop(signal = 'SIGTERM') {
+      stopping = true;
+      const force = setTimeout(kill, 30_000);
+      child.kill(signal);
+      await exited;
+      clearTimeout(force);
+    },
+  };
+  stage.cleanups.push(() => worker.stop());
+  return worker;
+}
