@@ -3,21 +3,38 @@ import { Mutex } from 'async-mutex';
 import type { AgentRun } from '../client/agent-run';
 import type { ApprovalRequest } from '../client/history/approvals';
 import { errorMessage } from '../workflows/contract/text';
+import { EXIT } from './exit';
 import { innermost, Progress } from './render/progress';
 import { printError, safe } from './render/terminal';
 import type { Session } from './setup';
 
 const PATIENCE_MS = 4000;
 
-/** Shows a run's progress until it ends. With `prompts`, a person at the terminal is asked for approvals. */
+/**
+ * Shows a run's progress until it ends. With `inCharge`, Ctrl-C cancels the run, and a person at the terminal is asked
+ * for approvals.
+ */
 export async function follow(
   session: Session,
   run: AgentRun,
   output: NodeJS.WriteStream,
-  prompts: boolean,
-): Promise<void> {
+  inCharge: boolean,
+): Promise<{ interrupted: boolean }> {
   const progress = new Progress(run.id, output);
-  const prompter = prompts && process.stdin.isTTY && output.isTTY ? new Prompter(run, progress) : undefined;
+  const prompter = inCharge && process.stdin.isTTY && output.isTTY ? new Prompter(run, progress) : undefined;
+  let interrupted = false;
+  const interrupt = () => {
+    prompter?.withdraw();
+    if (interrupted) {
+      progress.close();
+      printError(`Left before the run had stopped. "cyberine cancel ${run.id}" sees it through.`);
+      process.exit(EXIT.interrupted);
+    }
+    interrupted = true;
+    progress.log('Cancelling the run. Press Ctrl-C again to leave without waiting.');
+    run.cancel().catch((error: unknown) => progress.log(errorMessage(error)));
+  };
+  if (inCharge) process.on('SIGINT', interrupt);
   const waiting = setTimeout(
     () => void explainWait(session, run.id).then((why) => why && progress.log(why)),
     PATIENCE_MS,
@@ -30,6 +47,7 @@ export async function follow(
       if (event.type === 'permissionRequest') prompter?.ask(event.request);
       if (event.type === 'permissionDecision') prompter?.withdraw(event.requestId);
     }
+    return { interrupted };
   } finally {
     clearTimeout(waiting);
     prompter?.withdraw();

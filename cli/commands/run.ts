@@ -6,7 +6,6 @@ import type { AgentRun } from '../../client/agent-run';
 import { findOrigin, type Origin } from '../../client/history/origin';
 import { taskProblem } from '../../workflows/contract/limits';
 import type { RunInput } from '../../workflows/contract/run';
-import { errorMessage } from '../../workflows/contract/text';
 import { configuredTarget } from '../../workers/temporal';
 import { asUsage, EXIT, UsageError } from '../exit';
 import type { Flags } from '../flags';
@@ -106,24 +105,14 @@ export async function resume(flags: Flags, id = ''): Promise<number> {
 /** Follows a run to its end and prints its result. Ctrl-C cancels it. */
 async function finish(flags: Flags, session: Session, started: AgentRun): Promise<number> {
   const { id } = started;
-  let interrupts = 0;
-  process.on('SIGINT', () => {
-    if (++interrupts > 1) {
-      printError(`Left before the run had stopped. "cyberine cancel ${id}" sees it through.`);
-      process.exit(EXIT.interrupted);
-    }
-    printError('\nCancelling the run. Press Ctrl-C again to leave without waiting.');
-    started.cancel().catch((error: unknown) => printError(errorMessage(error)));
-  });
-
   const link = uiLink(session, id);
   printError(`run ${id}${link ? `  ${link}` : ''}`);
-  await follow(session, started, process.stderr, true);
+  const { interrupted } = await follow(session, started, process.stderr, true);
   const result = await started.result();
   await forgetLaunch(id);
   if (flags.json) printJson({ ...result, uiUrl: link });
   else print(`\n${renderResult(result, link)}`);
   if (flags.record) await writeOutput(flags.record, await started.exportCassette());
-  if (interrupts > 0) return EXIT.interrupted;
+  if (interrupted) return EXIT.interrupted;
   return result.status === 'completed' ? EXIT.ok : EXIT.notCompleted;
 }
