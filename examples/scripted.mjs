@@ -1,0 +1,36 @@
+// What lets the examples run with no key. Only the model is scripted: Temporal, the worker and the tools are real.
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { basename, join } from 'node:path';
+import { Client, Connection } from '@temporalio/client';
+import { startWorker } from 'cyberine-loop';
+import { AgentClient } from 'cyberine-loop/client';
+import { createJiti } from 'jiti';
+
+const { startScriptedModel } = await createJiti(import.meta.url).import('../test/support/scripted-model.ts');
+
+/** A Chat Completions endpoint that gives these replies in turn, each billed as 100 tokens in and 10 out. */
+export function scriptedModel(replies) {
+  console.log('Model: SCRIPTED. Its replies and token counts are canned.');
+  return startScriptedModel(replies);
+}
+
+/** A reply that calls a tool. */
+export const call = (name, input) => ({ calls: [[name, input]] });
+
+/** Serves `agents` while `body` runs, and gives it a client and a temporary workspace that holds `files`. */
+export async function withWorker({ agents, files = {} }, body) {
+  const dir = mkdtempSync(join(tmpdir(), 'cyberine-example-'));
+  for (const [name, text] of Object.entries(files)) writeFileSync(join(dir, name), text);
+  const taskQueue = basename(dir);
+  // With no TEMPORAL_ADDRESS set, this starts the embedded server too.
+  const worker = await startWorker({ agents, taskQueue, workspaceRoots: [dir], logLevel: 'ERROR' });
+  const connection = await Connection.connect({ address: worker.address });
+  try {
+    return await body(new AgentClient(new Client({ connection }), { taskQueue }), { dir });
+  } finally {
+    await connection.close();
+    await worker.stop();
+    rmSync(dir, { recursive: true });
+  }
+}
