@@ -1,0 +1,77 @@
+import assert from 'node:assert/strict';
+import { cpSync, existsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { createJiti } from 'jiti';
+import demoScript from '../../examples/demo/script.js';
+import { CHECKOUT } from './install.mjs';
+
+const { startScriptedModel } = await createJiti(import.meta.url).import('../../test/support/scripted-model.ts');
+
+const HELP_TARGET_MS = 300;
+
+/** Each throws if its claim is false, and may return a remark. */
+export const checks = {
+  'it has its licence, and no sources or tests': ({ dir }) => {
+    const has = (path) => existsSync(join(dir, 'node_modules/cyberine-loop', path));
+    assert.deepEqual(['LICENSE', 'workflows', 'test', 'bench'].filter(has), ['LICENSE']);
+  },
+  'npx cyberine run fixes a failing test, with a TypeScript config and the embedded server': fixesFailingTest,
+  'an ESM project type-checks and runs': (project) => compilesAndRuns(project, 'module', 'nodenext'),
+  'a CommonJS project type-checks and runs': (project) => compilesAndRuns(project, 'commonjs', 'nodenext'),
+  'so does one with the old module resolution': (project) => compilesAndRuns(project, 'commonjs', 'commonjs'),
+  'cyberine-loop/client loads no native worker code': async ({ run }) => void (await run(['node', 'light-client.cjs'])),
+  'both entry points load in a plain jest': async ({ run }) =>
+    void (await run(['npx', '--no', '--', 'jest', 'entry-points'])),
+  'cyberine --help answers': timeHelp,
+};
+
+async function fixesFailingTest({ dir, run }) {
+  cpSync(join(CHECKOUT, 'examples/demo/project'), join(dir, 'cart'), { recursive: true });
+  const test = () => run(['node', '--test', 'cart/cart.test.js']);
+  await assert.rejects(test);
+  const model = await startScriptedModel(demoScript);
+  try {
+    const command = ['npx', '--no', '--', 'cyberine', 'run', 'Fix the failing test.', '--dir', 'cart', '--json'];
+    const result = JSON.parse(await run(command, { SCRIPTED_URL: model.baseURL }));
+    assert.equal(result.status, 'completed');
+    assert.equal(result.subagents, 2);
+    assert.equal(result.usage.inputTokens, model.billed.inputTokens);
+    assert.match(result.text, /fail 0/);
+    await test();
+  } finally {
+    await model.close();
+  }
+}
+
+async function compilesAndRuns({ dir, run }, type, module) {
+  const folder = `${type}-${module}`;
+  const files = ['program.ts', 'cyberine.config.ts'];
+  for (const file of files) cpSync(join(dir, file), join(dir, folder, file));
+  const compilerOptions = { strict: true, skipLibCheck: false, esModuleInterop: true, target: 'es2022', module };
+  const write = (name, value) => writeFileSync(join(dir, folder, name), JSON.stringify(value));
+  write('package.json', { type });
+  write('tsconfig.json', { compilerOptions: { ...compilerOptions, types: ['node'] }, files });
+
+  const output = await run(['npx', '--no', '--', 'tsc', '--pretty', 'false', '-p', folder]).catch((error) => {
+    if (!/error TS/.test(error.stdout)) throw error;
+    return error.stdout;
+  });
+  const errors = output.split('\n').filter((line) => /error TS/.test(line));
+  // Other packages' declarations are not ours to keep consistent.
+  const ours = errors.filter((line) => !/^node_modules\/(?!cyberine-loop\/dist\/)/.test(line));
+  assert.ok(ours.length === 0, ours.join('\n'));
+  await run(['node', join(folder, 'program.js')]);
+  return errors.length > 0 && `${errors.length} errors in other packages' declarations, which skipLibCheck hides`;
+}
+
+/** A busy machine can miss the target, so that is reported and is no failure. */
+async function timeHelp({ run }) {
+  const times = [];
+  while (times.length < 9) {
+    const start = performance.now();
+    assert.match(await run(['node_modules/.bin/cyberine', '--help']), /Usage: cyberine/);
+    times.push(performance.now() - start);
+  }
+  const median = Math.round(times.sort((a, b) => a - b)[times.length >> 1]);
+  return `median ${median} ms, target under ${HELP_TARGET_MS} ms, ${median < HELP_TARGET_MS ? 'met' : 'missed'}`;
+}

@@ -1,0 +1,7 @@
+import { type CyberineConfig, LoopAgentAdapter } from 'cyberine-loop';
+
+const baseURL: string | undefined = process.env.SCRIPTED_URL;
+
+export default {
+  agents: [new LoopAgentAdapter({ id: 'loop-scripted-build', model: 'scripted', baseURL })],
+} satisfies CyberineConfig;
