@@ -11,7 +11,9 @@ export default async function setup() {
     if (/^(TEMPORAL|CYBERINE|OPENAI|DEEPSEEK|OPENROUTER)_/.test(name)) delete process.env[name];
   }
   const tmp = realpathSync(mkdtempSync(join(tmpdir(), 'cy-')));
-  globalThis.temporalServer = await startDevServer({ binary, port: await freePort() });
+  // Tests delete a history to stand for its expiry, which would otherwise take up to a minute.
+  const settings = ['history.transferProcessorEnsureCloseBeforeDelete=false'];
+  globalThis.temporalServer = await startDevServer({ binary, port: await freePort(), settings });
   Object.assign(process.env, {
     CYBERINE_TEST_TMP: tmp,
     CYBERINE_TEST_ADDRESS: globalThis.temporalServer.address,

@@ -16,6 +16,8 @@ export interface DevServerOptions {
   uiPort?: number;
   /** A SQLite file. Left out: nothing is kept. */
   database?: string;
+  /** More dynamic config, each as `key=value`. */
+  settings?: string[];
 }
 
 export interface DevServer {
@@ -25,12 +27,18 @@ export interface DevServer {
 }
 
 /** Starts Temporal's dev server on loopback, with 30 days' retention. It does not outlive this process. */
-export async function startDevServer({ binary, port, uiPort, database }: DevServerOptions): Promise<DevServer> {
+export async function startDevServer({
+  binary,
+  port,
+  uiPort,
+  database,
+  settings = [],
+}: DevServerOptions): Promise<DevServer> {
   const args = [
     ...['server', 'start-dev', '--ip', '127.0.0.1', '--port', String(port), '--log-level', 'error'],
     ...(uiPort ? ['--ui-port', String(uiPort)] : ['--headless']),
     ...(database ? ['--db-filename', database] : []),
-    ...TUNING.flatMap((setting) => ['--dynamic-config-value', setting]),
+    ...[...TUNING, ...settings].flatMap((setting) => ['--dynamic-config-value', setting]),
   ];
   const { child, kill } = spawnTethered(binary, args, { env: { PATH: process.env.PATH, HOME: process.env.HOME } });
   const exited = once(child, 'close');
