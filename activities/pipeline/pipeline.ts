@@ -91,7 +91,9 @@ async function admitAndRun(invocation: Invocation, hookCall: HookCall): Promise<
       `Permission denied by the rule for ${[verdict.rule.tool, verdict.rule.specifier].join(' ').trim()}.`,
     );
   }
-  if (verdict.action === 'ask' && !resume && !tool.replayed) {
+  // Nobody is there to ask in a replay, where neither a replayed tool nor a delegation can do any harm.
+  const replayed = tool.replayed ?? (tool.describeChild && caller.cassette);
+  if (verdict.action === 'ask' && !resume && !replayed) {
     const subject = clip(verdict.subject ?? JSON.stringify(hookCall.input), LIMITS.errorText);
     const timeoutMs = Math.min(...caller.lineage.map(({ approvalTimeoutMs }) => approvalTimeoutMs));
     return { kind: 'ask', subject: invocation.services.scrub(subject), timeoutMs, rewritten };
