@@ -1,5 +1,7 @@
+import { callKey } from '../../client/keys';
 import type { ToolInput, ToolOutcome, ToolStep } from '../../workflows/contract/activities';
 import { parseArguments } from '../../workflows/contract/labels';
+import { errorMessage } from '../../workflows/contract/text';
 import { resolveCaller } from '../caller';
 import { beforeAnyEffect } from '../failures';
 import type { Work } from '../pod/calls';
@@ -23,7 +25,7 @@ export async function callTool(services: Services, input: ToolInput, work: Work)
 
 /** In a replay of history, hooks and people have had their say. Only a delegation's child really runs. */
 async function recall(invocation: Invocation): Promise<ToolStep | undefined> {
-  const { caller, tool, call, resume } = invocation;
+  const { caller, tool, call, resume, turn } = invocation;
   const isLive = tool && !tool.replayed && !tool.describeChild;
   const recorded = isLive ? undefined : caller.cassette?.takeFinal(caller.position, call);
   if (!recorded) return undefined;
@@ -34,6 +36,9 @@ async function recall(invocation: Invocation): Promise<ToolStep | undefined> {
     const input = await validate(tool, delegated.rewritten ?? parseArguments(call) ?? {});
     return await requestChild(invocation, input, delegated.rewritten);
   } catch (error) {
+    const difference = `${call.name} no longer starts its subagent: ${errorMessage(error)}`;
+    const { position, agent } = caller;
+    caller.cassette?.miss({ type: 'tool', position, key: callKey(call), agent: agent.id, turn, difference });
     return finish(invocation, resultOf(call, failed(error)));
   }
 }

@@ -6,6 +6,7 @@ import { checkPriced } from '../open-run';
 import type { Services } from '../services';
 import { checkToolNames, delegateSubtask } from '../tools/subagents';
 import type { ChildRequest } from '../tools/tool';
+import { unlistedMcpTools } from '../vcr/replaying';
 
 /** Checks what a delegation tool asks for, and works out what the workflow needs to schedule the child. */
 export async function planChild(
@@ -22,6 +23,7 @@ export async function planChild(
   checkPriced(agent, tightest(budget, caller.scope.costLimited && { maxCostUsd: 0 }));
 
   const available = await toolsOf([agent, ...caller.lineage], caller, turn);
+  if (caller.cassette) available.push(...unlistedMcpTools(request.tools, available));
   checkToolNames(request.tools, available);
   const tools = available.filter(({ name }) => request.tools.includes(name));
   return {

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { requestKey, toolKey } from '../../client/keys';
 import type { ModelOutcome } from '../../workflows/contract/activities';
+import type { ToolDefinition } from '../../workflows/contract/messages';
 import { type Llm, LlmError } from '../model/llm';
 import type { Tool } from '../tools/tool';
 import type { Cassette } from './cassette';
@@ -58,14 +59,20 @@ export function replayTools(tools: readonly Tool[], cassette: Cassette): Tool[] 
   return tools.map((tool) => (tool.describeChild ? tool : replay(tool)));
 }
 
+const isMcp = (name: string) => name.startsWith('mcp__');
+
+function standIn({ parameters, ...named }: ToolDefinition): Tool {
+  return { ...named, jsonSchema: parameters, schema: z.unknown(), execute: () => '' };
+}
+
 /** Stand-ins for the MCP tools that the recorded agent had at that turn. */
 export function recordedMcpTools(cassette: Cassette, position: string, turn: number): Tool[] {
-  const definitions = cassette.setupAt(position, turn)?.tools.filter(({ name }) => name.startsWith('mcp__')) ?? [];
-  const tools = definitions.map(({ parameters, ...named }): Tool => ({
-    ...named,
-    jsonSchema: parameters,
-    schema: z.unknown(),
-    execute: () => '',
-  }));
-  return replayTools(tools, cassette);
+  const definitions = cassette.setupAt(position, turn)?.tools.filter(({ name }) => isMcp(name)) ?? [];
+  return replayTools(definitions.map(standIn), cassette);
+}
+
+/** Lets a parent grant the MCP tools of its child's agent, which only the child's own recording defines. */
+export function unlistedMcpTools(names: readonly string[], listed: readonly Tool[]): Tool[] {
+  const unlisted = names.filter((name) => isMcp(name) && !listed.some((tool) => tool.name === name));
+  return unlisted.map((name) => standIn({ name, description: '', parameters: {} }));
 }
