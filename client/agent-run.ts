@@ -6,6 +6,7 @@ import type { ChildResult } from '../workflows/contract/handover';
 import type { Message, SummaryMessage } from '../workflows/contract/messages';
 import type { RunResult } from '../workflows/contract/run';
 import { errorMessage } from '../workflows/contract/text';
+import { toLine } from './cassette-format';
 import type { AgentEvent, EventOf } from './events';
 import type { ApprovalRequest } from './history/approvals';
 import { exportCassette } from './history/cassette';
@@ -97,7 +98,7 @@ export class AgentRun {
 
   /** The text of a cassette file for this run and its whole tree. */
   async exportCassette(): Promise<string> {
-    return (await exportCassette(this.client, this.id)).map((line) => `${JSON.stringify(line)}\n`).join('');
+    return (await exportCassette(this.client, this.id)).map(toLine).join('');
   }
 
   exportHistories(): Promise<Histories> {

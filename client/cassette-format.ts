@@ -66,6 +66,8 @@ export interface CassetteEnd extends Ending {
   text: string;
 }
 
+export const toLine = (line: CassetteLine) => `${JSON.stringify(line)}\n`;
+
 /** Gives each entry its `seq`. */
 export function sequencer(): (entry: Pick<Keyed, 'position' | 'key'>) => number {
   const counts = new Map<string, number>();

@@ -78,7 +78,10 @@ const lineSchema: z.ZodType<Exclude<CassetteLine, CassetteHeader>> = z.discrimin
 /** A last line that was cut off in mid-write is left out. Any other damage is an error that names its line. */
 export async function loadCassette(path: string): Promise<Cassette> {
   // Not strict about the encoding, since a torn line may end inside a character.
-  const lines = new TextDecoder().decode(await readFile(path)).split('\n');
+  const lines = new TextDecoder()
+    .decode(await readFile(path))
+    .trimEnd()
+    .split('\n');
   const [first, ...rest] = lines.flatMap((text, index) => {
     const where = `${path}, line ${index + 1}`;
     try {

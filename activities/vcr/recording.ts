@@ -1,6 +1,13 @@
 import { appendFileSync, mkdirSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { CASSETTE_VERSION, type ModelEntry, sequencer, type ToolEntry } from '../../client/cassette-format';
+import {
+  CASSETTE_VERSION,
+  type CassetteEntry,
+  type ModelEntry,
+  sequencer,
+  toLine,
+  type ToolEntry,
+} from '../../client/cassette-format';
 import { digest, requestKey, toolKey } from '../../client/keys';
 import { errorMessage } from '../../workflows/contract/text';
 import { type Llm, LlmError, type LlmRequest } from '../model/llm';
@@ -14,22 +21,32 @@ export interface CassetteRecorder {
   close(): Promise<void>;
 }
 
-/** Starts a new cassette at `path`. Each line is on disk by the time that its call returns. */
+/**
+ * Starts a new cassette at `path`. Each line is on disk by the time that its call returns.
+ * An old file is replaced only by the first line or by `close`, since every command loads the config that calls this.
+ */
 export function createCassetteRecorder(path: string): CassetteRecorder {
-  mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(path, `${JSON.stringify({ type: 'cassette', version: CASSETTE_VERSION })}\n`);
   const seq = sequencer();
   let failure: Error | undefined;
+  let begun = false;
   let closed = false;
-  return {
-    write(entry) {
-      try {
-        if (!closed) appendFileSync(path, `${JSON.stringify({ ...entry, seq: seq(entry) })}\n`);
-      } catch (error) {
-        failure ??= new Error(`The cassette ${path} is incomplete: ${errorMessage(error)}`);
+  const append = (entry?: CassetteEntry) => {
+    if (closed) return;
+    try {
+      if (!begun) {
+        mkdirSync(dirname(path), { recursive: true });
+        writeFileSync(path, toLine({ type: 'cassette', version: CASSETTE_VERSION }));
+        begun = true;
       }
-    },
+      if (entry) appendFileSync(path, toLine(entry));
+    } catch (error) {
+      failure ??= new Error(`The cassette ${path} is incomplete: ${errorMessage(error)}`);
+    }
+  };
+  return {
+    write: (entry) => append({ ...entry, seq: seq(entry) }),
     close() {
+      append();
       closed = true;
       return failure ? Promise.reject(failure) : Promise.resolve();
     },
