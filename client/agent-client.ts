@@ -2,10 +2,11 @@ import { randomBytes } from 'node:crypto';
 import { type Client, WorkflowExecutionAlreadyStartedError, type WorkflowExecutionInfo } from '@temporalio/client';
 import { uiText } from '../workflows/contract/labels';
 import { taskProblem } from '../workflows/contract/limits';
-import type { RunInput, RunResult, RunStatus } from '../workflows/contract/run';
+import type { RunInput, RunResult } from '../workflows/contract/run';
 import type { Usage } from '../workflows/contract/usage';
 import { AgentRun } from './agent-run';
-import { linkJournal } from './history/journal';
+import { journal } from './history/journal';
+import type { RunReport } from './history/report';
 import { RunNotFoundError } from './service-errors';
 
 export const DEFAULT_TASK_QUEUE = 'cyberine';
@@ -18,7 +19,7 @@ export const newRunId = () => `run-${randomBytes(5).toString('hex')}`;
 export interface RunSummary {
   id: string;
   agent: string;
-  status: RunStatus | 'running';
+  status: RunReport['status'];
   task: string;
   startedAt: string;
   /** Once the run has ended. */
@@ -69,7 +70,8 @@ export class AgentClient {
       query: `(${queues}) AND ExecutionStatus != 'ContinuedAsNew'`,
     })) {
       if (runs.length >= limit) break;
-      if (info.parentExecution) continue;
+      // A run that was reset is listed twice by Temporal.
+      if (info.parentExecution || runs.some(({ id }) => id === info.workflowId)) continue;
       try {
         runs.push(await this.summarise(info));
       } catch (error) {
@@ -80,18 +82,16 @@ export class AgentClient {
     return runs;
   }
 
-  private async summarise({
-    workflowId: id,
-    runId,
-    type,
-    status,
-    startTime,
-  }: WorkflowExecutionInfo): Promise<RunSummary> {
-    const first = await linkJournal(this.client, { id, runId }).next();
-    const task = !first.done && first.value.kind === 'started' ? first.value.input.task : '';
-    const result = status.name === 'RUNNING' ? undefined : await this.attach(id).result();
-    const startedAt = startTime.toISOString();
-    return { id, agent: type, status: result?.status ?? 'running', task, startedAt, usage: result?.usage };
+  private async summarise({ workflowId: id, type, status, startTime }: WorkflowExecutionInfo): Promise<RunSummary> {
+    const first = await journal(this.client, { id }).next();
+    const started = !first.done && first.value.kind === 'started' ? first.value : undefined;
+    const startedAt = (started?.at ?? startTime).toISOString();
+    const summary = { id, agent: type, task: started?.input.task ?? '', startedAt };
+    if (status.name === 'RUNNING') return { ...summary, status: 'running' };
+    // Of a terminated run, `result` would wait for children that may have no worker left to end them.
+    const run = this.attach(id);
+    const ended = await (status.name === 'COMPLETED' ? run.result() : run.report());
+    return { ...summary, status: ended.status, usage: ended.usage };
   }
 }
 

@@ -20,7 +20,7 @@ export class Listeners {
   constructor(private readonly open: (options: EventOptions) => AsyncIterable<AgentEvent>) {}
 
   add(type: Subscription['type'], listener: Subscription['listener']): () => void {
-    if (!this.forming) {
+    if (!this.forming || this.forming.stop.signal.aborted) {
       const group = (this.forming = { members: new Set<Subscription>(), stop: new AbortController() });
       this.streams.push(Promise.resolve().then(() => this.deliver(group).catch(warn)));
     }
@@ -39,6 +39,7 @@ export class Listeners {
 
   private async deliver({ members, stop }: Group): Promise<void> {
     this.forming = undefined;
+    if (members.size === 0) return;
     const liveText = [...members].some(({ type }) => type === 'textProgress');
     for await (const event of this.open({ liveText, signal: stop.signal })) {
       for (const { type, listener } of members) {

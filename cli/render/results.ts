@@ -2,10 +2,11 @@ import { flatten, type RunReport } from '../../client/history/report';
 import type { Message, SummaryMessage } from '../../workflows/contract/messages';
 import type { RunResult, Tally } from '../../workflows/contract/run';
 import { oneLine } from '../../workflows/contract/text';
-import { totalTokens, type Usage } from '../../workflows/contract/usage';
+import { addUsage, emptyUsage, totalTokens, type Usage } from '../../workflows/contract/usage';
 import { table } from './terminal';
 
-export const cost = (usage?: Usage) => (usage?.costUsd === undefined ? '-' : `$${usage.costUsd.toFixed(4)}`);
+export const cost = (usage?: Pick<Usage, 'costUsd'>) =>
+  usage?.costUsd === undefined ? '-' : `$${usage.costUsd.toFixed(4)}`;
 
 /** The totals, and what they leave out. */
 function totals({ usage, unmeteredCalls, unpricedCalls }: Tally): string[] {
@@ -38,16 +39,28 @@ export function renderResult(result: Omit<RunResult, 'status'> & { status: strin
 /** Each row has that agent's own tokens and cost, so the columns add up to the totals. */
 export function renderTree(root: RunReport): string {
   const agents = flatten(root);
-  const rows = agents.map(({ id, agent, status, rounds, ownUsage, task, historyMissing, ...times }) => {
+  const rows = agents.map((report) => {
+    const { id, agent, status, rounds, task, historyMissing } = report;
+    const { ownUsage } = report;
+    const spent = historyMissing ? unlisted(report) : { tokens: totalTokens(ownUsage), costUsd: ownUsage.costUsd };
     const position = id.slice(root.id.length);
     const name = position ? `${'  '.repeat(position.split('/').length - 1)}${position.slice(1)}` : id;
     const about = `${historyMissing ? '(history expired) ' : ''}${oneLine(task ?? '', 60)}`;
-    return [name, agent ?? '-', status, `${rounds}`, elapsed(times), `${totalTokens(ownUsage)}`, cost(ownUsage), about];
+    return [name, agent ?? '-', status, `${rounds}`, elapsed(report), `${spent.tokens}`, cost(spent), about];
   });
   const waiting = agents
     .flatMap(({ approvals }) => approvals)
     .map(({ id, toolName, input }) => `\nwaiting for approval: ${id}  ${toolName} ${JSON.stringify(input)}`);
   return table([['RUN', 'AGENT', 'STATUS', 'ROUNDS', 'TIME', 'TOKENS', 'COST', 'TASK'], ...rows]) + waiting.join('');
+}
+
+/** An agent's own spend, with that of the descendants who have no row because its history has expired. */
+function unlisted({ usage, children }: RunReport) {
+  const listed = children.reduce((sum, child) => addUsage(sum, child.usage), emptyUsage());
+  return {
+    tokens: totalTokens(usage) - totalTokens(listed),
+    costUsd: usage.costUsd && Math.max(0, usage.costUsd - (listed.costUsd ?? 0)),
+  };
 }
 
 function elapsed({ startedAt, endedAt }: Pick<RunReport, 'startedAt' | 'endedAt'>): string {

@@ -17,6 +17,9 @@ export interface ChildRecord {
 export class Ledger {
   started?: Extract<Entry, { kind: 'started' }>;
   closed?: Extract<Entry, { kind: 'closed' }>;
+  /** The last Temporal run that holds the whole conversation. A continued one does once it has copied it. */
+  link?: Link;
+  private current?: Link;
   terms?: Terms;
   placement?: Placement;
   tally = emptyTally();
@@ -30,7 +33,12 @@ export class Ledger {
     switch (entry.kind) {
       case 'started':
         this.started ??= entry;
+        this.current = entry.link;
+        this.link ??= entry.link;
         return this.takeOver(entry.handover);
+      case 'copied':
+        if (!entry.page.more) this.link = this.current;
+        return;
       case 'opened':
         return this.takeOver(entry.opening);
       case 'moved':

@@ -43,6 +43,9 @@ export async function readTree(client: Client, ref: AgentRef): Promise<{ report:
     if (!record.reported && child.checkpoint && child.checkpoint !== before) checkpoint = child.checkpoint;
   }
 
+  // Children that run together start in any order.
+  children.sort((a, b) => a.id.localeCompare(b.id, 'en', { numeric: true }));
+
   const isRoot = terms?.rootId === ref.id;
   const rebuilt = { id: ref.id, status: 'running' as const, text, ...tally, rounds, checkpoint, ...closed?.ending };
   const report: RunReport = {

@@ -1,7 +1,7 @@
 import type { Client } from '@temporalio/client';
 import type { Cassette, CassetteStats } from '../../activities/vcr/cassette';
 import { replayingClient, replayTools } from '../../activities/vcr/replaying';
-import { AgentClient, newRunId, ownQueue } from '../../client/agent-client';
+import { AgentClient, newRunId } from '../../client/agent-client';
 import type { RunResult } from '../../workflows/contract/run';
 import { LoopAgentAdapter, type LoopAgentAdapterOptions, optionsOf } from '../adapter';
 import { PRESETS } from '../config/presets';
@@ -35,7 +35,8 @@ export async function replayCassette(
     throw new Error(`The cassette needs the agent "${agent}", which the config lacks.`);
 
   const id = newRunId().replace('run', 'replay');
-  const taskQueue = ownQueue(options.taskQueue, id);
+  // Not a queue that `list` reads, where the recorded cost would look as if it had been spent again.
+  const taskQueue = `${options.taskQueue}.${id}`;
   const worker = await startWorker({
     ...options,
     agents,
