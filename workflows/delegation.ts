@@ -4,7 +4,7 @@ import type { ChildPlan } from './contract/activities';
 import { exhausted, shares, tightest } from './contract/budget';
 import { resultOf } from './contract/failures';
 import type { ChildResult, Handover } from './contract/handover';
-import { uiText } from './contract/labels';
+import { uiLabel } from './contract/labels';
 import { LIMITS } from './contract/limits';
 import type { Budget, RunInput } from './contract/run';
 import { addChild } from './contract/tally';
@@ -58,7 +58,7 @@ async function runChild(run: Run, { call, plan }: Delegation, share: Budget): Pr
     child = await startChild<(input: RunInput, handover: Handover) => Promise<ChildResult>>(plan.agent, {
       workflowId: `${workflowId}/${call.ref}`,
       args: [{ task: plan.task }, handover],
-      staticSummary: uiText(plan.task),
+      staticSummary: uiLabel(plan.task),
       cancellationType: 'WAIT_CANCELLATION_COMPLETED',
       parentClosePolicy: 'REQUEST_CANCEL',
     });

@@ -1,5 +1,5 @@
 import type { CallLabel, ChildPlan, Resumption, ToolOutcome } from './contract/activities';
-import { describeCall, parseArguments, uiText } from './contract/labels';
+import { describeCall, parseArguments, uiLabel } from './contract/labels';
 import type { ToolCall } from './contract/messages';
 import type { Run } from './run';
 
@@ -37,13 +37,13 @@ export class PendingCall {
   /** Gives the call a result that the workflow made. Hooks still see it. */
   async settle(content: string, isError: boolean): Promise<void> {
     const input = this.input({ kind: 'settled', content, isError });
-    this.record(await this.run.pod.insist('finishTool', input, uiText(`result of ${this.title}`)));
+    this.record(await this.run.pod.insist('finishTool', input, uiLabel(`result of ${this.title}`)));
   }
 
   private async step(title: string, resume?: Resumption): Promise<ToolOutcome | undefined> {
     const { timeoutMs, repeatable } = this.label;
     const outcome = await this.run.pod.call(resume ? 'finishTool' : 'callTool', this.input(resume), {
-      summary: uiText(title),
+      summary: uiLabel(title),
       timeoutMs,
       repeatable: repeatable || (resume?.kind === 'decided' && !resume.allow),
     });

@@ -26,8 +26,19 @@ export function describeSpend(usage: Usage): string {
   return usage.costUsd === undefined ? tokens : `${tokens}, $${usage.costUsd.toFixed(4)}`;
 }
 
-/** One line that the Temporal UI, which reads Markdown, shows as it stands. The default fits a 400-byte summary. */
+function plainLine(text: string, limit: number): string {
+  return oneLine(text.slice(0, limit * 4).replace(/\p{Cc}/gu, ' '), limit);
+}
+
+/**
+ * For the Temporal UI's timeline, which shows a summary as it stands. It fits a summary's 400 bytes.
+ * A child's own page reads the same summary as Markdown, so it may hold no link.
+ */
+export function uiLabel(text: string): string {
+  return plainLine(text.slice(0, 320).replaceAll('](', '] ('), 80);
+}
+
+/** For where the Temporal UI reads Markdown: a run's summary and details. The default fits a summary's 400 bytes. */
 export function uiText(text: string, limit = 80): string {
-  const line = oneLine(text.slice(0, limit * 4).replace(/\p{Cc}/gu, ' '), limit);
-  return line.replace(/[\\`*[\]<>~]|&(?=#?\w+;)|\b_|_\b|^[#+-]/g, '\\$&');
+  return plainLine(text, limit).replace(/[\\`*[\]<>~]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|^[#+-]/g, '\\$&');
 }
