@@ -7,21 +7,15 @@ import { copyTranscript } from './model/copy-transcript';
 import { openRun } from './open-run';
 import { callTool } from './pipeline/call-tool';
 import type { Calls } from './pod/calls';
+import { moveRun } from './pod/move-run';
 import type { Services } from './services';
 
 export function createActivities(services: Services, calls: Calls): Activities {
-  const { client, runs, queue } = services;
+  const { client, runs } = services;
   const tool: Activities['callTool'] = (input) => calls.run(input.scope.key, (work) => callTool(services, input, work));
   return {
     openRun: (input) => calls.runOnce((work) => beforeAnyEffect(() => openRun(services, input, work))),
-    moveRun: ({ scope }) =>
-      calls.runOnce((work) =>
-        beforeAnyEffect(async () => {
-          const workspace = await runs.enter(scope);
-          await workspace.prepare(scope.checkpoint, work);
-          return { queue, remade: workspace.takeRemade() };
-        }),
-      ),
+    moveRun: (input) => calls.runOnce((work) => beforeAnyEffect(() => moveRun(services, input, work))),
     copyTranscript: (input) => calls.runOnce((work) => beforeAnyEffect(() => copyTranscript(services, input, work))),
     callModel: (input) => calls.run(input.scope.key, (work) => callModel(services, input, work)),
     callTool: tool,

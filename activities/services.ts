@@ -3,12 +3,14 @@ import type { Terms } from '../workflows/contract/handover';
 import type { Agent } from './agent';
 import type { Conversations } from './model/conversations';
 import type { OpenRuns } from './pod/open-runs';
+import type { ServerWatch } from './pod/server-watch';
 
 /** What a pod's activities work with. */
 export interface Services {
   client: Client;
   agents: ReadonlyMap<string, Agent>;
   runs: OpenRuns;
+  server: ServerWatch;
   conversations: Conversations;
   /** The pod's private task queue. */
   queue: string;

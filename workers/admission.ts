@@ -15,7 +15,9 @@ export function admissionTuner(openRuns: () => number, maxRuns: number): WorkerT
     activityTaskSlotSupplier: {
       type: 'custom',
       async reserveSlot(_context, signal) {
-        for (; ; await sleep(RECHECK_MS, undefined, { signal })) {
+        for (; ; await sleep(RECHECK_MS)) {
+          // The SDK logs any other error than the signal's own reason.
+          signal.throwIfAborted();
           const permit = tryReserveSlot();
           if (permit) return permit;
         }

@@ -1,10 +1,12 @@
 import { realpath } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Client } from '@temporalio/client';
+import { Runtime } from '@temporalio/worker';
 import { createActivities } from '../activities';
 import { Conversations } from '../activities/model/conversations';
 import { Calls } from '../activities/pod/calls';
 import { OpenRuns } from '../activities/pod/open-runs';
+import { ServerWatch } from '../activities/pod/server-watch';
 import { createSandbox } from '../activities/sandbox';
 import { realPath } from '../activities/sandbox/paths';
 import { CheckpointStore, publicRemote } from '../activities/workspaces/git';
@@ -60,14 +62,22 @@ export async function preparePod(options: PodOptions) {
   return function openPod(client: Client, { queue, dir }: PodIdentity) {
     const pools = [...agents.values()].flatMap(({ mcp }) => mcp ?? []);
     const calls = new Calls(client);
+    const server = new ServerWatch(client);
     const conversations = new Conversations(client);
-    const runs = new OpenRuns({
+    const { logger, metricMeter } = Runtime.instance();
+    const gauge = metricMeter.createGauge('cyberine_open_runs', 'int').withTags({ taskQueue: queue });
+    gauge.set(0);
+    const runs: OpenRuns = new OpenRuns({
       client,
       dir,
       sandbox,
       workspaceRoots,
       podsDir: realPath(podsDir(home)),
       checkpoints: new CheckpointStore({ cacheDir: join(home, 'clones'), remote }),
+      onChange(message, workflowId) {
+        logger.info(message, { workflowId });
+        gauge.set(runs.size);
+      },
       isBusy: (key) => calls.isBusy(key),
       async onRelease(key) {
         calls.forget(key);
@@ -84,11 +94,12 @@ export async function preparePod(options: PodOptions) {
       },
     };
     const scrub = (text: string) => scrubbed.reduce((rest, secret) => rest.replaceAll(secret, '[redacted]'), text);
-    const services = { client, agents, runs, conversations, queue, terms, remote: publicRemote(remote), scrub };
+    const services = { client, agents, runs, server, conversations, queue, terms, remote: publicRemote(remote), scrub };
 
     for (const pool of pools) pool.start();
     let sweeping: Promise<void> | undefined;
     const sweeper = setInterval(() => {
+      if (server.isAway) return;
       sweeping ??= runs
         .sweep()
         .catch((error: unknown) => warn(`The sweep for ended runs failed and will be repeated: ${errorMessage(error)}`))
@@ -98,8 +109,10 @@ export async function preparePod(options: PodOptions) {
     return {
       activities: createActivities(services, calls),
       openRuns: () => runs.size,
+      reachesServer: () => !server.isAway,
       async close() {
         clearInterval(sweeper);
+        await Promise.all([server.close(), sweeping]);
         await runs.releaseAll();
         await Promise.all(pools.map((pool) => pool.close()));
       },

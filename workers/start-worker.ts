@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { Client } from '@temporalio/client';
 import { NativeConnection, Runtime, Worker, type WorkerOptions as TemporalOptions } from '@temporalio/worker';
 import { parse } from '../activities/schemas';
@@ -76,10 +77,9 @@ async function start(options: WorkerOptions, cleanups: Cleanups): Promise<Runnin
   const client = new Client({ connection, namespace, dataConverter });
 
   const stopped = new AbortController();
-  let ready = false;
+  let isReady = () => false;
   if (healthPort !== undefined) {
-    const reachable = () => client.withDeadline(Date.now() + 2000, () => client.workflowService.getSystemInfo({}));
-    const health = await serveHealth(healthPort, async () => ready && Boolean(await reachable()));
+    const health = await serveHealth(healthPort, () => isReady());
     cleanups.defer(() => health.close().closeAllConnections());
   }
 
@@ -117,11 +117,10 @@ async function start(options: WorkerOptions, cleanups: Cleanups): Promise<Runnin
     },
   );
 
-  ready = true;
-  const done = new Promise((resolve) => stopped.signal.addEventListener('abort', resolve)).then(() => {
-    ready = false;
-    return cleanups.run();
-  });
+  isReady = () => !stopped.signal.aborted && pod.reachesServer();
+  // A queue may have failed already, while the later ones started.
+  const stopping = stopped.signal.aborted ? Promise.resolve() : once(stopped.signal, 'abort');
+  const done = stopping.then(() => cleanups.run());
   return {
     address: target.address,
     done,

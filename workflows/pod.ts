@@ -1,6 +1,6 @@
 import { ActivityFailure, ApplicationFailure, CancellationScope, sleep, workflowInfo } from '@temporalio/workflow';
 import { type ActivityInput, type ActivityResult, movesQueue, type Scope } from './contract/activities';
-import { type FailedAttempt, hadNoEffect, neverTaken, wentSilent } from './contract/failures';
+import { type FailedAttempt, hadNoEffect, mayStillRun, neverAnswered, neverTaken } from './contract/failures';
 import type { Handover, Placement } from './contract/handover';
 import { backoffMs, bestEffort, ON_ANY_POD, onOwnPod, schedule } from './schedule';
 
@@ -60,8 +60,10 @@ export class Pod {
       } catch (error) {
         if (!(error instanceof ActivityFailure) || CancellationScope.current().consideredCancelled) throw error;
         const { cause } = error;
-        if (neverTaken(cause)) await this.moveFrom(queue);
-        if (!wentSilent(cause)) return { ok: false, cause, unstarted: hadNoEffect(cause, rejoined) };
+        if (neverTaken(cause) || (movable && rejoined && neverAnswered(cause))) await this.moveFrom(queue);
+        if (placement.queue !== queue || !mayStillRun(cause, rejoined)) {
+          return { ok: false, cause, unstarted: hadNoEffect(cause, rejoined) };
+        }
         pending = schedule('rejoin', { scope, activityId }, { ...options, summary: `rejoin ${summary}` });
       }
     }
@@ -107,14 +109,14 @@ export class Pod {
     return { rootId, key, workspace, checkpoint: this.placement.checkpoint, grant, costLimited };
   }
 
-  /** Calls that lose their pod together move once. */
+  /** Calls that lose their pod together move once. The run stays if the pod turns out not to be lost. */
   private async moveFrom(lostQueue: string): Promise<void> {
     if (this.placement.queue !== lostQueue) return;
     const options = { ...ON_ANY_POD, taskQueue: movesQueue(workflowInfo().taskQueue), summary: 'move to a live pod' };
-    this.moving ??= schedule('moveRun', { scope: this.scope }, options).then(({ queue, remade }) => {
+    this.moving ??= schedule('moveRun', { scope: this.scope, lostQueue }, options).then(({ queue }) => {
       this.moving = undefined;
       this.placement.queue = queue;
-      if (remade || queue !== lostQueue) this.onMoved();
+      if (queue !== lostQueue) this.onMoved();
     });
     await this.moving;
   }

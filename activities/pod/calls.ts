@@ -32,11 +32,15 @@ interface Call {
 /** The calls of one Temporal run, by their activities' numbers. */
 interface Ledger {
   first: number;
+  /** The workflow is done with every activity below this number. */
+  floor: number;
   calls: Map<number, Call | 'refused'>;
 }
 
 /** Half of the worker's heartbeat throttle, so that one is always ready when the throttle lets it go. */
 const HEARTBEAT_MS = 500;
+
+const LEADS_TO_REJOIN: unknown[] = ['rejoin', 'moveRun'];
 
 const numberOf = (activityId: string) => Number(activityId.replace(/^\D+/, ''));
 
@@ -61,11 +65,13 @@ export class Calls {
     const { activityId, activityType } = Context.current().info;
     const number = numberOf(activityId);
     const tree = this.trees.get(key) ?? new Map<string, Ledger>();
-    const ledger = tree.get(currentRunId()) ?? { first: number, calls: new Map<number, Call | 'refused'>() };
+    const ledger = tree.get(currentRunId()) ?? { first: number, floor: 0, calls: new Map<number, Call | 'refused'>() };
     this.trees.set(key, tree.set(currentRunId(), ledger));
-    if (ledger.calls.has(number)) throw unstarted('The call was given up before it reached the pod.');
+    if (number < ledger.floor || ledger.calls.has(number))
+      throw unstarted('The call was given up before it reached the pod.');
     // A workflow asks the model only once it has every earlier outcome.
     if (activityType === 'callModel') {
+      ledger.floor = number;
       for (const earlier of ledger.calls.keys()) if (earlier < number) ledger.calls.delete(earlier);
     }
     const call = this.begin(body);
@@ -77,6 +83,8 @@ export class Calls {
     const ledger = this.trees.get(key)?.get(currentRunId());
     const number = numberOf(activityId);
     const call = ledger?.calls.get(number);
+    // At once, because a rejoin that times out without a heartbeat means that the pod is lost.
+    Context.current().heartbeat('');
     if (typeof call === 'object') return this.attend(call);
     if (!ledger || ledger.first > number) throw ApplicationFailure.retryable('The worker restarted during the call.');
     // This process has served the run since before that activity, so it would know if the activity had begun.
@@ -130,7 +138,7 @@ export class Calls {
   /** Makes the current activity end as the call does. */
   private async attend(call: Call): Promise<unknown> {
     const context = Context.current();
-    const heartbeats = setInterval(() => context.heartbeat(call.work.progress), HEARTBEAT_MS);
+    const heartbeats = setInterval(() => context.heartbeat(call.work.progress ?? ''), HEARTBEAT_MS);
     call.attendants++;
     const cutOff = context.cancelled.catch((error: unknown) => {
       const { notFound, timedOut } = context.cancellationDetails ?? {};
@@ -165,7 +173,7 @@ export class Calls {
     try {
       const { status, raw } = await this.client.workflow.getHandle(workflowId, runId).describe();
       const awaited = raw.pendingActivities?.some(
-        (pending) => pending.activityId === activityId || pending.activityType?.name === 'rejoin',
+        (pending) => pending.activityId === activityId || LEADS_TO_REJOIN.includes(pending.activityType?.name),
       );
       return status.name === 'RUNNING' && Boolean(awaited || raw.pendingWorkflowTask);
     } catch (error) {

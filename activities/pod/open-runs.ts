@@ -1,16 +1,18 @@
-import { EventEmitter, once } from 'node:events';
 import { existsSync, renameSync } from 'node:fs';
-import { readdir, readFile, rm } from 'node:fs/promises';
+import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Client } from '@temporalio/client';
 import { isNotFound } from '../../client/service-errors';
 import { Refusal } from '../failures';
+import { remove } from '../workspaces/remove';
 import { OWNER_FILE, type RunRef, RunWorkspace, type WorkspaceSettings } from '../workspaces/run-workspace';
 
 export interface OpenRunsOptions extends WorkspaceSettings {
   client: Client;
   /** Holds a folder for each run, named by its key. */
   dir: string;
+  /** Called when a run has come or gone, with a line for the log. */
+  onChange(message: string, rootId: string): void;
   isBusy(key: string): boolean;
   /** Frees whatever else the pod holds for the run. */
   onRelease(key: string): Promise<void>;
@@ -25,16 +27,11 @@ interface OpenRun {
 /** The trees that this pod works for. */
 export class OpenRuns {
   private readonly runs = new Map<string, OpenRun>();
-  private readonly changes = new EventEmitter().setMaxListeners(0);
 
   constructor(private readonly options: OpenRunsOptions) {}
 
   get size(): number {
     return this.runs.size;
-  }
-
-  async nextRelease(signal: AbortSignal): Promise<void> {
-    await once(this.changes, 'release', { signal });
   }
 
   /** Any call may be the first that this process sees of its tree: after a move, or a restart. */
@@ -45,6 +42,7 @@ export class OpenRuns {
     if (!run) {
       const workspace = RunWorkspace.open(ref, join(this.options.dir, key), this.options);
       this.runs.set(key, (run = { rootId, workspace, usedSinceSweep: true }));
+      this.options.onChange('Took a run', rootId);
       workspace.catch(() => this.drop(key));
     }
     run.usedSinceSweep = true;
@@ -66,7 +64,7 @@ export class OpenRuns {
     await remove(this.options.dir);
   }
 
-  /** Frees what no `closeRun` will: the runs that were terminated or moved away, and what a killed worker left. */
+  /** Frees what no `closeRun` will: the runs that were terminated or ended on another pod, and what a killed worker left. */
   async sweep(): Promise<void> {
     for (const [key, run] of this.runs) {
       const idle = () => !run.usedSinceSweep && !this.options.isBusy(key);
@@ -82,9 +80,10 @@ export class OpenRuns {
   }
 
   private drop(key: string): boolean {
-    const held = this.runs.delete(key);
-    this.changes.emit('release');
-    return held;
+    const run = this.runs.get(key);
+    this.runs.delete(key);
+    if (run) this.options.onChange('Let go of a run', run.rootId);
+    return run !== undefined;
   }
 
   private async hasEnded(rootId: string, key: string): Promise<boolean> {
@@ -96,8 +95,4 @@ export class OpenRuns {
       throw error;
     }
   }
-}
-
-function remove(folder: string): Promise<void> {
-  return rm(folder, { recursive: true, force: true, maxRetries: 3 });
 }

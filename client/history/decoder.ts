@@ -6,7 +6,7 @@ import {
 } from '@temporalio/common/internal/internal-non-workflow';
 import type { temporal } from '@temporalio/proto';
 import type { Activities, ActivityInput, ActivityResult } from '../../workflows/contract/activities';
-import { billOf, hadNoEffect, resultOf, wentSilent } from '../../workflows/contract/failures';
+import { billOf, hadNoEffect, mayStillRun, resultOf } from '../../workflows/contract/failures';
 import type { ChildResult, Handover } from '../../workflows/contract/handover';
 import type { RunInput } from '../../workflows/contract/run';
 import type { Fact } from './entries';
@@ -40,9 +40,10 @@ export class Decoder {
     const step = { name: attributes.activityType?.name, input } as Step;
     const stepId = step.name === 'rejoin' ? step.input.activityId : activityId;
     this.activities.set(eventId, { activityId, stepId });
+    const lost = step.name === 'callModel' ? this.giveUpModelCalls('Its worker was lost.') : [];
     if (step.name !== 'rejoin') this.openSteps.set(stepId, step);
 
-    if (step.name === 'callModel') return [{ kind: 'modelStarted', input: step.input, activityId }];
+    if (step.name === 'callModel') return [...lost, { kind: 'modelStarted', input: step.input, activityId }];
     return step.name === 'callTool' || step.name === 'finishTool' ? [{ kind: 'toolStarted', input: step.input }] : [];
   }
 
@@ -60,12 +61,12 @@ export class Decoder {
     const cause = cancelled
       ? new CancelledFailure('The call was cancelled.', await this.values(cancelled.details, context))
       : await this.failure(failed?.failure, context);
-    if (wentSilent(cause)) return [];
+    const rejoined = activity.activityId !== activity.stepId;
+    if (mayStillRun(cause, rejoined)) return [];
     this.openSteps.delete(activity.stepId);
     if (completed) return returned(step, (await this.values(completed.result, context))[0]);
     if (step.name !== 'callModel') return [];
 
-    const rejoined = activity.activityId !== activity.stepId;
     const unstarted = cancelled ? !Number(cancelled.startedEventId) && !rejoined : hadNoEffect(cause, rejoined);
     return [{ kind: 'modelEnded', input: step.input, bill: billOf({ cause, unstarted }), error: rootCause(cause) }];
   }
@@ -102,11 +103,16 @@ export class Decoder {
     if (runId) return [{ kind: 'continued', runId }];
 
     const closed = await this.closing(event, context);
-    if (!closed) return [];
-    const unanswered = [...this.openSteps.values()].flatMap((step): Fact[] =>
-      step.name === 'callModel' ? [{ kind: 'modelEnded', input: step.input, bill: 'unmetered' }] : [],
-    );
-    return [...unanswered, closed];
+    return closed ? [...this.giveUpModelCalls(), closed] : [];
+  }
+
+  /** No event ends a call whose pod was lost. It is over when the workflow asks again, or closes. */
+  private giveUpModelCalls(error?: string): Fact[] {
+    return [...this.openSteps].flatMap(([id, step]): Fact[] => {
+      if (step.name !== 'callModel') return [];
+      this.openSteps.delete(id);
+      return [{ kind: 'modelEnded', input: step.input, bill: 'unmetered', error }];
+    });
   }
 
   private async closing(event: HistoryEvent, context: SerializationContext): Promise<Fact | undefined> {

@@ -15,8 +15,11 @@ import type { Bill } from './tally';
 export interface Activities {
   /** On the shared queue: checks a root's input and gives it a pod. The workflow has checked the task. */
   openRun(input: { key: string; options: Omit<RunInput, 'task'> }): Promise<Opening>;
-  /** On the moves queue: restores the workspace on whichever pod answers, and returns that pod's queue. */
-  moveRun(input: { scope: Scope }): Promise<{ queue: string; remade: boolean }>;
+  /**
+   * On the moves queue: restores the workspace on whichever pod answers, and returns that pod's queue.
+   * It returns `lostQueue` if that pod deserves more time.
+   */
+  moveRun(input: { scope: Scope; lostQueue: string }): Promise<{ queue: string }>;
 
   // The others go to the private queue of the run's pod.
   copyTranscript(input: { scope: Scope; source: TranscriptSource; offset: number }): Promise<TranscriptPage>;

@@ -24,7 +24,12 @@ const timedOut = (cause: unknown, type: string) => cause instanceof TimeoutFailu
 export const neverTaken = (cause: unknown) => timedOut(cause, 'SCHEDULE_TO_START');
 
 /** The pod may be dead, or only cut off from the server for a while. A `rejoin` finds out. */
-export const wentSilent = (cause: unknown) => timedOut(cause, 'HEARTBEAT');
+export const mayStillRun = (cause: unknown, rejoined: boolean) =>
+  timedOut(cause, 'HEARTBEAT') || (rejoined && neverTaken(cause));
+
+/** Taken, but without one heartbeat. The open polls of a frozen pod, or of a machine that is gone, still take tasks. */
+export const neverAnswered = (cause: unknown) =>
+  timedOut(cause, 'HEARTBEAT') && (cause as TimeoutFailure).lastHeartbeatDetails === undefined;
 
 /** That a `rejoin` was never taken says nothing about the activity that it was to rejoin. */
 export const hadNoEffect = (cause: unknown, rejoined: boolean) =>

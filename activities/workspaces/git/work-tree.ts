@@ -1,8 +1,7 @@
-import { execFile } from 'node:child_process';
 import { existsSync, lstatSync } from 'node:fs';
 import { mkdir, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { promisify } from 'node:util';
+import { remove } from '../remove';
 import { createGitDirectory, PRIVATE_CONFIG } from './git-directory';
 import { git } from './run-git';
 
@@ -79,15 +78,5 @@ export class WorkTree {
     await remove(join(workTree, '.git'));
     await rename(draft, join(workTree, '.git'));
     await writeFile(this.completeMark, '');
-  }
-}
-
-async function remove(path: string): Promise<void> {
-  try {
-    await rm(path, { recursive: true, force: true });
-  } catch {
-    // Some build tools leave read-only folders.
-    if (lstatSync(path).isDirectory()) await promisify(execFile)('chmod', ['-R', 'u+rwX', path]);
-    await rm(path, { recursive: true, force: true });
   }
 }

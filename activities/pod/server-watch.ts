@@ -1,0 +1,38 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Client } from '@temporalio/client';
+
+const PING_MS = 1000;
+const DEADLINE_MS = 2000;
+/** After an outage, the SDK waits up to 12 seconds before it polls again, and a workflow takes time to react. */
+const RECONNECT_MS = 20_000;
+
+/** Keeps track of whether the Temporal server answers this pod. */
+export class ServerWatch {
+  isAway = false;
+  private lastMissed = -Infinity;
+  private readonly closed = new AbortController();
+  private readonly watching: Promise<void>;
+
+  constructor(private readonly client: Client) {
+    this.watching = this.watch();
+  }
+
+  /** Other pods may be alive and yet not polling. */
+  get wasAwayLately(): boolean {
+    return performance.now() - this.lastMissed < RECONNECT_MS;
+  }
+
+  close(): Promise<void> {
+    this.closed.abort();
+    return this.watching;
+  }
+
+  private async watch(): Promise<void> {
+    const { client } = this;
+    while (await sleep(PING_MS, true, { signal: this.closed.signal }).catch(() => false)) {
+      const ping = client.withDeadline(Date.now() + DEADLINE_MS, () => client.workflowService.getSystemInfo({}));
+      this.isAway = !(await ping.catch(() => undefined));
+      if (this.isAway) this.lastMissed = performance.now();
+    }
+  }
+}
