@@ -1,0 +1,75 @@
+import { temporal as proto } from '@temporalio/proto';
+import { folder } from '../support/files';
+import { bash, byTask, delegate, echo, temporal } from '../support/rig';
+import { until } from '../support/wait';
+import { fleet, held, moveNotices } from './fleet';
+
+/** What an autoscaler sees. */
+async function backlog(name) {
+  const { stats } = await temporal.workflowService.describeTaskQueue({
+    namespace: 'default',
+    taskQueue: { name },
+    taskQueueType: proto.api.enums.v1.TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
+    reportStats: true,
+  });
+  return Number(stats.approximateBacklogCount);
+}
+
+test('runs beyond maxRuns wait on the shared queue, where they show and a new pod finds them', async () => {
+  const answer = held('Done.');
+  const { serve, start, model, taskQueue } = await fleet(answer, { maxRuns: 2 });
+  await serve();
+  const dir = folder();
+  const runs = await Promise.all([1, 2, 3, 4, 5].map((number) => start(`Task ${number}`, { dir })));
+  await until(async () => model.inFlight === 2 && (await backlog(taskQueue)) === 3);
+  await serve();
+  await until(async () => model.inFlight === 4 && (await backlog(taskQueue)) === 1);
+
+  answer.release();
+  for (const run of runs) expect(await run.result()).toMatchObject({ status: 'completed' });
+});
+
+test('a full pod still serves children and approvals, and then takes the next run', async () => {
+  const script = byTask({
+    root: [delegate('child', ['delegate_subtask', 'run_bash']), echo],
+    child: [delegate('grandchild', ['run_bash']), echo],
+    grandchild: [bash('echo approved'), echo],
+    next: ['Done.'],
+  });
+  const agent = { permissions: [{ tool: 'run_bash', action: 'ask' }] };
+  const { serve, start, asked } = await fleet(script, { agent, maxRuns: 1 });
+  await serve();
+  const first = await start('root');
+  await until(async () => (await first.approvals()).length > 0);
+  const next = await start('next');
+  expect(asked('next')).toEqual([]);
+  await first.approve();
+
+  expect(await first.result()).toMatchObject({ status: 'completed', text: 'approved\n' });
+  expect(await next.result()).toMatchObject({ status: 'completed' });
+});
+
+test('a pod with more long calls than Temporal has slots by default is not taken for dead', async () => {
+  const reads = { calls: Array.from({ length: 55 }, () => ['list_dir', {}]) };
+  let inFlight = 0;
+  const release = held();
+  const hooks = {
+    async beforeToolCall() {
+      inFlight++;
+      await release();
+    },
+  };
+  const script = ({ turn }) => (turn === 1 ? reads : 'Done.');
+  const { serve, start, model } = await fleet(script, { agent: { hooks }, podTimeoutSeconds: 3 });
+  await serve();
+  const runs = [await start('one'), await start('two')];
+  await until(() => inFlight === 110);
+  await serve();
+  const beyondTimeout = Date.now() + 4000;
+  await until(() => Date.now() > beyondTimeout);
+  release.release();
+
+  for (const run of runs) expect(await run.result()).toMatchObject({ status: 'completed' });
+  expect(inFlight).toBe(110);
+  expect(model.requests.flatMap(moveNotices)).toEqual([]);
+});
