@@ -1,0 +1,43 @@
+import { mkdtempSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { parseArgs } from 'node:util';
+import { temporalBinary } from '../../dist/workers/embedded/binary';
+import { chaos } from './chaos';
+
+/** Usage: `npm run chaos -- [--seed TEXT] [--runs N]`. The workers keep their default timeouts. */
+async function main() {
+  const { values } = parseArgs({
+    options: { seed: { type: 'string', default: '1' }, runs: { type: 'string', default: '100' } },
+  });
+  const binary = await temporalBinary();
+  // The workers must not find the user's own servers and keys.
+  for (const name of Object.keys(process.env)) {
+    if (/^(TEMPORAL|CYBERINE|OPENAI|DEEPSEEK|OPENROUTER)_/.test(name)) delete process.env[name];
+  }
+  const tmp = realpathSync(mkdtempSync(join(tmpdir(), 'chaos-')));
+  const settingsFile = join(tmp, 'temporal.toml');
+  writeFileSync(settingsFile, '[profile.default]\n');
+  Object.assign(process.env, { CYBERINE_TEST_TMP: tmp, TEMPORAL_CLI_PATH: binary, TEMPORAL_CONFIG_FILE: settingsFile });
+
+  const { figures, problems } = await chaos({
+    seed: values.seed,
+    runs: Number(values.runs),
+    faults: ['kill', 'kill', 'kill', 'freeze', 'freeze', 'drain', 'drain', 'restart', 'restart'],
+    downSeconds: [5, 35],
+    paceMs: 600,
+    deadlineMs: 20 * 60_000,
+    settings: { maxRuns: 10 },
+    say: console.log,
+  });
+  console.table(figures);
+  for (const problem of problems) console.error(problem);
+  console.log(problems.length > 0 ? `FAILED. The server's database and the homes are in ${tmp}.` : 'All holds.');
+  if (problems.length === 0) rmSync(tmp, { recursive: true, force: true });
+  return Number(problems.length > 0);
+}
+
+main().then(process.exit, (error) => {
+  console.error(error);
+  process.exit(1);
+});
