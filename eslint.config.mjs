@@ -56,6 +56,10 @@ export default defineConfig(
   {
     files: ['test/**/*.ts'],
     extends: [jest.configs['flat/recommended']],
-    rules: { 'jest/expect-expect': ['error', { assertFunctionNames: ['expect', 'fc.assert'] }] },
+    rules: {
+      'jest/expect-expect': ['error', { assertFunctionNames: ['expect', 'fc.assert'] }],
+      // A script may ask for its run before the test has it.
+      'prefer-const': ['error', { ignoreReadBeforeAssign: true }],
+    },
   },
 );

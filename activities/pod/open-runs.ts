@@ -21,8 +21,12 @@ export interface OpenRunsOptions extends WorkspaceSettings {
 interface OpenRun {
   rootId: string;
   workspace: Promise<RunWorkspace>;
-  usedSinceSweep: boolean;
+  /** How many sweeps have begun since a call last used it. */
+  idleSweeps: number;
 }
+
+/** A run may wait days for an approval, so the server is asked about it less often as it stays idle. */
+const isDue = (idleSweeps: number) => [2, 3, 5].includes(idleSweeps) || idleSweeps % 8 === 0;
 
 /** The trees that this pod works for. */
 export class OpenRuns {
@@ -41,11 +45,11 @@ export class OpenRuns {
     let run = this.runs.get(key);
     if (!run) {
       const workspace = RunWorkspace.open(ref, join(this.options.dir, key), this.options);
-      this.runs.set(key, (run = { rootId, workspace, usedSinceSweep: true }));
+      this.runs.set(key, (run = { rootId, workspace, idleSweeps: 0 }));
       this.options.onChange('Took a run', rootId);
       workspace.catch(() => this.drop(key));
     }
-    run.usedSinceSweep = true;
+    run.idleSweeps = 0;
     return run.workspace;
   }
 
@@ -67,9 +71,10 @@ export class OpenRuns {
   /** Frees what no `closeRun` will: the runs that were terminated or ended on another pod, and what a killed worker left. */
   async sweep(): Promise<void> {
     for (const [key, run] of this.runs) {
-      const idle = () => !run.usedSinceSweep && !this.options.isBusy(key);
-      if (idle() && (await this.hasEnded(run.rootId, key)) && idle()) await this.release(key);
-      run.usedSinceSweep = false;
+      if (this.options.isBusy(key)) run.idleSweeps = 0;
+      if (isDue(++run.idleSweeps) && (await this.hasEnded(run.rootId, key)) && run.idleSweeps > 0) {
+        await this.release(key);
+      }
     }
     for (const name of await readdir(this.options.dir).catch(() => [])) {
       if (this.runs.has(name)) continue;

@@ -97,14 +97,14 @@ describe('steering', () => {
 
   test('reaches an agent at depth 2 before its next turn, once, through a repeat and a retry', async () => {
     let grandchild;
-    let failed = false;
+    const attempts = [{ status: 503 }, call('list_dir')];
     const steer = async () => {
       await until(() => grandchild);
       await grandchild.steer('Use tabs.', { id: 'one' });
       await grandchild.steer('Use tabs.', { id: 'one' });
       return call('list_dir');
     };
-    const failOnce = () => (failed ? call('list_dir') : (failed = true) && { status: 503 });
+    const failOnce = () => attempts.shift();
     const { start, client, asked } = await rig(atDepthTwo(['list_dir'], [steer, failOnce, 'Done.']));
     const run = await start('root');
     grandchild = client.attach(`${run.id}/1.1/1.1`);
