@@ -10,8 +10,12 @@ function exit(code: number): void {
   process.stdout.write('', () => process.stderr.write('', () => process.exit(code)));
 }
 
-// A reader such as `head` may hang up early.
-process.stdout.on('error', () => process.exit(EXIT.ok));
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  // A reader such as `head` may hang up early.
+  if (error.code === 'EPIPE') process.exit(EXIT.ok);
+  printError(`cyberine: The output is incomplete: ${error.message}`);
+  process.exit(EXIT.notCompleted);
+});
 
 createProgram(exit)
   .parseAsync()

@@ -1,7 +1,9 @@
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { remove } from '../activities/workspaces/remove';
 import { digest } from '../client/keys';
 import { cyberineHome } from '../workers/config/environment';
+import { podOf } from '../workers/pod-identity';
 import type { RunningWorker } from '../workers/start-worker';
 import { asUsage } from './exit';
 import { printError } from './render/terminal';
@@ -26,7 +28,12 @@ export async function findLaunch(id: string): Promise<OwnLaunch | undefined> {
   return text ? (JSON.parse(text) as OwnLaunch) : undefined;
 }
 
-export const forgetLaunch = (id: string) => rm(fileOf(id), { force: true });
+/** For a run that has ended. If its process had died, its checkout is still there. */
+export async function forgetLaunch(id: string): Promise<void> {
+  const launch = await findLaunch(id);
+  if (launch) await remove(podOf(cyberineHome(), launch.taskQueue).dir);
+  await rm(fileOf(id), { force: true });
+}
 
 /** A worker in this process, for one run on the embedded server. */
 export async function startOwnWorker(session: Session, { taskQueue, roots }: OwnLaunch): Promise<RunningWorker> {
@@ -36,7 +43,7 @@ export async function startOwnWorker(session: Session, { taskQueue, roots }: Own
       ...session.config,
       agents: session.agents,
       workspaceRoots: session.config?.workspaceRoots ?? roots,
-      hiddenFiles: session.files,
+      ...session.hidden,
       temporal: session.server.target,
       taskQueue,
       drainSeconds: 0,

@@ -98,6 +98,6 @@ export class AgentClient {
 /** The worker refuses such a URL too, but by then history has it. */
 function credentialProblem({ workspace }: RunInput): string | undefined {
   const url = workspace && 'repo' in workspace ? URL.parse(workspace.repo) : null;
-  if (!url?.password && !(url?.username && url.protocol.startsWith('http'))) return undefined;
-  return "The repo URL holds credentials, which would stay in history. Give them to the worker's git instead.";
+  if (!url?.host || !(url.password || url.search || url.hash || (url.username && url.protocol !== 'ssh:'))) return;
+  return "The repo URL holds credentials or a query, which would stay in history. Give them to the worker's git instead.";
 }

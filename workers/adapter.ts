@@ -60,6 +60,7 @@ const glob = z
   .string()
   .min(1)
   .regex(/^[^\u00a0]*$/, 'It holds a no-break space. Type a plain one, or use *');
+const toolGlob = glob.regex(/^[\w*?{},-]*$/, "No tool's name can match it. A glob may hold *, ? and {a,b}");
 const method = z.custom((value) => typeof value === 'function', 'Expected a function');
 
 const toolSchema = z.looseObject({
@@ -92,7 +93,7 @@ const optionsSchema = z
     cost: z.strictObject({ input: rate, output: rate, cacheRead: rate.optional(), cacheWrite: rate.optional() }),
     hooks: z.strictObject({ beforeToolCall: method, afterToolCall: method }).partial(),
     permissions: z.array(
-      z.strictObject({ tool: glob, specifier: glob.optional(), action: z.enum(['allow', 'ask', 'deny']) }),
+      z.strictObject({ tool: toolGlob, specifier: glob.optional(), action: z.enum(['allow', 'ask', 'deny']) }),
     ),
     approvalTimeoutMs: positive,
     mcp: z.array(z.string()),

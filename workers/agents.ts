@@ -6,6 +6,7 @@ import { createOpenAiLlm } from '../activities/model/openai/client';
 import { vendorName } from '../activities/model/openai/vendors';
 import { knownContextWindow } from '../activities/model/prices';
 import { cassetteOf } from '../activities/vcr/replaying';
+import { digest } from '../client/keys';
 import { DEFAULT_RETRY } from '../workflows/contract/limits';
 import { type AgentConfig, LoopAgentAdapter, type LoopAgentAdapterOptions, optionsOf } from './adapter';
 import { PRESETS } from './config/presets';
@@ -34,6 +35,14 @@ export async function resolveAgents(
   warn: (message: string) => void,
 ): Promise<Map<string, Agent>> {
   const agents = new Map<string, Agent>();
+  const pools = new Map<string, McpPool>();
+  async function poolFor(paths: readonly string[]): Promise<McpPool> {
+    const config = await loadMcpConfig([...paths]);
+    const pool = pools.get(digest(config)) ?? new McpPool(config, { warn });
+    pools.set(digest(config), pool);
+    return pool;
+  }
+
   for (const config of configs) {
     const { id, options, tools } = new LoopAgentAdapter(optionsOf(config));
     if (agents.has(id)) throw new Error(`Two agents have the id "${id}".`);
@@ -41,14 +50,13 @@ export async function resolveAgents(
     const { model, provider, vendor, cost, apiKeyEnv } = options;
     const priced = { model, provider, vendor, cost, baseURL: baseUrlOf(options) };
     const lacksKey = apiKeyEnv && !options.llm && !apiKeyOf(options);
-    const usesMcp = options.mcp?.length && !cassetteOf(llm);
     agents.set(id, {
       id,
       ...priced,
       llm,
       unavailable: lacksKey ? `The agent "${id}" has no key: ${apiKeyEnv} is not set on the worker.` : undefined,
       tools,
-      mcp: usesMcp ? new McpPool(await loadMcpConfig([...(options.mcp ?? [])]), { warn }) : undefined,
+      mcp: options.mcp?.length && !cassetteOf(llm) ? await poolFor(options.mcp) : undefined,
       systemPrompt: options.systemPrompt,
       maxToolRounds: options.maxToolRounds ?? 200,
       maxTokens: options.maxTokens,

@@ -16,13 +16,16 @@ export const podsDir = (home: string) => join(home, 'pods');
 
 /** Workers that share a home and a shared queue take the first free number, and so are separate pods. */
 export async function claimPod(home: string, sharedQueue: string): Promise<PodIdentity> {
-  const id = homeId(home);
   for (let number = 0; ; number++) {
-    const queue = `${sharedQueue}.pod.${id}${number ? `-${number}` : ''}`;
-    const dir = join(podsDir(home), `p${digest(queue)}`);
+    const { queue, dir } = podOf(home, sharedQueue, number);
     const claim = await claimSocket(`${dir}.sock`);
     if (claim) return { queue, dir, release: () => void claim.close() };
   }
+}
+
+export function podOf(home: string, sharedQueue: string, number = 0): Omit<PodIdentity, 'release'> {
+  const queue = `${sharedQueue}.pod.${homeId(home)}${number ? `-${number}` : ''}`;
+  return { queue, dir: join(podsDir(home), `p${digest(queue)}`) };
 }
 
 function homeId(home: string): string {

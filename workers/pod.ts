@@ -8,6 +8,7 @@ import { Calls } from '../activities/pod/calls';
 import { OpenRuns } from '../activities/pod/open-runs';
 import { ServerWatch } from '../activities/pod/server-watch';
 import { createSandbox } from '../activities/sandbox';
+import { SHORTEST_SECRET } from '../activities/sandbox/environment';
 import { realPath } from '../activities/sandbox/paths';
 import { CheckpointStore, publicRemote } from '../activities/workspaces/git';
 import { localPath } from '../activities/workspaces/git/addresses';
@@ -20,12 +21,11 @@ import { PRESETS } from './config/presets';
 import { type PodIdentity, podsDir } from './pod-identity';
 
 const SWEEP_MS = 2000;
-/** A shorter key, such as Ollama's customary `ollama`, is an ordinary word too. */
-const MIN_SECRET_LENGTH = 8;
 
 export interface PodOptions extends CyberineConfig {
   home: string;
   hiddenFiles: readonly string[];
+  hiddenVariables: readonly string[];
   warn: (message: string) => void;
 }
 
@@ -44,7 +44,7 @@ export async function preparePod(options: PodOptions) {
   const secrets = [...configs.map(apiKeyOf), ...variables.map((name) => process.env[name]?.trim())].flatMap(
     (key) => key || [],
   );
-  const scrubbed = secrets.filter(({ length }) => length >= MIN_SECRET_LENGTH);
+  const scrubbed = secrets.filter(({ length }) => length >= SHORTEST_SECRET);
   const sandbox = await createSandbox({
     mode: options.sandbox ?? 'auto',
     network: options.sandboxNetwork ?? true,
@@ -56,11 +56,12 @@ export async function preparePod(options: PodOptions) {
     ],
     workspaceRoots,
     secrets,
+    env: Object.fromEntries(Object.entries(process.env).filter(([name]) => !options.hiddenVariables.includes(name))),
     warn,
   });
 
   return function openPod(client: Client, { queue, dir }: PodIdentity) {
-    const pools = [...agents.values()].flatMap(({ mcp }) => mcp ?? []);
+    const pools = [...new Set([...agents.values()].flatMap(({ mcp }) => mcp ?? []))];
     const calls = new Calls(client);
     const server = new ServerWatch(client);
     const conversations = new Conversations(client);

@@ -26,6 +26,8 @@ export interface WorkerOptions extends CyberineConfig, RuntimeSettings {
   healthPort?: number;
   /** More files that the model may neither read nor write, such as the program's own config. */
   hiddenFiles?: readonly string[];
+  /** More variables that the model's commands do not get, such as those from a `.env` file. */
+  hiddenVariables?: readonly string[];
   /** Default: the log. */
   onWarning?: (message: string) => void;
 }
@@ -55,7 +57,13 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
 
 /** Clean-ups run last to first, which is the order of a drain: the activity queues, the pod, and workflow tasks last. */
 async function start(options: WorkerOptions, cleanups: Cleanups): Promise<RunningWorker> {
-  const { taskQueue = DEFAULT_TASK_QUEUE, home = cyberineHome(), hiddenFiles = [], ...rest } = options;
+  const {
+    taskQueue = DEFAULT_TASK_QUEUE,
+    home = cyberineHome(),
+    hiddenFiles = [],
+    hiddenVariables = [],
+    ...rest
+  } = options;
   const { temporal, healthPort, metricsPort, logLevel, onWarning, ...config } = rest;
   parse(configSchema, config, "The worker's options are not valid");
   installRuntime({ logLevel, metricsPort });
@@ -64,7 +72,7 @@ async function start(options: WorkerOptions, cleanups: Cleanups): Promise<Runnin
     ((message: string) => {
       Runtime.instance().logger.warn(message);
     });
-  const openPod = await preparePod({ ...config, home, hiddenFiles, warn });
+  const openPod = await preparePod({ ...config, home, hiddenFiles, hiddenVariables, warn });
 
   const server = cleanups.adopt(await findServer(temporal ?? configuredTarget(), home), (held) => held.release());
   const { namespace, ...target } = server.target;

@@ -10,9 +10,3 @@ export function batches<Item>(items: Item[], keyOf: (item: Item) => string | und
   }
   return result;
 }
-
-/** `Promise.all`, but it waits for the rest before it rejects, so that nothing outlives a cancelled agent. */
-export async function settleAll<Value>(promises: Promise<Value>[]): Promise<Value[]> {
-  await Promise.allSettled(promises);
-  return Promise.all(promises);
-}

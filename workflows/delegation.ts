@@ -1,11 +1,11 @@
 import { CancellationScope, ChildWorkflowFailure, startChild, workflowInfo } from '@temporalio/workflow';
-import { settleAll } from './batches';
 import type { ChildPlan } from './contract/activities';
 import { exhausted, shares, tightest } from './contract/budget';
 import { resultOf } from './contract/failures';
 import type { ChildResult, Handover } from './contract/handover';
 import { uiLabel } from './contract/labels';
 import { LIMITS } from './contract/limits';
+import { settleAll } from './contract/promises';
 import type { Budget, RunInput } from './contract/run';
 import { addChild } from './contract/tally';
 import { clip, errorMessage } from './contract/text';
@@ -74,10 +74,9 @@ async function runChild(run: Run, { call, plan }: Delegation, share: Budget): Pr
   });
 
   run.state.progress.tally = addChild(run.state.progress.tally, result);
-  if (result.queue && result.queue !== handover.placement.queue) {
-    run.pod.placement.queue = result.queue;
-    run.noteMove();
-  }
+  const { queue = handover.placement.queue } = result;
+  if (queue !== handover.placement.queue) run.pod.placement.queue = queue;
+  if (queue !== handover.placement.queue || result.moved) run.noteMove();
   // A child that changed nothing must not undo a checkpoint that was taken while it ran.
   if (result.checkpoint !== handover.placement.checkpoint) run.pod.placement.checkpoint = result.checkpoint;
   await call.settle(report(result), result.status !== 'completed');

@@ -41,7 +41,7 @@ export async function modelTurn(run: Run, limit?: Ending): Promise<Turn> {
       case 'reply':
         run.transcript.add(outcome.digest);
         run.state.progress.text = outcome.message.content || run.state.progress.text;
-        return outcome;
+        return spendsBlindly(run, outcome) ?? outcome;
       case 'stop':
         return ended(outcome.status, outcome.error);
       default:
@@ -90,6 +90,13 @@ async function callModel(
 function overBudget(run: Run): Ended | undefined {
   const limit = exhausted(run.start.budget, run.state.progress.tally);
   return limit === undefined ? undefined : ended('budget_exceeded', limit);
+}
+
+/** An endpoint that reports no usage would let the run go on as if it were free. */
+function spendsBlindly({ start: { budget } }: Run, { bill, message }: Reply): Ended | undefined {
+  const limited = budget.maxCostUsd !== undefined || budget.maxTotalTokens !== undefined;
+  if (!limited || bill !== 'unmetered' || message.toolCalls.length === 0) return undefined;
+  return ended('failed', 'The budget cannot be kept, because the endpoint sent a reply with no usage.');
 }
 
 function ended(status: Ending['status'], error?: string): Ended {

@@ -31,7 +31,9 @@ export class Run {
   }
 
   noteMove(): void {
-    if (this.start.terms.workspace.kind === 'checkout') this.state.note('workspace', MOVED);
+    if (this.start.terms.workspace.kind !== 'checkout') return;
+    this.state.note('workspace', MOVED);
+    this.state.progress.moved = true;
   }
 
   /** Counts a turn and gives its notes. The loop's own come last, so that a replay builds the same order. */
@@ -67,7 +69,7 @@ export class Run {
   whereabouts() {
     const { queue, checkpoint } = this.pod.placement;
     return this.start.grant
-      ? { checkpoint, queue }
+      ? { checkpoint, queue, moved: this.state.progress.moved }
       : { checkpoint, checkpointSource: this.start.terms.checkpointSource };
   }
 

@@ -1,4 +1,6 @@
+import { ApplicationFailure } from '@temporalio/workflow';
 import type { CallLabel, ChildPlan, Resumption, ToolOutcome } from './contract/activities';
+import { FAILURE } from './contract/failures';
 import { describeCall, parseArguments, uiLabel } from './contract/labels';
 import type { ToolCall } from './contract/messages';
 import type { Run } from './run';
@@ -30,7 +32,6 @@ export class PendingCall {
       this.run.show(title);
       outcome = await this.step(title, { kind: 'decided', ...decision });
     }
-    if (!outcome) await this.settle(this.unknownOutcome(), true);
     return outcome?.kind === 'delegate' ? outcome.plan : undefined;
   }
 
@@ -40,15 +41,23 @@ export class PendingCall {
     this.record(await this.run.pod.insist('finishTool', input, uiLabel(`result of ${this.title}`)));
   }
 
+  /** Undefined when the pod gave no outcome, and the call has been settled for that. */
   private async step(title: string, resume?: Resumption): Promise<ToolOutcome | undefined> {
     const { timeoutMs, repeatable } = this.label;
-    const outcome = await this.run.pod.call(resume ? 'finishTool' : 'callTool', this.input(resume), {
-      summary: uiLabel(title),
-      timeoutMs,
-      repeatable: repeatable || (resume?.kind === 'decided' && !resume.allow),
-    });
-    if (outcome) this.record(outcome);
-    return outcome;
+    try {
+      const outcome = await this.run.pod.call(resume ? 'finishTool' : 'callTool', this.input(resume), {
+        summary: uiLabel(title),
+        timeoutMs,
+        repeatable: repeatable || (resume?.kind === 'decided' && !resume.allow),
+      });
+      if (outcome) this.record(outcome);
+      else await this.settle(this.unknownOutcome(), true);
+      return outcome;
+    } catch (error) {
+      if (!(error instanceof ApplicationFailure && error.type === FAILURE.unsaved)) throw error;
+      await this.settle(error.message, true);
+      return undefined;
+    }
   }
 
   private input(resume?: Resumption) {

@@ -1,6 +1,7 @@
-import { batches, settleAll } from './batches';
+import { batches } from './batches';
 import { callRef } from './contract/handover';
 import { LIMITS } from './contract/limits';
+import { settleAll } from './contract/promises';
 import { delegate, type Delegation } from './delegation';
 import type { Reply } from './model-turn';
 import type { Run } from './run';

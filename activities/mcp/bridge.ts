@@ -1,4 +1,3 @@
-import { LIMITS } from '../../workflows/contract/limits';
 import { clip, errorMessage } from '../../workflows/contract/text';
 import type { Tool, ToolOutput } from '../tools/tool';
 import { resultText } from './result-text';
@@ -23,10 +22,7 @@ export function bridgeTool(name: string, { definition, schema }: ListedTool, hos
   const readOnly = host.trusted && definition.annotations.readOnlyHint === true;
   const idempotent = host.trusted && definition.annotations.idempotentHint === true;
   const timeout = host.timeoutMs ?? DEFAULT_TIMEOUT_MS;
-  const output = (text: string, isError: boolean): ToolOutput => ({
-    content: clip(host.secrets.redact(text), LIMITS.toolOutput, 'Ask for less.'),
-    isError,
-  });
+  const output = (text: string, isError: boolean): ToolOutput => ({ content: host.secrets.redact(text), isError });
 
   async function execute(input: Record<string, unknown>, { signal }: { signal: AbortSignal }): Promise<ToolOutput> {
     const request = { method: 'tools/call', params: { name: definition.name, arguments: input } } as const;

@@ -1,7 +1,7 @@
 import { basename, dirname, resolve } from 'node:path';
-import { type ParseError, parse, printParseErrorCode } from 'jsonc-parser';
 import { z } from 'zod';
-import { readTextFile } from '../text-file';
+import { describeIssues } from '../schemas';
+import { readJsonFile } from '../text-file';
 
 const scalar = z.union([z.string(), z.number(), z.boolean()], 'expected a string').transform(String);
 
@@ -51,7 +51,7 @@ export interface McpConfig {
 export async function loadMcpConfig(paths: string[]): Promise<McpConfig> {
   const servers = new Map<string, McpServerConfig>();
   for (const path of paths) {
-    for (const [name, entry] of Object.entries(entriesOf(parseJsonc(await readTextFile(path), path), path))) {
+    for (const [name, entry] of Object.entries(entriesOf((await readJsonFile(path)) ?? {}, path))) {
       if (z.object({ disabled: z.literal(true) }).safeParse(entry).success) servers.delete(name);
       else servers.set(name, readEntry(entry, name, path));
     }
@@ -59,19 +59,9 @@ export async function loadMcpConfig(paths: string[]): Promise<McpConfig> {
   return { servers: Object.fromEntries(servers) };
 }
 
-function parseJsonc(text: string, path: string): unknown {
-  const errors: ParseError[] = [];
-  const value: unknown = parse(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
-  const [first] = errors;
-  if (!first) return value ?? {};
-  const line = text.slice(0, first.offset).split(/\r\n?|\n/).length;
-  const fault = printParseErrorCode(first.error).replace(/\B(?=[A-Z])/g, ' ');
-  throw new Error(`${path}:${line}: not valid JSON (${fault.toLowerCase()}).`);
-}
-
 function entriesOf(json: unknown, path: string): Record<string, unknown> {
   const file = fileSchema.safeParse(json);
-  if (!file.success) throw new Error(`${path} is not an MCP config: ${describe(file.error)}`);
+  if (!file.success) throw new Error(`${path} is not an MCP config: ${describeIssues(file.error)}`);
   const { mcpServers, servers, mcp, inputs, $schema, ...others } = file.data;
   if (!mcpServers && !servers && !mcp && Object.keys(others).length > 0) {
     throw new Error(`${path} lists no MCP servers. Put them under "mcpServers" or "servers".`);
@@ -81,7 +71,7 @@ function entriesOf(json: unknown, path: string): Record<string, unknown> {
 
 function readEntry(json: unknown, name: string, path: string): McpServerConfig {
   const entry = z.preprocess(withoutNulls, entrySchema).safeParse(json);
-  if (!entry.success) return { error: `The entry "${name}" in ${path} is not valid: ${describe(entry.error)}` };
+  if (!entry.success) return { error: `The entry "${name}" in ${path} is not valid: ${describeIssues(entry.error)}` };
   const dir = dirname(resolve(path));
   // Editors keep the file in a folder of their own, and start servers in the project above it.
   return { ...entry.data, baseDir: ['.vscode', '.cursor'].includes(basename(dir)) ? dirname(dir) : dir };
@@ -91,8 +81,4 @@ function readEntry(json: unknown, name: string, path: string): McpServerConfig {
 function withoutNulls(json: unknown): unknown {
   if (typeof json !== 'object' || json === null) return json;
   return Object.fromEntries(Object.entries(json).filter(([, value]) => value !== null));
-}
-
-function describe(error: z.ZodError): string {
-  return error.issues.map(({ path, message }) => (path.length ? `${path.join('.')}: ${message}` : message)).join('; ');
 }

@@ -18,7 +18,7 @@ interface Group {
   ready: Promise<void>;
 }
 
-/** One agent's MCP servers in a worker: those that all runs share, and those of each run's workspace. */
+/** The MCP servers of one config in a worker: those that all runs share, and those of each run's workspace. */
 export class McpPool {
   private shared?: Group;
   /** By run key, then by workspace. */

@@ -1,6 +1,10 @@
 import { AjvJsonSchemaValidator } from '@modelcontextprotocol/sdk/validation/ajv';
 import { z } from 'zod';
 import { errorMessage, oneLine } from '../../workflows/contract/text';
+import { sizeOf } from '../model/sizes';
+
+/** A run fails if its tool definitions do not fit in history, and one server must not be able to bring that about. */
+const MAX_BYTES = 200_000;
 
 const hint = z.boolean().optional().catch(undefined);
 const toolSchema = z.object({
@@ -30,12 +34,16 @@ export function readToolListing(items: unknown[]): ToolListing {
   const validator = new AjvJsonSchemaValidator();
   const tools = new Map<string, ListedTool>();
   const skipped = new Set<string>();
+  let room = MAX_BYTES;
   for (const item of items) {
     try {
       const definition = toolSchema.parse(item);
       if (definition.execution.taskSupport === 'required') throw new Error('it runs only as an MCP task');
-      if (!tools.has(definition.name))
-        tools.set(definition.name, { definition, schema: compile(definition, validator) });
+      if (tools.has(definition.name)) continue;
+      const size = sizeOf(definition);
+      if (size > room) throw new Error(`a server's tool definitions may have ${MAX_BYTES} bytes together`);
+      tools.set(definition.name, { definition, schema: compile(definition, validator) });
+      room -= size;
     } catch (error) {
       const { name } = z.object({ name: z.string() }).catch({ name: '(no name)' }).parse(item);
       const fault = error instanceof z.ZodError ? z.prettifyError(error).replaceAll('✖', '') : errorMessage(error);

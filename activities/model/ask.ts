@@ -48,7 +48,7 @@ export async function ask(
   }
 }
 
-export function modelFailure(agent: Agent, message: string, bill: Bill, failure: LlmFailure): ApplicationFailure {
+function modelFailure(agent: Agent, message: string, bill: Bill, failure: LlmFailure): ApplicationFailure {
   const notBeforeMs = Math.min(Math.ceil(failure.retryAfterMs ?? 0), MAX_RETRY_AFTER_MS);
   const fault: ModelFault = { bill, retry: { ...agent.retry, notBeforeMs } };
   const nonRetryable = failure.fault === 'permanent';

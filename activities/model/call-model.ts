@@ -5,11 +5,13 @@ import type { SummaryMessage } from '../../workflows/contract/messages';
 import { clip } from '../../workflows/contract/text';
 import { type Caller, resolveCaller } from '../caller';
 import { beforeAnyEffect } from '../failures';
+import { count } from '../metrics';
 import type { Work } from '../pod/calls';
 import type { Services } from '../services';
 import { definitionOf, labelOf } from '../tools/definitions';
-import { ask, modelFailure } from './ask';
+import { ask } from './ask';
 import { boundReply, checkSetupSize } from './bounded-reply';
+import { withUniqueIds } from './call-ids';
 import { canCompact, isNearlyFull, planCompaction } from './compaction';
 import { DEFAULT_PROMPT, instructionsIn, readInstructions } from './system-prompt';
 
@@ -39,6 +41,8 @@ export async function callModel(services: Services, input: ModelInput, work: Wor
     work.signal.throwIfAborted();
     return { services, input, work, caller, conversation, setup };
   });
+  const parent = input.scope.grant?.ancestors.at(-1);
+  if (parent && input.at === 0) count('delegations', parent, { child: work.agentId });
   return input.compact ? summarise(turn) : reply(turn);
 }
 
@@ -71,6 +75,7 @@ async function reply({ services, input, work, caller, conversation, setup }: Tur
     bill === 'unmetered' ? undefined : bill,
     input.withoutTools,
   );
+  message.toolCalls = withUniqueIds(message.toolCalls, messages, input.turn);
   if (!message.content.trim() && message.toolCalls.length === 0) return { kind: 'empty', ...recorded };
   const labels = message.toolCalls.map(({ name }) => labelOf(caller.tools.find((tool) => tool.name === name)));
   return {
@@ -90,8 +95,10 @@ async function summarise({ services, input, work, caller, conversation, setup }:
   if (answer.kind !== 'answer') return answer;
 
   const { bill, key } = answer;
-  const content = clip(answer.reply.content.trim(), plan.maxLength);
-  if (!content) throw modelFailure(agent, 'The summary for compaction came back empty.', bill, { fault: 'transient' });
+  const { cut } = answer.reply;
+  const text = clip(answer.reply.content.trim(), plan.maxLength);
+  if (!text) return { kind: 'empty', cut: cut || undefined, bill, key };
+  const content = cut ? `${text}\n[The token limit cut this summary short.]` : text;
   const message: SummaryMessage = { role: 'summary', content, keeps: plan.keeps };
   return { kind: 'summary', message, digest: services.conversations.offer(work, message), bill, key };
 }

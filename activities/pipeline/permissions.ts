@@ -1,4 +1,5 @@
 import type { Subject } from '../tools/tool';
+import { matchesGlob } from './glob';
 
 export interface PermissionRule {
   /** A glob for the tool's name. */
@@ -39,21 +40,4 @@ export async function judge(
 function matchesSpecifier(specifier: string, spellings: readonly string[]): boolean {
   const globs = specifier.endsWith(' *') ? [specifier, specifier.slice(0, -2)] : [specifier];
   return (spellings.length > 0 ? spellings : ['']).some((text) => globs.some((glob) => matchesGlob(glob, text)));
-}
-
-/** Tracks every position that the glob so far can reach, so nothing backtracks. */
-function matchesGlob(glob: string, text: string): boolean {
-  let reached = [0];
-  for (const token of glob.split(/(\*\*\/|\*)/).filter(Boolean)) {
-    const [first] = reached;
-    if (first === undefined) return false;
-    if (token.startsWith('*')) {
-      const before = new Set(token === '*' ? [] : reached);
-      const onward = Array.from({ length: text.length - first + 1 }, (_, index) => first + index);
-      reached = onward.filter((at) => token === '*' || before.has(at) || text[at - 1] === '/');
-    } else {
-      reached = reached.filter((at) => text.startsWith(token, at)).map((at) => at + token.length);
-    }
-  }
-  return reached.at(-1) === text.length;
 }

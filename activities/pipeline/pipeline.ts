@@ -1,4 +1,4 @@
-import { callKey, digest } from '../../client/keys';
+import { digest } from '../../client/keys';
 import type { ToolInput, ToolStep } from '../../workflows/contract/activities';
 import { parseArguments } from '../../workflows/contract/labels';
 import { LIMITS } from '../../workflows/contract/limits';
@@ -109,9 +109,7 @@ export async function requestChild(
 ): Promise<Request> {
   if (!tool?.describeChild) throw new Error('This agent has no such delegation tool.');
   const request = await heeding(work.signal, tool.describeChild(input, caller.tools));
-  const plan = await planChild(services, caller, request, turn);
-  count('delegations', caller.agent.id, { child: plan.agent });
-  return { kind: 'delegate', plan, rewritten };
+  return { kind: 'delegate', plan: await planChild(services, caller, request, turn), rewritten };
 }
 
 export async function validate(tool: Tool, input: Record<string, unknown>): Promise<unknown> {
@@ -134,9 +132,9 @@ export function resultOf({ id, name }: ToolInput['call'], output: Output): ToolR
 }
 
 /** Makes a result fit for history: free of known credentials, and bounded. */
-export function finish({ services, caller, work, call, tool }: Invocation, result: ToolResultMessage): ToolStep {
+export function finish({ services, caller, work, tool }: Invocation, result: ToolResultMessage): ToolStep {
   const content = clip(services.scrub(result.content), LIMITS.toolOutput, 'Ask for a smaller part to see the rest.');
   const message = { ...result, content: content.toWellFormed() };
   count('tool_calls', caller.agent.id, { tool: tool?.name ?? 'unknown', outcome: message.isError ? 'error' : 'ok' });
-  return { kind: 'result', message, digest: services.conversations.offer(work, message), key: callKey(call) };
+  return { kind: 'result', message, digest: services.conversations.offer(work, message) };
 }

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { realpath, stat } from 'node:fs/promises';
 import { isAbsolute } from 'node:path';
 import { errorMessage } from '../../workflows/contract/text';
@@ -23,12 +24,13 @@ export async function allowedFolder(path: string, { workspaceRoots, podsDir }: R
   return real;
 }
 
-export async function checkSource(repo: string, roots: Roots): Promise<void> {
+/** A run that has `begun` is restored from the checkpoint remote, so its source need not be on this machine. */
+export async function checkSource(repo: string, roots: Roots, begun: boolean): Promise<void> {
   let local;
   try {
     ({ local } = checkRepo(repo));
   } catch (error) {
     throw new Refusal(errorMessage(error));
   }
-  if (local !== undefined) await allowedFolder(local, roots);
+  if (local !== undefined && (!begun || existsSync(local))) await allowedFolder(local, roots);
 }

@@ -1,7 +1,10 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { ApplicationFailure } from '@temporalio/common';
 import { Mutex } from 'async-mutex';
+import { FAILURE } from '../../workflows/contract/failures';
+import { errorMessage } from '../../workflows/contract/text';
 import { beforeAnyEffect } from '../failures';
 import type { Work } from '../pod/calls';
 import type { Sandbox } from '../sandbox';
@@ -31,6 +34,7 @@ export class RunWorkspace {
   private readonly writer = new Mutex();
   private base = '';
   private remade = false;
+  private lastPushFailed = false;
 
   private constructor(
     readonly path: string,
@@ -49,7 +53,7 @@ export class RunWorkspace {
     if (workspace.kind === 'none') return at('');
     if (workspace.kind === 'dir') return at(await allowedFolder(workspace.dir, settings));
 
-    if (workspace.repo !== undefined) await checkSource(workspace.repo, settings);
+    if (workspace.repo !== undefined) await checkSource(workspace.repo, settings, workspace.base !== undefined);
     await mkdir(folder, { recursive: true });
     await writeFile(join(folder, OWNER_FILE), rootId);
     const checkout = settings.checkpoints.checkout({ key, dir: folder, repo: workspace.repo });
@@ -84,6 +88,7 @@ export class RunWorkspace {
       this.checkout?.touch();
       const value = await body();
       const commit = await this.takeCheckpoint(work.signal);
+      if (commit !== checkpoint) this.lastPushFailed = false;
       return { ...value, ...(commit !== checkpoint && { checkpoint: commit }) };
     });
   }
@@ -103,15 +108,25 @@ export class RunWorkspace {
     this.remade ||= fresh;
   }
 
-  /** Giving up makes the call's outcome unknown, so a remote that is away gets two minutes to come back. */
+  /** Giving up undoes the call's changes, so a remote that is away gets two minutes to come back. */
   private async takeCheckpoint(signal: AbortSignal): Promise<string | undefined> {
     for (let attempt = 1; ; attempt++) {
       try {
         return await this.checkout?.checkpoint(signal);
       } catch (error) {
-        if (attempt === PUSH_ATTEMPTS) throw error;
+        signal.throwIfAborted();
+        if (attempt === PUSH_ATTEMPTS || errorMessage(error).includes('declined')) throw this.unsaved(error);
         await sleep(250 * 2 ** attempt, undefined, { signal });
       }
     }
+  }
+
+  /** The model may have written what the remote forbids. If its next change fails too, the run can get nowhere. */
+  private unsaved(error: unknown): ApplicationFailure {
+    const cause = errorMessage(error);
+    if (this.lastPushFailed) return ApplicationFailure.nonRetryable(`Two checkpoints in a row failed: ${cause}`);
+    this.lastPushFailed = true;
+    const message = `The call ran, but its changes to the workspace could not be saved and are undone: ${cause}`;
+    return ApplicationFailure.nonRetryable(message, FAILURE.unsaved);
   }
 }

@@ -79,8 +79,10 @@ function rootsOf(input: RunInput, origin?: Origin): string[] {
   const workspace = input.workspace ?? origin?.terms.workspace ?? {};
   const { dir, repo } = workspace as { dir?: string; repo?: string };
   const path = dir ?? (repo && checkRepo(repo).local);
-  if (path && !existsSync(path)) throw new Error(`There is no folder ${path}.`);
-  return path ? [path] : [];
+  if (path && existsSync(path)) return [path];
+  // A checkpoint outlives its source.
+  if (!path || (repo && !input.workspace)) return [];
+  throw new Error(`There is no folder ${path}.`);
 }
 
 export async function resume(flags: Flags, id = ''): Promise<number> {

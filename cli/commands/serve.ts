@@ -37,11 +37,11 @@ export async function dev(flags: Flags): Promise<number> {
 /** The first signal drains the worker, and a second one ends it at once. */
 async function serve(
   flags: Flags,
-  { config, agents, files }: Settings,
+  { config, agents, hidden }: Settings,
   more: Partial<Parameters<typeof startWorker>[0]>,
 ) {
   const { taskQueue, healthPort, metricsPort, maxRuns = config?.maxRuns, drainSeconds = config?.drainSeconds } = flags;
-  const options = { ...config, agents, hiddenFiles: files, taskQueue, healthPort, metricsPort, maxRuns, drainSeconds };
+  const options = { ...config, agents, ...hidden, taskQueue, healthPort, metricsPort, maxRuns, drainSeconds };
   const running = await asUsage(() => startWorker({ ...options, ...more }));
   let signals = 0;
   for (const signal of ['SIGTERM', 'SIGINT']) {

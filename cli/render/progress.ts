@@ -2,7 +2,7 @@ import { create, type LogUpdate } from 'log-update';
 import type { AgentEvent } from '../../client/events';
 import { describeCall, describeSpend } from '../../workflows/contract/labels';
 import { oneLine, tail } from '../../workflows/contract/text';
-import { addUsage, emptyUsage } from '../../workflows/contract/usage';
+import { addUsage, emptyUsage, type Usage } from '../../workflows/contract/usage';
 import { safe } from './terminal';
 
 const MAX_ROWS = 12;
@@ -20,6 +20,8 @@ export function innermost(event: AgentEvent): AgentEvent {
 export class Progress {
   private readonly agents = new Map<string, LiveAgent>();
   private readonly footer?: LogUpdate;
+  /** The cost of each reply whose calls still run. It joins `spent` when its turn ends. */
+  private readonly openTurns = new Map<string, Usage>();
   private spent = emptyUsage();
   private held?: string[];
 
@@ -35,7 +37,11 @@ export class Progress {
     if (event.type === 'runStart') this.agents.set(runId, { task: event.task, doing: 'starting' });
     const agent = this.agents.get(runId);
     if (agent) agent.doing = doing(event) ?? agent.doing;
-    if (event.type === 'turnEnd') this.spent = addUsage(this.spent, event.usage);
+    if (event.type === 'messageEnd' && event.message.usage) this.openTurns.set(runId, event.message.usage);
+    if (event.type === 'turnEnd') {
+      this.openTurns.delete(runId);
+      this.spent = addUsage(this.spent, event.usage);
+    }
     if (event.type === 'runEnd') this.agents.delete(runId);
 
     const line = describe(event, this.rootId);
@@ -82,7 +88,8 @@ export class Progress {
       safe(row)
         .slice(0, (this.output.columns || 80) - 1)
         .toWellFormed();
-    this.footer([`── ${describeSpend(this.spent)}`, ...rows].map(fit).join('\n'));
+    const spent = [...this.openTurns.values()].reduce(addUsage, this.spent);
+    this.footer([`── ${describeSpend(spent)}`, ...rows].map(fit).join('\n'));
   }
 }
 
@@ -90,6 +97,7 @@ function doing(event: AgentEvent): string | undefined {
   if (event.type === 'turnStart') return `turn ${event.turnIndex}`;
   if (event.type === 'textProgress') return `turn ${event.turnIndex} ${tail(event.text, 40)}`;
   if (event.type === 'toolStart') return describeCall(event.toolName, event.input);
+  if (event.type === 'subagentStart') return 'waiting for subagents';
   return event.type === 'permissionRequest' ? `waiting for approval ${event.request.id}` : undefined;
 }
 
@@ -109,8 +117,8 @@ function describe(event: AgentEvent, rootId: string): string | undefined {
     case 'compaction':
       return 'summarised the older turns';
     case 'permissionRequest': {
-      const { id, toolName, subject } = event.request;
-      return `? ${toolName} needs approval: ${oneLine(subject, 200)} (cyberine approve|deny ${rootId} ${id})`;
+      const { id, toolName, input } = event.request;
+      return `? needs approval: ${oneLine(describeCall(toolName, input), 1000)} (cyberine approve|deny ${rootId} ${id})`;
     }
     case 'permissionDecision':
       return `${event.requestId} ${event.allow ? 'approved' : 'denied'}${event.reason ? `: ${event.reason}` : ''}`;

@@ -6,6 +6,7 @@ import {
 } from '@temporalio/common/internal/internal-non-workflow';
 import type { temporal } from '@temporalio/proto';
 import type { Activities, ActivityInput, ActivityResult } from '../../workflows/contract/activities';
+import { STEER, type Steering } from '../../workflows/contract/controls';
 import { billOf, hadNoEffect, mayStillRun, resultOf } from '../../workflows/contract/failures';
 import type { ChildResult, Handover } from '../../workflows/contract/handover';
 import type { RunInput } from '../../workflows/contract/run';
@@ -98,6 +99,10 @@ export class Decoder {
       const [given, handover] = (await this.values(started.input, context)) as [Partial<RunInput>?, Handover?];
       const input = { ...given, task: typeof given?.task === 'string' ? given.task : '' };
       return [{ kind: 'started', link: this.link, agent: started.workflowType?.name ?? '', input, handover }];
+    }
+    const update = event.workflowExecutionUpdateAcceptedEventAttributes?.acceptedRequest?.input;
+    if (update?.name === STEER) {
+      return [{ kind: 'steered', steering: (await this.values(update.args, context))[0] as Steering }];
     }
     const runId = event.workflowExecutionContinuedAsNewEventAttributes?.newExecutionRunId;
     if (runId) return [{ kind: 'continued', runId }];

@@ -6,6 +6,7 @@ import type {
   ToolOutcome,
   TranscriptPage,
 } from '../../workflows/contract/activities';
+import type { Steering } from '../../workflows/contract/controls';
 import type { ChildResult, Handover } from '../../workflows/contract/handover';
 import type { Ending, RunInput } from '../../workflows/contract/run';
 import type { Bill } from '../../workflows/contract/tally';
@@ -27,6 +28,7 @@ export type Fact =
   | { kind: 'childClosed'; id: string }
   /** The child's own result, or the one that its parent rebuilt. */
   | { kind: 'childResult'; result: ChildResult }
+  | { kind: 'steered'; steering: Steering }
   | { kind: 'continued'; runId: string }
   | { kind: 'closed'; ending: Ending; result?: ChildResult };
 

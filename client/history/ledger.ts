@@ -1,3 +1,4 @@
+import type { Steering } from '../../workflows/contract/controls';
 import type { ChildResult, Handover, Placement, Terms } from '../../workflows/contract/handover';
 import { addBill, emptyTally } from '../../workflows/contract/tally';
 import { approvalRequest, type ApprovalRequest } from './approvals';
@@ -25,6 +26,9 @@ export class Ledger {
   tally = emptyTally();
   rounds = 0;
   text = '';
+  /** Steering that no turn has read yet. */
+  readonly unread: string[] = [];
+  private readonly steeringIds = new Set<string>();
   readonly children = new Map<string, ChildRecord>();
   /** By `callRef`. */
   readonly approvals = new Map<string, ApprovalRequest>();
@@ -44,6 +48,11 @@ export class Ledger {
       case 'moved':
         this.placement = { ...this.placement, queue: entry.queue };
         return;
+      case 'steered':
+        return this.steer(entry.steering);
+      case 'modelStarted':
+        // A turn takes its notes in the order of their arrival.
+        return void this.unread.splice(0, entry.input.notes?.filter(({ origin }) => origin === 'steer').length ?? 0);
       case 'modelEnded':
         this.tally = addBill(this.tally, entry.bill);
         if (entry.outcome?.kind !== 'reply') return;
@@ -82,6 +91,12 @@ export class Ledger {
     if (!handover.progress) return;
     ({ tally: this.tally, rounds: this.rounds, text: this.text } = handover.progress);
     for (const child of this.children.values()) child.booked = true;
+  }
+
+  private steer({ text, id }: Steering): void {
+    if (id && this.steeringIds.has(id)) return;
+    if (id) this.steeringIds.add(id);
+    this.unread.push(text);
   }
 
   private checkpoint(checkpoint?: string): void {

@@ -29,7 +29,7 @@ export const WIND_DOWN_MS = 10_000;
 export async function readTree(client: Client, ref: AgentRef): Promise<{ report: RunReport; ledger: Ledger }> {
   const ledger = new Ledger();
   for await (const entry of journal(client, ref)) ledger.apply(entry);
-  const { started, closed, terms, rounds, text } = ledger;
+  const { started, closed, terms, rounds, text, unread } = ledger;
 
   let { tally } = ledger;
   let checkpoint = ledger.placement?.checkpoint;
@@ -51,6 +51,7 @@ export async function readTree(client: Client, ref: AgentRef): Promise<{ report:
   const report: RunReport = {
     ...rebuilt,
     ...(isRoot && { checkpointSource: terms.checkpointSource }),
+    ...(closed && !closed.result && unread.length > 0 && { undelivered: unread }),
     ...(closed?.result && publicPart(closed.result)),
     agent: started?.agent,
     task: started?.input.task,
@@ -89,6 +90,6 @@ export async function rebuildResult(client: Client, ref: AgentRef): Promise<Chil
 }
 
 export function publicPart(child: ChildResult): RunResult {
-  const { queue, ...result } = child;
+  const { queue, moved, ...result } = child;
   return result;
 }

@@ -17,20 +17,23 @@ test('a config and a .env as Windows editors save them read like clean ones, wit
     'ops/.env': '\ufeffFIRST_SETTING=one\r\nexport SECOND_SETTING = "two" # why\r\nPATH=nothing\r\n',
     '.env/pyvenv.cfg': '',
   });
-  const { config, files } = await loadConfig(cwd, 'ops/cyberine.config.json');
+  const { config, hidden } = await loadConfig(cwd, 'ops/cyberine.config.json');
 
   expect(config).toMatchObject({
     agents: [{ mcp: [join(cwd, 'ops/mcp.json')] }],
     workspaceRoots: [join(cwd, 'wörk 字')],
   });
   expect(process.env).toMatchObject({ FIRST_SETTING: 'one', SECOND_SETTING: 'two', PATH: original.PATH });
-  expect(files).toEqual([join(cwd, 'ops/cyberine.config.json'), join(cwd, 'ops/.env')]);
+  expect(hidden).toEqual({
+    hiddenFiles: [join(cwd, 'ops/cyberine.config.json'), join(cwd, 'ops/.env')],
+    hiddenVariables: ['FIRST_SETTING', 'SECOND_SETTING'],
+  });
 });
 
 test.each([
   [{ 'cyberine.config.json': '{ "agents": [], "sandobx": "off" }' }, /Unrecognized key: "sandobx"/],
   [{ 'cyberine.config.json': '{ "agents": [{ "id": "a", "model": "m", "permission": [] }] }' }, /"a".*"permission"/],
-  [{ 'cyberine.config.json': '{\n"agents": [\n{ id }] }' }, /line 3, is not valid JSON/],
+  [{ 'cyberine.config.json': '{\n"agents": [\n{ id }] }' }, /config\.json:3: not valid JSON/],
   [{ 'cyberine.config.json': Buffer.from('\ufeff{}', 'utf16le') }, /as UTF-8/],
   [{ '.env': Buffer.from('\ufeffA=b', 'utf16le') }, /\.env as UTF-8/],
 ])('what is wrong with a file is named: %#', async (files, message) => {
@@ -44,6 +47,7 @@ test.each([
   [{ permissions: [{ tool: '*', action: 'block' }] }, /permissions\[0].action/],
   [{ permissions: [{ tool: '*', specifier: 'git\u00a0push', action: 'deny' }] }, /specifier: .*no-break space/],
   [{ permissions: [{ tool: '*', specifier: '', action: 'deny' }] }, /specifier: Too small/],
+  [{ permissions: [{ tool: 'Bash(rm:*)', action: 'deny' }] }, /tool: No tool's name can match/],
   [{ tools: ['bash'] }, /tools\[0]: "bash" is none of the built-in tools/],
   [
     { tools: [{ name: 'a.b', description: '', schema: {}, execute() {} }] },

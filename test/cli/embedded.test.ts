@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { Connection } from '@temporalio/client';
 import { leaseEmbeddedServer } from '../../workers/embedded/lease';
+import { checkoutsIn } from '../fleet/pods';
 import { folder } from '../support/files';
 import { endless, spawnCli } from '../support/processes';
 import { agentOn, bash, byTask, defer, delegate, echo, scripted } from '../support/rig';
@@ -92,14 +93,15 @@ describe('while the embedded server is held', () => {
     expect([code, model.received]).toEqual([0, 6]);
   });
 
-  test('cancel ends a run whose process has died', async () => {
+  test('cancel ends a run whose process has died, and removes its checkout', async () => {
     const model = await scripted([{ fault: 'hang' }]);
-    const run = cli(['run', 'Do it.', '--id', 'orphan'], { cwd: project(model) });
+    const run = cli(['run', 'Do it.', '--id', 'orphan', '--scratch'], { cwd: project(model) });
     await until(() => model.received);
     run.kill('SIGKILL');
     const { code, stdout } = await cli(['cancel', 'orphan', '--json']).exited;
 
     expect([code, JSON.parse(stdout)]).toMatchObject([0, { status: 'cancelled', unmeteredCalls: 1 }]);
+    expect(checkoutsIn(home)).toEqual([]);
   });
 
   test("dev serves a run that Temporal's own CLI starts", async () => {

@@ -71,7 +71,7 @@ test.each([
     { CYBERINE_SUBAGENT_NESTING_CAP: '-1' },
     /whole number/,
   ],
-  [['list'], { TEMPORAL_CLI_PATH: '/no/such/temporal' }, /TEMPORAL_CLI_PATH .* no executable/],
+  [['list'], { TEMPORAL_CLI_PATH: '/no/such/temporal', CYBERINE_HOME: folder() }, /TEMPORAL_CLI_PATH .* no executable/],
 ])('wrong usage exits with 2: %j', async (args, more, message) => {
   expect(await cyberine(args, { env: more })).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
 });

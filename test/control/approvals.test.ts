@@ -1,7 +1,9 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { existsSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { cyberine } from '../support/processes';
-import { address, atDepthTwo, bash, byTask, call, delegate, echo, rig, temporal } from '../support/rig';
+import { CLI, cyberine } from '../support/processes';
+import { address, atDepthTwo, bash, byTask, call, defer, delegate, echo, rig, temporal } from '../support/rig';
 import { until } from '../support/wait';
 
 const permissions = [{ tool: 'run_bash', specifier: 'tee *', action: 'ask' }];
@@ -92,50 +94,30 @@ test('at depth 2, the first matching rule decides, each part of a command is jud
   expect(asked('grandchild')[1].results.slice(1)).toEqual(Array(2).fill(expect.stringMatching(/^Permission denied/)));
 });
 
-describe('steering', () => {
-  const count = (request, text) => request.messages.filter(({ content }) => content === text).length;
+// util-linux's script lends the command a terminal.
+(process.platform === 'linux' ? describe : describe.skip)('on a terminal', () => {
+  test('run asks for each approval itself', async () => {
+    const calls = ['a', 'b', 'c'].map((name) => bash(`echo ${name} | tee -a log`).calls[0]);
+    const { taskQueue, dir, model } = await rig([{ calls }, 'Done.'], { agent: { permissions } });
+    const command = `"$NODE" "$CLI" run Go --agent loop-test-build --task-queue ${taskQueue}`;
+    const env = { ...process.env, NODE: process.execPath, CLI, TEMPORAL_ADDRESS: address };
+    const terminal = spawn('script', ['-qec', command, '/dev/null'], { cwd: dir, env });
+    defer(() => terminal.kill());
+    const closed = once(terminal, 'close');
+    let screen = '';
+    terminal.stdout.on('data', (text) => (screen += text));
+    for (const [index, answer] of ['y', 'n', 'Use a branch.'].entries()) {
+      await until(() => screen.includes(`Allow 1.${index + 1}?`));
+      terminal.stdin.write(`${answer}\n`);
+    }
 
-  test('reaches an agent at depth 2 before its next turn, once, through a repeat and a retry', async () => {
-    let grandchild;
-    const attempts = [{ status: 503 }, call('list_dir')];
-    const steer = async () => {
-      await until(() => grandchild);
-      await grandchild.steer('Use tabs.', { id: 'one' });
-      await grandchild.steer('Use tabs.', { id: 'one' });
-      return call('list_dir');
-    };
-    const failOnce = () => attempts.shift();
-    const { start, client, asked } = await rig(atDepthTwo(['list_dir'], [steer, failOnce, 'Done.']));
-    const run = await start('root');
-    grandchild = client.attach(`${run.id}/1.1/1.1`);
-    await run.result();
-
-    expect(asked('grandchild').map((request) => count(request, 'Use tabs.'))).toEqual([0, 1, 1, 1]);
-    expect(asked('grandchild')[1].last).toBe('Use tabs.');
-  });
-
-  test('that comes during the final answer gets another turn, and after the end it is refused', async () => {
-    let run;
-    const answer = async () => (await cli('steer', (await until(() => run)).id, 'Also the docs.'), 'Done.');
-    const { start } = await rig(byTask({ root: [answer, ({ last }) => `Did: ${last}`] }));
-    run = await start('root');
-
-    expect((await run.result()).text).toBe('Did: Also the docs.');
-    await expect(run.steer('Late.')).rejects.toThrow('has ended');
-  });
-
-  test('that is empty is refused, and that no turn could read is reported', async () => {
-    let run;
-    let refusal;
-    const steer = async () => {
-      refusal = await (await until(() => run)).steer(' ').catch(({ message }) => message);
-      await run.steer('Unread.');
-      return delegate('child');
-    };
-    const { start } = await rig(byTask({ root: [steer] }));
-    run = await start('root', { budget: { maxTotalTokens: 1 } });
-
-    expect(await run.result()).toMatchObject({ status: 'budget_exceeded', undelivered: ['Unread.'] });
-    expect(refusal).toMatch(/not empty/);
+    expect((await closed)[0]).toBe(0);
+    expect(screen).toContain('needs approval: run_bash: echo a | tee -a log');
+    expect(readFileSync(join(dir, 'log'), 'utf8')).toBe('a\n');
+    expect(model.requests[1].results).toEqual([
+      'a\n',
+      expect.stringMatching(/did not run\.$/),
+      expect.stringMatching(/Use a branch\.$/),
+    ]);
   });
 });

@@ -71,3 +71,14 @@ test('a limit in dollars on a model with no known price is refused at the start'
   });
   expect(model.received).toBe(0);
 });
+
+test('a run with a budget does not go on with an endpoint that reports no usage', async () => {
+  const { run } = await rig(({ turn }) => ({ ...(turn === 1 ? call('list_dir') : { text: 'Done.' }), usage: null }));
+
+  expect(await run('root', { budget: { maxCostUsd: 1 } })).toMatchObject({
+    status: 'failed',
+    error: expect.stringContaining('no usage'),
+    unmeteredCalls: 1,
+  });
+  expect(await run('root')).toMatchObject({ status: 'completed', unmeteredCalls: 2 });
+});

@@ -63,7 +63,13 @@ test('a changed tool list reaches a running agent, a crashed server comes back, 
     stage += Number(Boolean(step));
     return step ?? call('mcp__own__echo', { text: 'back' });
   };
-  const { run, model } = await rig(script, { agent: { mcp: [configOf({ own: server })] }, worker: { onWarning() {} } });
+  const mcp = [configOf({ own: server })];
+  // The second agent shares the first one's server.
+  const { run, model } = await rig(script, {
+    agent: { mcp },
+    others: [{ id: 'other', mcp }],
+    worker: { onWarning() {} },
+  });
   const { id, status } = await run();
 
   expect(status).toBe('completed');

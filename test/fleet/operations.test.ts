@@ -123,7 +123,7 @@ test("Temporal's settings for TLS and API keys reach the connections of worker a
     const { spawn, start, run, asked, remote } = await fleet(script, { agent, sandbox: 'required' });
     const pod = await spawn({
       home: folder({ state: 'canary-of-home' }),
-      files: { '.env': 'SERVICE_TOKEN=canary-of-dotenv' },
+      files: { '.env': 'PLAIN_NAME=canary-of-dotenv' },
       env: { DEPLOY_SECRET: 'canary-of-environment' },
     });
     await start('other');

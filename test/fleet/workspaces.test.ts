@@ -1,11 +1,11 @@
-import { existsSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { commitFiles, contents, git, shell, sourceRepo } from '../checkpoints/fixtures';
 import { folder } from '../support/files';
 import { cyberine, endless } from '../support/processes';
 import { bash, byTask, call, delegate, echo, temporal } from '../support/rig';
 import { until } from '../support/wait';
-import { fleet, gate } from './fleet';
+import { fleet, gate, moveNotices } from './fleet';
 import { checkoutsIn } from './pods';
 
 test("a tree works in one checkout, whose changes can be applied or fetched, and the source's bytes stay", async () => {
@@ -117,4 +117,41 @@ test("a run's input can neither leave workspaceRoots nor give git an option or a
   expect(existsSync(mark)).toBe(false);
   expect(model.received).toBe(0);
   await until(() => checkoutsIn(home).length === 0);
+});
+
+test('a change that the remote declines is undone and explained, and a second in a row fails the run', async () => {
+  const script = byTask({
+    mends: [bash('echo a > big'), bash('echo a > small; ls'), bash('echo a > big'), 'Done.'],
+    insists: [bash('echo a > big'), bash('echo b > big')],
+  });
+  const { serve, run, asked, remote } = await fleet(script);
+  git(folder(), 'init', '--bare', remote);
+  const hook = '#!/bin/sh\nread old new ref; ! git ls-tree $new | grep -q big || { echo Too big; exit 1; }\n';
+  writeFileSync(join(remote, 'hooks/pre-receive'), hook, { mode: 0o755 });
+  await serve();
+  const [mends, insists] = await Promise.all([run('mends'), run('insists')]);
+
+  expect(mends.status).toBe('completed');
+  expect(asked('mends')[1].last).toMatch(/could not be saved and are undone.*Too big/s);
+  expect(asked('mends')[2].last).toBe('small\n');
+  expect(git(remote, 'ls-tree', '--name-only', mends.checkpoint)).toBe('small');
+  expect(insists).toMatchObject({ status: 'failed', error: expect.stringMatching(/in a row failed.*Too big/s) });
+});
+
+test('a checkout is made anew after a restart, without its source, and both child and parent are told', async () => {
+  const script = byTask({ root: [delegate('child', ['run_bash']), echo], child: [bash('cat a.txt'), echo] });
+  const agent = { permissions: [{ tool: 'run_bash', action: 'ask' }] };
+  const { serve, start, asked } = await fleet(script, { agent });
+  const home = folder();
+  const first = await serve({ home });
+  const repo = sourceRepo();
+  const run = await start('root', { repo });
+  await until(async () => (await run.approvals()).length);
+  await first.stop();
+  rmSync(repo, { recursive: true });
+  await serve({ home });
+  await run.approve();
+
+  expect((await run.result()).text).toBe('one\n');
+  for (const task of ['root', 'child']) expect(moveNotices(asked(task).at(-1))).toHaveLength(1);
 });

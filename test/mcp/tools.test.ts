@@ -1,7 +1,7 @@
 import { toolName, toolPrefix } from '../../activities/mcp/names';
 import { resultText } from '../../activities/mcp/result-text';
 import { readToolListing } from '../../activities/mcp/tool-listing';
-import { LIMITS } from '../../workflows/contract/limits';
+import { readToolListing } from '../../activities/mcp/tool-listing';
 import { until } from '../support/wait';
 import { call, connected, faulty, names, toolOf } from './servers';
 
@@ -59,7 +59,7 @@ test('annotations count only on a trusted server', async () => {
   expect(names(manager.tools().filter((tool) => tool.idempotent))).toEqual(['mcp__trusted__crash_idempotent']);
 });
 
-test('failures are error results, and a huge result is clipped', async () => {
+test('failures are error results, and a huge result comes whole, for hooks to see', async () => {
   const manager = await connected({ s: faulty() });
   const result = { content: [{ type: 'text', text: 'No.' }], isError: true };
   expect(await call(manager, 's__reply', { result })).toEqual({ content: 'No.', isError: true });
@@ -68,8 +68,7 @@ test('failures are error results, and a huge result is clipped', async () => {
     isError: true,
   });
   const { content } = await call(manager, 's__big', { length: 12_000_000 });
-  expect(content).toMatch('characters cut');
-  expect(content.length).toBeLessThanOrEqual(LIMITS.toolOutput);
+  expect(content).toHaveLength(12_000_000);
 });
 
 test('a changed list is announced until the listener unsubscribes', async () => {
@@ -112,4 +111,11 @@ test('a call may take an hour, or as long as its entry says', async () => {
   } finally {
     jest.useRealTimers();
   }
+});
+
+test('tools that would not fit in history are left out, and the others stay', () => {
+  const huge = { name: 'huge', inputSchema: { properties: { a: { enum: ['x'.repeat(600_000)] } } } };
+  const { tools, skipped } = readToolListing([{ name: 'a' }, huge, { name: 'z' }]);
+  expect(tools.map(({ definition }) => definition.name)).toEqual(['a', 'z']);
+  expect(skipped).toEqual([expect.stringMatching(/^huge: .*200000 bytes/)]);
 });

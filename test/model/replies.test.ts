@@ -1,3 +1,4 @@
+import { withUniqueIds } from '../../activities/model/call-ids';
 import { assistant, delta, events, handWritten, json, raw, result, scripted, stream, user } from './harness';
 
 const call = (fields, name, args) => delta({ tool_calls: [{ ...fields, function: { name, arguments: args } }] });
@@ -47,7 +48,13 @@ describe('calls', () => {
   ])('are kept apart with %s', async (_, chunks) => {
     const { toolCalls } = await replyTo(stream(...chunks, stop));
     expect(toolCalls.map((each) => `${each.name}${each.arguments}`)).toEqual(['a{"n":1}', 'a{}']);
-    expect(new Set(toolCalls.map(({ id }) => id).filter(Boolean)).size).toBe(2);
+    expect(
+      new Set(
+        withUniqueIds(toolCalls, [], 1)
+          .map(({ id }) => id)
+          .filter(Boolean),
+      ).size,
+    ).toBe(2);
   });
 
   it('get the same new id on each attempt when theirs is taken', async () => {
@@ -56,7 +63,7 @@ describe('calls', () => {
       stream(call({ index: 0, id: 'x' }, 'a'), call({ index: 1, id: 'y' }, 'a'), stop),
     );
     const messages = [user('Go.'), assistant({ toolCalls: [old] }), result(old)];
-    const ids = async () => (await ask({ messages }, { turn: 2 })).toolCalls.map(({ id }) => id);
+    const ids = async () => withUniqueIds((await ask({ messages })).toolCalls, messages, 2).map(({ id }) => id);
     expect([await ids(), await ids()]).toEqual(Array(2).fill(['call_2_1', 'y']));
   });
 

@@ -1,3 +1,4 @@
+import { withUniqueIds } from '../../activities/model/call-ids';
 import { createOpenAiLlm } from '../../activities/model/openai/client';
 import { vendorFor, vendorSchema } from '../../activities/model/openai/vendors';
 import { assistant, delta, handWritten, result, scripted, stream, tool, user } from './harness';
@@ -8,6 +9,7 @@ const thinkAndCall = () => ({ reasoning: 'Let me see.', calls: [['read', { path:
 async function converse({ ask }, messages, turns) {
   for (let turn = 1; turn <= turns; turn++) {
     const reply = await ask({ system: 'Be brief.', messages, tools: [tool()], maxTokens: 1000 - turn }, { turn });
+    reply.toolCalls = withUniqueIds(reply.toolCalls, messages, turn);
     messages = [...messages, assistant(JSON.parse(JSON.stringify(reply))), ...reply.toolCalls.map((c) => result(c))];
   }
   return messages;

@@ -68,6 +68,7 @@ test('a prompt that history could not hold fails the run before anything is paid
 test('a task past the limit, or a repo URL with a password, is refused before it reaches history', async () => {
   const client = new AgentClient(temporal);
   await expect(client.start(AGENT, { task: 'x'.repeat(5_000_000) })).rejects.toThrow('the limit is 200000');
-  const workspace = { repo: 'https://me:secret@127.0.0.1/repo.git' };
-  await expect(client.start(AGENT, { task: 'Do it.', workspace })).rejects.toThrow('holds credentials');
+  for (const repo of ['https://me:secret@127.0.0.1/repo.git', 'https://127.0.0.1/repo.git?token=secret']) {
+    await expect(client.start(AGENT, { task: 'Do it.', workspace: { repo } })).rejects.toThrow('holds credentials');
+  }
 });

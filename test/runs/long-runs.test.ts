@@ -138,3 +138,28 @@ test('a task that cannot fit fails with the words of the provider, and is sent o
   });
   expect(model.received).toBe(1);
 });
+
+test('a summary that is empty gets one more try, and one that was cut says so', async () => {
+  const summaries = [{ text: '', finish: 'length' }, { text: '' }, { text: 'It was', finish: 'length' }];
+  const script = (request) => {
+    if (isSummaryCall(request)) return summaries.shift();
+    return request.raw.includes('It was') ? request.last : call('page', { n: 1, size: 45_000 });
+  };
+  const { run } = await rig(script, { agent: { tools: [page], contextWindow: 4000 } });
+
+  expect(await run()).toMatchObject({ status: 'truncated', usage: { inputTokens: 300 } });
+  expect((await run()).text).toMatch(/It was\n\[The token limit cut this summary/);
+});
+
+test('calls to which an llm gave one id keep their own results through continue-as-new', async () => {
+  const toolCalls = [1, 2].map((n) => ({ id: 'same', name: 'page', arguments: JSON.stringify({ n }) }));
+  const llm = {
+    async complete({ messages }) {
+      const results = messages.filter(({ role }) => role === 'tool').map(({ content }) => content);
+      return { content: results.join(''), toolCalls: results.length ? [] : toolCalls };
+    },
+  };
+  const { run } = await rig([], { agent: { tools: [page], llm }, worker: everyRound });
+
+  expect((await run()).text).toBe('page 1 ...page 2 ...');
+});

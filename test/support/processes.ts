@@ -3,7 +3,7 @@ import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { join } from 'node:path';
 
-const CLI = join(__dirname, '../../dist/cli/main.js');
+export const CLI = join(__dirname, '../../dist/cli/main.js');
 
 /** Starts the built command. `exited` gives `{ code, signal, stdout, stderr }`; the last two also grow as it runs. */
 export function spawnCli(args, { cwd = process.env.CYBERINE_TEST_TMP, env = {}, nodeArgs = [] } = {}) {

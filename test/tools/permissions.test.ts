@@ -45,6 +45,12 @@ describe('rules', () => {
     ['src/**/a', 'src/a', true],
     ['a.[b]?', 'a.[b]?', true],
     ['a.c', 'abc', false],
+    ['a.pe?', 'a.pem', true],
+    ['a.pe?', 'a.pe', false],
+    ['*.{pem,key}', 'b/a.key', true],
+    ['*.{pem,key}', 'b/a.txt', false],
+    ['{*.md,a}{,.bak}', 'x.md.bak', true],
+    ['{"a":1,"b":2}', '{"a":1,"b":2}', true],
   ])('%j against %j matches: %s', async (glob, text, matches) => {
     expect(await actionOn([text], [rule('deny', glob)])).toBe(matches ? 'deny' : 'allow');
   });

@@ -1,9 +1,8 @@
 import { existsSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { parse as parseEnv } from 'dotenv';
-import { parse as parseJson, type ParseError, printParseErrorCode } from 'jsonc-parser';
 import { parse } from '../../activities/schemas';
-import { readTextFile } from '../../activities/text-file';
+import { readJsonFile, readTextFile } from '../../activities/text-file';
 import { errorMessage } from '../../workflows/contract/text';
 import { LoopAgentAdapter, type LoopAgentAdapterOptions, optionsOf } from '../adapter';
 import { DIST } from '../package-paths';
@@ -16,8 +15,8 @@ export const CONFIG_NAMES = ['ts', 'mts', 'js', 'mjs', 'cjs', 'json'].map(
 export interface LoadedConfig {
   /** Left out when there is no config file. */
   config?: Omit<CyberineConfig, 'agents'> & { agents: LoopAgentAdapterOptions[] };
-  /** The config file and the `.env` files, which the model must not see. */
-  files: string[];
+  /** What the model must not see: the config file, the `.env` files and the variables that they set. */
+  hidden: { hiddenFiles: string[]; hiddenVariables: string[] };
 }
 
 /** Loads `.env` from `cwd` and from beside the config, then the config, whose relative paths start at its folder. */
@@ -28,29 +27,22 @@ export async function loadConfig(cwd: string, given?: string): Promise<LoadedCon
   const envFiles = [...new Set([cwd, dirname(path ?? join(cwd, '-'))])]
     .map((folder) => join(folder, '.env'))
     .filter((file) => statSync(file, { throwIfNoEntry: false })?.isFile());
+  const before = { ...process.env };
   for (const file of envFiles) {
     for (const [name, value] of Object.entries(parseEnv(await readTextFile(file)))) process.env[name] ??= value;
   }
-  if (!path) return { files: envFiles };
+  const hiddenVariables = Object.keys(process.env).filter((name) => !(name in before));
+  const hidden = { hiddenFiles: path ? [path, ...envFiles] : envFiles, hiddenVariables };
+  if (!path) return { hidden };
 
-  const value = /\.json$/i.test(path) ? await readJson(path) : await importModule(path);
+  const value = /\.json$/i.test(path) ? await readJsonFile(path) : await importModule(path);
   parse(configSchema, value, `${path} is not valid`);
   const config = value as CyberineConfig;
   const beside = (paths?: readonly string[]) => paths?.map((relative) => resolve(dirname(path), relative));
   const agents = config.agents
     .map((agent) => new LoopAgentAdapter(optionsOf(agent)).options)
     .map((agent) => ({ ...agent, mcp: beside(agent.mcp) }));
-  return { config: { ...config, agents, workspaceRoots: beside(config.workspaceRoots) }, files: [path, ...envFiles] };
-}
-
-async function readJson(path: string): Promise<unknown> {
-  const text = await readTextFile(path);
-  const errors: ParseError[] = [];
-  const value: unknown = parseJson(text, errors, { allowTrailingComma: true });
-  const [first] = errors;
-  if (!first) return value;
-  const line = text.slice(0, first.offset).split('\n').length;
-  throw new Error(`${path}, line ${line}, is not valid JSON: ${printParseErrorCode(first.error)}.`);
+  return { config: { ...config, agents, workspaceRoots: beside(config.workspaceRoots) }, hidden };
 }
 
 async function importModule(path: string): Promise<unknown> {

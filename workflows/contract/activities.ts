@@ -146,7 +146,7 @@ export interface ChildPlan {
 }
 
 export type ToolStep =
-  | { kind: 'result'; message: ToolResultMessage; digest: string; key: string }
+  | { kind: 'result'; message: ToolResultMessage; digest: string }
   | { kind: 'ask'; subject: string; timeoutMs: number; rewritten?: Record<string, unknown> }
   | { kind: 'delegate'; plan: ChildPlan; rewritten?: Record<string, unknown> };
 

@@ -10,6 +10,8 @@ export const FAILURE = {
   model: 'ModelCallFailed',
   /** Of an activity that is known to have had no effect. */
   unstarted: 'CallNotStarted',
+  /** Of a call that ran, but whose changes the checkpoint remote did not take. The message is for the model. */
+  unsaved: 'CheckpointFailed',
 } as const;
 
 export interface ModelFault {

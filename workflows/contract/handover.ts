@@ -47,6 +47,8 @@ export interface Progress {
   emptyTurnsInARow: number;
   /** Rounds in which every call was a delegation that the budget refused. */
   refusedRoundsInARow: number;
+  /** The checkout was made anew during this agent's work, which its parent must hear too. */
+  moved?: true;
 }
 
 /** The workflow's second argument, given to children and to continued runs. */
@@ -64,6 +66,7 @@ export interface Handover {
 /** A child also tells its parent which pod has the workspace now. */
 export interface ChildResult extends RunResult {
   queue?: string;
+  moved?: true;
 }
 
 /** Names a tool call within its agent: turns and calls both count from 1. */

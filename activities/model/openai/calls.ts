@@ -1,4 +1,4 @@
-import type { Message, ToolCall } from '../../../workflows/contract/messages';
+import type { ToolCall } from '../../../workflows/contract/messages';
 import type { CallDelta } from './chunk';
 import { isObjectText } from './json';
 
@@ -52,16 +52,4 @@ function startsAnother(part: ToolCall, open: ToolCall, indexed: boolean): boolea
   if (!part.name || !open.name) return false;
   if (part.name !== open.name || (part.id && open.id && part.id !== open.id)) return true;
   return (!indexed || part.arguments.trim() !== '') && isObjectText(open.arguments);
-}
-
-/** Keeps the provider's id where it is new to the conversation, and otherwise derives one from the call's place. */
-export function withUniqueIds(calls: ToolCall[], history: readonly Message[], turn: number): ToolCall[] {
-  const earlier = history.flatMap((message) => (message.role === 'assistant' ? message.toolCalls : []));
-  const taken = new Set(['', ...earlier.map(({ id }) => id)]);
-  return calls.map((call, index) => {
-    let id = call.id.toWellFormed();
-    for (let number = index + 1; taken.has(id); number++) id = `call_${turn}_${number}`;
-    taken.add(id);
-    return { ...call, id };
-  });
 }

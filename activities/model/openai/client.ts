@@ -2,7 +2,6 @@ import { LIMITS } from '../../../workflows/contract/limits';
 import { clip } from '../../../workflows/contract/text';
 import { LlmError, type Llm, type LlmContext, type LlmReply } from '../llm';
 import { ReplyAccumulator } from './accumulator';
-import { withUniqueIds } from './calls';
 import { ProviderError, scrub } from './errors';
 import type { JsonObject } from './json';
 import { gateFor, type Outcome } from './rate-gate';
@@ -73,7 +72,7 @@ export function createOpenAiLlm(options: OpenAiLlmOptions): Llm {
       try {
         const whole = await exchange(requestBody(request, vendor, extraBody), reply, context);
         outcome = { kind: 'replied' };
-        return { ...whole, toolCalls: withUniqueIds(whole.toolCalls, request.messages, context.turn) };
+        return whole;
       } catch (error) {
         if (!(error instanceof LlmError)) throw error;
         const { message, failure } = error;

@@ -1,5 +1,6 @@
 import { accessSync, constants, lstatSync, realpathSync } from 'node:fs';
 import { dirname } from 'node:path';
+import { settleAll } from '../../../workflows/contract/promises';
 import { git, type GitOptions, gitText } from './run-git';
 
 const GITLINK = '160000';
@@ -27,7 +28,7 @@ export class Snapshots {
 
   async take(signal: AbortSignal): Promise<string> {
     const options = { ...this.place, signal };
-    const [{ edited, gone }, untracked, deleted] = await settled([
+    const [{ edited, gone }, untracked, deleted] = await settleAll([
       this.trackedChanges(options),
       listUntracked(options),
       this.deleted ?? this.sinceBase('D', options),
@@ -133,10 +134,4 @@ function listUntracked(options: GitOptions): Promise<string[]> {
 
 async function list(args: string[], options: GitOptions): Promise<string[]> {
   return (await git(args, options)).toString('latin1').split('\0').slice(0, -1);
-}
-
-/** Like `Promise.all`, but a failure leaves no git running. */
-async function settled<T extends unknown[] | []>(work: T): Promise<{ [K in keyof T]: Awaited<T[K]> }> {
-  await Promise.allSettled(work);
-  return Promise.all(work);
 }

@@ -50,5 +50,5 @@ export async function atPath<T>(
 }
 
 export function pathSubjects(path: string, context: ToolContext): Promise<Subject[]> {
-  return atPath(path, context, ({ name, real }) => [[name, real]]);
+  return atPath(path, context, ({ name, real }) => [[name, `./${name}`, real]]);
 }
