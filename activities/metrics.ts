@@ -3,7 +3,7 @@ import type { Bill } from '../workflows/contract/tally';
 
 /** Each name gets the tag `agent`. Counters hold whole numbers, hence microdollars. */
 export function count(name: string, agent: string, tags: Record<string, string> = {}, amount = 1): void {
-  metricMeter.createCounter(`cyberine_${name}`).add(amount, { agent, ...tags });
+  if (amount > 0) metricMeter.createCounter(`cyberine_${name}`).add(amount, { agent, ...tags });
 }
 
 export function countBill(agent: string, bill: Bill): void {

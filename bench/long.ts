@@ -1,6 +1,10 @@
 import { Command } from 'commander';
 import { largeTranscript } from './rows/large-transcript';
 import { manyRounds } from './rows/many-rounds';
+import { recovery } from './rows/recovery';
 import { runSuite } from './support/suite';
 
-void runSuite({ 'many-rounds': manyRounds, 'large-transcript': largeTranscript }, new Command('npm run bench:long --'));
+void runSuite(
+  { 'many-rounds': manyRounds, 'large-transcript': largeTranscript, recovery },
+  new Command('npm run bench:long --'),
+);

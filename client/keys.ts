@@ -2,7 +2,8 @@ import { createHash } from 'node:crypto';
 import stringify from 'safe-stable-stringify';
 import type { Setup } from '../workflows/contract/activities';
 import { parseArguments } from '../workflows/contract/labels';
-import type { Message, ToolCall } from '../workflows/contract/messages';
+import type { Message, ToolCall, ToolDefinition } from '../workflows/contract/messages';
+import { memoize } from './memoize';
 
 /** A content hash that does not depend on the order of keys. */
 export function digest(value: unknown): string {
@@ -12,21 +13,20 @@ export function digest(value: unknown): string {
     .slice(0, 16);
 }
 
-const hashed = new WeakMap<Message, string>();
+const toolDigest = memoize((tool: ToolDefinition) => digest(tool));
 
-function messageKey(message: Message): string {
-  let key = hashed.get(message);
-  if (key === undefined) {
-    const calls = message.role === 'assistant' ? message.toolCalls.map((call) => [call.name, call.arguments]) : [];
-    hashed.set(message, (key = digest([message.role, message.content, calls])));
-  }
-  return key;
+const messageDigest = memoize((message: Message) => {
+  const calls = message.role === 'assistant' ? message.toolCalls.map((call) => [call.name, call.arguments]) : [];
+  return digest([message.role, message.content, calls]);
+});
+
+export function setupKey({ model, system, tools, maxTokens }: Setup): string {
+  return digest([model, system, tools.map(toolDigest), maxTokens]);
 }
 
 /** Hashes what a model is asked: model, prompt, tools, token limit, and what each message says. */
 export function requestKey(request: Setup & { messages: readonly Message[] }): string {
-  const { model, system, tools, maxTokens, messages } = request;
-  return digest([{ model, system, tools, maxTokens }, messages.map(messageKey).join('')]);
+  return digest(setupKey(request) + request.messages.map(messageDigest).join(''));
 }
 
 export function toolKey(toolName: string, input: unknown): string {

@@ -1,4 +1,4 @@
-// Records the runs in test/histories/ again, all or those named, with a scripted model. Run `npm run build` first.
+// Records the runs in test/histories/ again, all or those named, with a scripted model.
 // A history that stops replaying means that runs in flight would break: record again only if none can exist.
 const { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } = require('node:fs');
 const { tmpdir } = require('node:os');

@@ -15,7 +15,7 @@ import { localPath } from '../activities/workspaces/git/addresses';
 import { errorMessage } from '../workflows/contract/text';
 import { optionsOf } from './adapter';
 import { apiKeyOf, resolveAgents } from './agents';
-import type { CyberineConfig } from './config/config';
+import { type CyberineConfig, podTimeoutMs } from './config/config';
 import { configuredRemote, defaultRemote, nestingCap } from './config/environment';
 import { PRESETS } from './config/presets';
 import { type PodIdentity, podsDir } from './pod-identity';
@@ -88,7 +88,7 @@ export async function preparePod(options: PodOptions) {
     });
     const terms = {
       cap,
-      podTimeoutMs: Math.round((options.podTimeoutSeconds ?? 10) * 1000),
+      podTimeoutMs: podTimeoutMs(options),
       historyGrowth: {
         events: options.continueAsNew?.events ?? 4000,
         bytes: options.continueAsNew?.bytes ?? 8_000_000,

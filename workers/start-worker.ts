@@ -6,7 +6,7 @@ import { DEFAULT_TASK_QUEUE } from '../client/agent-client';
 import { movesQueue } from '../workflows/contract/activities';
 import { admissionTuner } from './admission';
 import { Cleanups } from './cleanups';
-import { configSchema, type CyberineConfig } from './config/config';
+import { configSchema, type CyberineConfig, podTimeoutMs } from './config/config';
 import { cyberineHome } from './config/environment';
 import { serveHealth } from './health';
 import { preparePod } from './pod';
@@ -43,6 +43,15 @@ export interface RunningWorker {
 
 /** A private queue that ran out of slots would look dead. Calls that must wait do so inside their activity. */
 const UNLIMITED_SLOTS = 100_000;
+
+const WORKFLOW_TASKS: Partial<TemporalOptions> = {
+  maxCachedWorkflows: 1000,
+  // With the SDK's five polls, a busy pod's own tasks time out in its queue, and it replays their runs.
+  workflowTaskPollerBehavior: { type: 'simple-maximum', maximum: 32 },
+  maxConcurrentWorkflowTaskExecutions: 100,
+  // Few of them on the shared queue, where each open poll of a frozen pod swallows a task.
+  nonStickyToStickyPollRatio: 0.07,
+};
 
 /** Resolves when the worker is polling. It installs no signal handler: call `stop` from your own. */
 export async function startWorker(options: WorkerOptions): Promise<RunningWorker> {
@@ -106,7 +115,9 @@ async function start(options: WorkerOptions, cleanups: Cleanups): Promise<Runnin
     }
   }
 
-  await poll({ taskQueue, workflowBundle, stickyQueueScheduleToStartTimeout: '2 seconds', maxCachedWorkflows: 1000 });
+  // A run waits this long for the pod that has it in memory, and then another pod replays it.
+  const stickyQueueScheduleToStartTimeout = Math.max(1000, Math.round(podTimeoutMs(config) / 2));
+  await poll({ ...WORKFLOW_TASKS, taskQueue, workflowBundle, stickyQueueScheduleToStartTimeout });
   const pod = cleanups.adopt(openPod(client, identity), (opened) => opened.close());
   const { activities } = pod;
   const shared = {

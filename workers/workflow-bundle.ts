@@ -8,8 +8,11 @@ type Plugins = Pick<CyberineConfig, 'dataConverter' | 'interceptors'>;
 export const PREBUILT_BUNDLE = join(DIST, 'workflow-bundle.js');
 
 export function bundleWorkflows({ dataConverter, interceptors }: Plugins = {}) {
+  const workflowsPath = join(DIST, 'workflows/index.js');
   return bundleWorkflowCode({
-    workflowsPath: join(DIST, 'workflows/index.js'),
+    workflowsPath,
+    // Loaded once for all runs, and not for each. So no module under workflows/ may keep state of its own.
+    preloadModules: [workflowsPath],
     payloadConverterPath: dataConverter?.payloadConverterPath,
     failureConverterPath: dataConverter?.failureConverterPath,
     workflowInterceptorModules: interceptors?.worker?.workflowModules,

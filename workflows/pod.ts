@@ -96,10 +96,11 @@ export class Pod {
     throw ApplicationFailure.nonRetryable(`"${summary}" was lost ${MAX_REPEATS + 1} times. See the workers' logs.`);
   }
 
-  /** At the end of a run: a root gives back its checkout and its place on the pod. */
+  /** At the end of a run: a root gives back its checkout. All else is cheap to keep until the pod's next sweep. */
   async leave(): Promise<void> {
     await this.aborting;
-    if (!this.start.grant) await this.tidy('closeRun', 'close the workspace');
+    const { grant, terms } = this.start;
+    if (!grant && terms.workspace.kind === 'checkout') await this.tidy('closeRun', 'close the workspace');
   }
 
   private get scope(): Scope {

@@ -1,5 +1,5 @@
 import type { Conversation } from '../../client/history/conversation';
-import { digest } from '../../client/keys';
+import { setupKey } from '../../client/keys';
 import type { ModelInput, ModelOutcome, Setup } from '../../workflows/contract/activities';
 import type { SummaryMessage } from '../../workflows/contract/messages';
 import { clip } from '../../workflows/contract/text';
@@ -60,7 +60,7 @@ async function reply({ services, input, work, caller, conversation, setup }: Tur
   }
 
   const answer = await ask({ ...setup, messages }, caller, work, { turn: input.turn, scrub: services.scrub });
-  const setupDigest = digest(setup);
+  const setupDigest = setupKey(setup);
   const changed = setupDigest !== input.setup && { setup: { ...setup, digest: setupDigest } };
   if (answer.kind === 'overflow' && !canCompact(messages)) {
     const error = `The request does not fit, and nothing in it can be compacted. ${answer.error}`;
@@ -80,7 +80,8 @@ async function reply({ services, input, work, caller, conversation, setup }: Tur
   const labels = message.toolCalls.map(({ name }) => labelOf(caller.tools.find((tool) => tool.name === name)));
   return {
     kind: 'reply',
-    message,
+    // History has the usage once, as the bill.
+    message: { ...message, usage: undefined },
     digest: services.conversations.offer(work, message),
     labels,
     droppedCalls,

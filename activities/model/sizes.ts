@@ -1,17 +1,12 @@
+import { memoize } from '../../client/memoize';
 import type { Setup } from '../../workflows/contract/activities';
 import type { Message } from '../../workflows/contract/messages';
 import { totalTokens } from '../../workflows/contract/usage';
 
 export const BYTES_PER_TOKEN = 4;
 
-const sizes = new WeakMap<object, number>();
-
-/** In bytes of JSON. The value must not change afterwards. */
-export function sizeOf(value: object): number {
-  let size = sizes.get(value);
-  if (size === undefined) sizes.set(value, (size = Buffer.byteLength(JSON.stringify(value))));
-  return size;
-}
+/** In bytes of JSON. */
+export const sizeOf = memoize((value: object) => Buffer.byteLength(JSON.stringify(value)));
 
 export function tokensIn(values: readonly object[]): number {
   return values.reduce((sum, value) => sum + sizeOf(value), 0) / BYTES_PER_TOKEN;

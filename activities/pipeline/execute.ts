@@ -1,5 +1,4 @@
-import { once } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { addAbortListener } from 'node:events';
 import { DEFAULT_TIMEOUT_MS, type Tool, type ToolContext } from '../tools/tool';
 
 /** How long code that was told to stop may take to do so, before its call ends without it. */
@@ -11,18 +10,12 @@ export interface Output {
 }
 
 /** Settles as `body` does, or rejects soon after `signal` aborts, even if `body` pays no heed to it. */
-export async function heeding<Value>(signal: AbortSignal, body: Promise<Value>): Promise<Value> {
-  const done = new AbortController();
-  const abandoned = async () => {
-    if (!signal.aborted) await once(signal, 'abort', { signal: done.signal });
-    await sleep(GRACE_MS, undefined, { signal: done.signal });
-    throw new Error('It did not stop when told to, and may still be running.');
-  };
-  try {
-    return await Promise.race([body, abandoned()]);
-  } finally {
-    done.abort();
-  }
+export function heeding<Value>(signal: AbortSignal, body: Promise<Value>): Promise<Value> {
+  return new Promise((resolve, reject) => {
+    const abandon = () => reject(new Error('It did not stop when told to, and may still be running.'));
+    const listener = addAbortListener(signal, () => setTimeout(abandon, GRACE_MS).unref());
+    void body.then(resolve, reject).finally(() => listener[Symbol.dispose]());
+  });
 }
 
 /** Runs a tool within its time limit. */

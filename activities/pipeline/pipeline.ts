@@ -1,4 +1,3 @@
-import { digest } from '../../client/keys';
 import type { ToolInput, ToolStep } from '../../workflows/contract/activities';
 import { parseArguments } from '../../workflows/contract/labels';
 import { LIMITS } from '../../workflows/contract/limits';
@@ -66,7 +65,7 @@ async function admitAndRun(invocation: Invocation, hookCall: HookCall): Promise<
 
   if (!resume) await heeding(work.signal, runBeforeHooks(caller.lineage, hookCall));
   const asked = parseArguments(call);
-  const rewritten = digest(hookCall.input) === digest(asked ?? {}) ? undefined : hookCall.input;
+  const rewritten = JSON.stringify(hookCall.input) === JSON.stringify(asked ?? {}) ? undefined : hookCall.input;
 
   if (!tool) checkToolNames([call.name], caller.tools);
   if (!tool || (!asked && !rewritten)) throw new Error('The arguments are not a JSON object. Send the call again.');

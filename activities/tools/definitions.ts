@@ -1,20 +1,14 @@
 import { z } from 'zod';
+import { memoize } from '../../client/memoize';
 import type { CallLabel } from '../../workflows/contract/activities';
 import type { ToolDefinition } from '../../workflows/contract/messages';
 import { DEFAULT_TIMEOUT_MS, type Tool } from './tool';
 
-const definitions = new WeakMap<Tool, ToolDefinition>();
-
 /** What the model is shown of a tool. */
-export function definitionOf(tool: Tool): ToolDefinition {
-  let definition = definitions.get(tool);
-  if (!definition) {
-    const { $schema, ...parameters } =
-      tool.jsonSchema ?? z.toJSONSchema(tool.schema, { io: 'input', unrepresentable: 'any' });
-    definitions.set(tool, (definition = { name: tool.name, description: tool.description, parameters }));
-  }
-  return definition;
-}
+export const definitionOf = memoize(({ name, description, schema, jsonSchema }: Tool): ToolDefinition => {
+  const { $schema, ...parameters } = jsonSchema ?? z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' });
+  return { name, description, parameters };
+});
 
 /** A call of no known tool only ever gets an error, which is safe to give twice. */
 export function labelOf(tool?: Tool): CallLabel {

@@ -5,7 +5,7 @@ import { bytes, type Finding, MB } from '../support/report';
 import { reader, readingTask } from '../support/script';
 import type { Stage } from '../support/stage';
 
-/** Each run has two slow turns, with a read between them. Nothing is at fault here, so every time-out is a false one. */
+/** Each run has three slow turns, with reads between them. Nothing is at fault here, so every time-out is a false one. */
 export async function openRuns(stage: Stage): Promise<Finding[]> {
   const [runs, turnSeconds] = stage.quick ? [20, 2] : [500, 20];
   let open = 0;
@@ -13,11 +13,11 @@ export async function openRuns(stage: Stage): Promise<Finding[]> {
   stage.script = async (request) => {
     if (request.turn === 1) mostOpen = Math.max(mostOpen, ++open);
     await sleep(turnSeconds * 1000);
-    if (request.turn === 2) open--;
+    if (request.turn === 3) open--;
     return reader(request);
   };
   const ours = await startOurs(stage);
-  const results = await together(runs, async () => (await ours.start(readingTask(1))).result());
+  const results = await together(runs, async () => (await ours.start(readingTask(2))).result());
   const { peak } = ours.worker.memory();
 
   const events = [];

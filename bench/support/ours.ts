@@ -35,11 +35,15 @@ export async function startOurs(stage: Stage, { agent, config, flags = [] }: Set
 
   const profile = stage.cpuProf ? ['--cpu-prof', `--cpu-prof-dir=${resolve(stage.cpuProf, stage.row)}`] : [];
   const args = [...profile, CLI, 'worker', '--config', file, '--task-queue', taskQueue, ...flags];
-  const spawn = () => spawnWorker(stage, args, { CYBERINE_HOME: join(folder, 'home') });
+  const spawn = (home = 'home') =>
+    spawnWorker(stage, args, { CYBERINE_HOME: join(folder, home), CYBERINE_CHECKPOINT_REMOTE: join(folder, 'remote') });
   const runs = new AgentClient(stage.client, { taskQueue });
   const ours = {
     worker: await spawn(),
+    /** Another pod, given another home. */
+    spawn,
     start: (task: string) => runs.start(AGENT, { task, workspace: { dir: stage.workspace } }),
+    startInScratch: (task: string) => runs.start(AGENT, { task }),
     run: async (task: string) => completed(await ours.start(task)),
     async crashAndRestart() {
       await ours.worker.stop('SIGKILL');

@@ -165,6 +165,7 @@ function returned(step: Step, value: unknown): Fact[] {
       return [{ kind: 'copied', page: value as ActivityResult<'copyTranscript'> }];
     case 'callModel': {
       const outcome = value as ActivityResult<'callModel'>;
+      if (outcome.kind === 'reply' && typeof outcome.bill === 'object') outcome.message.usage = outcome.bill;
       return [{ kind: 'modelEnded', input: step.input, bill: outcome.bill, outcome }];
     }
     case 'callTool':

@@ -45,3 +45,5 @@ export const configSchema = z.strictObject({
   dataConverter: object.optional(),
   interceptors: z.strictObject({ worker: object, client: object }).partial().optional(),
 });
+
+export const podTimeoutMs = ({ podTimeoutSeconds = 10 }: CyberineConfig) => Math.round(podTimeoutSeconds * 1000);

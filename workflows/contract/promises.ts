@@ -2,6 +2,7 @@
 export async function settleAll<Work extends unknown[] | []>(
   work: Work,
 ): Promise<{ [Index in keyof Work]: Awaited<Work[Index]> }> {
-  await Promise.allSettled(work);
+  // The SDK records a stack for each promise in a workflow, and most rounds have one call.
+  if (work.length > 1) await Promise.allSettled(work);
   return Promise.all(work);
 }

@@ -1,3 +1,4 @@
+import { memoize } from '../../../client/memoize';
 import type { AssistantMessage, Message, ToolCall, ToolDefinition } from '../../../workflows/contract/messages';
 import type { LlmRequest } from '../llm';
 import { isObjectText, wellFormed, type JsonObject } from './json';
@@ -36,9 +37,10 @@ export function requestBody(request: LlmRequest, vendor: Vendor, extraBody: Json
   return { ...core, ...Object.fromEntries(sent) };
 }
 
-function wireTool({ name, description, parameters }: ToolDefinition): unknown {
-  return { type: 'function', function: wellFormed({ name, description, parameters: portableSchema(parameters) }) };
-}
+const wireTool = memoize(({ name, description, parameters }: ToolDefinition) => ({
+  type: 'function',
+  function: wellFormed({ name, description, parameters: portableSchema(parameters) }),
+}));
 
 function wireMessage(message: Message, vendor: Vendor): JsonObject {
   switch (message.role) {

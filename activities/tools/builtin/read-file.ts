@@ -27,7 +27,7 @@ export const readFile = defineTool({
       withTextFile(target, async (file, size) => {
         if (size === 0) return '[The file is empty.]';
         const first = Math.max(offset, 1);
-        const chunks = file.createReadStream({ start: 0, autoClose: false, highWaterMark: 1 << 18 });
+        const chunks = file.createReadStream({ start: 0, end: size - 1, autoClose: false, highWaterMark: 1 << 18 });
         const { rows, more } = await takePage(numbered(addAbortSignal(context.signal, chunks), first), limit);
         if (rows.length === 0) throw new Error(`${target.name} has fewer than ${first} lines. Use a smaller offset.`);
         const next = first + rows.length;
@@ -40,12 +40,13 @@ export const readFile = defineTool({
     ),
 });
 
-async function* numbered(chunks: AsyncIterable<Buffer>, first: number): AsyncGenerator<string> {
+async function* numbered(chunks: AsyncIterable<Buffer>, first: number): AsyncGenerator<string[]> {
   const decoder = new TextDecoder();
   let number = first;
-  for await (const bytes of lines(chunks, MAX_LINE * 4, first - 1)) {
+  const row = (bytes: Buffer) => {
     const line = decoder.decode(bytes).replace(/\r$/, '');
     const note = line.length > MAX_LINE ? ' [Line cut. Read the rest with run_bash: sed -n and cut -c.]' : '';
-    yield `${number++}\t${head(line, MAX_LINE)}${note}`;
-  }
+    return `${number++}\t${head(line, MAX_LINE)}${note}`;
+  };
+  for await (const batch of lines(chunks, MAX_LINE * 4, first - 1)) yield batch.map(row);
 }

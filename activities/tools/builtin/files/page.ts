@@ -5,15 +5,17 @@ export const OUTPUT_BUDGET = LIMITS.toolOutput - 1_000;
 
 /** As many whole rows as fit in one result. It stops reading at the first that does not. */
 export async function takePage(
-  source: AsyncIterable<string> | Iterable<string>,
+  source: AsyncIterable<string | string[]> | Iterable<string>,
   maxRows: number,
 ): Promise<{ rows: string[]; more: boolean }> {
   const rows: string[] = [];
   let size = 0;
-  for await (const row of source) {
-    size += row.length + 1;
-    if (rows.length === maxRows || size > OUTPUT_BUDGET) return { rows, more: true };
-    rows.push(row);
+  for await (const batch of source) {
+    for (const row of [batch].flat()) {
+      size += row.length + 1;
+      if (rows.length === maxRows || size > OUTPUT_BUDGET) return { rows, more: true };
+      rows.push(row);
+    }
   }
   return { rows, more: false };
 }

@@ -55,7 +55,9 @@ export async function* ripgrep(args: readonly string[], name: string, context: T
   const closed = new Promise((resolve) => child.once('close', resolve));
   signal.addEventListener('abort', kill);
   try {
-    for await (const row of lines(child.stdout, MAX_ROW_BYTES)) yield row.toString().replace(/^\.\//, '');
+    for await (const rows of lines(child.stdout, MAX_ROW_BYTES)) {
+      yield* rows.map((row) => row.toString().replace(/^\.\//, ''));
+    }
     await closed;
     signal.throwIfAborted();
     if (errors || child.signalCode) {
