@@ -7,6 +7,9 @@ module.exports = {
   globalSetup: '<rootDir>/test/support/global-setup.ts',
   globalTeardown: '<rootDir>/test/support/global-teardown.ts',
   modulePathIgnorePatterns: ['<rootDir>/examples', '<rootDir>/bench'],
+  testSequencer: '<rootDir>/test/support/sequencer.js',
   maxWorkers: 3,
+  // Each file that starts a worker leaves async hooks behind, which slow every later file in that process.
+  workerIdleMemoryLimit: '100MB',
   testTimeout: 90_000,
 };

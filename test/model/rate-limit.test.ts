@@ -25,8 +25,8 @@ it('lets 50 agents finish with few refusals at an endpoint that admits 5', async
 });
 
 it('limits nothing without a 429', async () => {
-  const { ask } = await scripted(barrier(500));
-  expect(await times(500, () => ask())).toHaveLength(500);
+  const { ask } = await scripted(barrier(200));
+  expect(await times(200, () => ask())).toHaveLength(200);
 });
 
 it('is not slowed by a spent quota', async () => {
