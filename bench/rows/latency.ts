@@ -20,7 +20,7 @@ export async function latency(stage: Stage): Promise<Finding[]> {
   const times = { ours: [] as number[], floor: [] as number[], peer: [] as number[] };
   const history = { ours: 0, floor: 0, peer: 0 };
   let messageBytes = 0;
-  for (let repeat = 0; repeat < (stage.repeats ?? (stage.quick ? 1 : 3)); repeat++) {
+  for (let repeat = 0; repeat < (stage.repeats ?? (stage.quick ? 1 : 7)); repeat++) {
     for (const { name, run } of rotated(contenders, repeat)) {
       let id = '';
       times[name].push((await timed(async () => (id = await run(rounds)))) / rounds);

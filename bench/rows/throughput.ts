@@ -4,10 +4,7 @@ import { bytes, figure, type Finding, spread } from '../support/report';
 import { reader } from '../support/script';
 import type { Stage } from '../support/stage';
 
-/**
- * All runs start at once, and the clock stops at the last result. Memory is the peak of the worker's whole life.
- * The peer takes longest by far, so it runs once unless `--repeats` is given. That can only lower its peak.
- */
+/** All runs start at once, and the clock stops at the last result. Memory is the peak of the worker's whole life. */
 export async function throughput(stage: Stage): Promise<Finding[]> {
   const [runs, rounds] = stage.quick ? [10, 3] : [100, 10];
   stage.script = reader;
@@ -17,7 +14,6 @@ export async function throughput(stage: Stage): Promise<Finding[]> {
   const peak = { ours: 0, floor: 0, peer: 0 };
   for (let repeat = 0; repeat < (stage.repeats ?? (stage.quick ? 1 : 3)); repeat++) {
     for (const { name, run, worker } of rotated(contenders, repeat)) {
-      if (name === 'peer' && repeat > 0 && !stage.repeats) continue;
       const ms = await timed(() => together(runs, () => run(rounds)));
       rates[name].push((runs * rounds * 1000) / ms);
       peak[name] = worker.memory().peak;
