@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { existsSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { CLI, cyberine } from '../support/processes';
-import { address, atDepthTwo, bash, byTask, call, defer, delegate, echo, rig, temporal } from '../support/rig';
+import { address, atDepthTwo, bash, call, defer, echo, rig, temporal } from '../support/rig';
 import { until } from '../support/wait';
 
 const permissions = [{ tool: 'run_bash', specifier: 'tee *', action: 'ask' }];
