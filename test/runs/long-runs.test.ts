@@ -82,7 +82,8 @@ test('a cancel is not swallowed by a tree that continues as new at every round',
 test('a transcript that is larger than one payload survives continue-as-new', async () => {
   const calls = Array.from({ length: 50 }, (_, n) => ['page', { n, size: 45_000 }]);
   const agent = { tools: [page], contextWindow: 2_000_000 };
-  const { run, model } = await rig([{ calls }, 'Done.'], { agent, worker: { continueAsNew: { bytes: 1_000_000 } } });
+  // Below one page: the size that Temporal reports leaves out results that came in during the last workflow task.
+  const { run, model } = await rig([{ calls }, 'Done.'], { agent, worker: { continueAsNew: { bytes: 40_000 } } });
   const result = await run();
 
   expect([result.status, await hasContinued(result.id)]).toEqual(['completed', true]);
