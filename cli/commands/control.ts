@@ -25,9 +25,9 @@ export async function cancel(flags: Flags, id = ''): Promise<number> {
   await worker?.stop();
   if (!result) throw new Error(`The cancel is recorded. "${id}" stops when a worker on its task queue takes it up.`);
 
-  await forgetLaunch(id);
   if (flags.json) printJson(result);
   else print(renderResult({ ...result, text: '' }));
+  await forgetLaunch(id);
   return EXIT.ok;
 }
 

@@ -111,10 +111,10 @@ async function finish(flags: Flags, session: Session, started: AgentRun): Promis
   printError(`run ${id}${link ? `  ${link}` : ''}`);
   const { interrupted } = await follow(session, started, process.stderr, true);
   const result = await started.result();
-  await forgetLaunch(id);
   if (flags.json) printJson({ ...result, uiUrl: link });
   else print(`\n${renderResult(result, link)}`);
   if (flags.record) await writeOutput(flags.record, await started.exportCassette());
+  await forgetLaunch(id);
   if (interrupted) return EXIT.interrupted;
   return result.status === 'completed' ? EXIT.ok : EXIT.notCompleted;
 }

@@ -145,9 +145,9 @@ test('two runs at once share one server, which stops when they have left and kee
   const runs = Object.entries(folders).map(([task, cwd]) =>
     cli(['run', task, '--id', task, '--json', '--base-url', model.baseURL, '--model', 'scripted'], { cwd, env: fresh }),
   );
-  const links = (await Promise.all(runs.map(({ exited }) => exited))).map(
-    ({ stdout }) => new URL(JSON.parse(stdout).uiUrl),
-  );
+  const ended = await Promise.all(runs.map(({ exited }) => exited));
+  expect(ended.filter(({ code }) => code !== 0)).toEqual([]);
+  const links = ended.map(({ stdout }) => new URL(JSON.parse(stdout).uiUrl));
 
   expect(Object.values(folders).map((dir) => readFileSync(join(dir, 'who'), 'utf8'))).toEqual(['one\n', 'two\n']);
   expect(links[0].origin).toBe(links[1].origin);

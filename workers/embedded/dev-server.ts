@@ -1,5 +1,6 @@
+import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
-import { type AddressInfo, createServer } from 'node:net';
+import { createServer } from 'node:net';
 import { createInterface } from 'node:readline';
 import { Connection } from '@temporalio/client';
 import { msToTs } from '@temporalio/common/time';
@@ -74,16 +75,23 @@ async function keepThirtyDays(address: string): Promise<void> {
   await connection.workflowService.updateNamespace({ namespace: 'default', config }).finally(() => connection.close());
 }
 
-/** `preferred` if it is free, or else any port that is. */
-export async function freePort(preferred = 0): Promise<number> {
+async function isFree(port: number): Promise<boolean> {
   const probe = createServer();
   try {
-    await once(probe.listen(preferred, '127.0.0.1'), 'listening');
+    await once(probe.listen(port, '127.0.0.1'), 'listening');
   } catch (error) {
-    if (!preferred) throw error;
-    return freePort();
+    if ((error as NodeJS.ErrnoException).code === 'EADDRINUSE') return false;
+    throw error;
   }
-  const { port } = probe.address() as AddressInfo;
   await once(probe.close(), 'close');
-  return port;
+  return true;
+}
+
+/**
+ * `preferred` if it is free, or else a port below those that the system hands out by itself.
+ * One of those could go to any outgoing connection before the server has bound it.
+ */
+export async function freePort(preferred?: number): Promise<number> {
+  const port = preferred || randomInt(20_000, 30_000);
+  return (await isFree(port)) ? port : freePort();
 }

@@ -10,6 +10,7 @@ import { type Greeting, type SupervisorOptions, supervisorSocket } from './lease
 
 /** Long enough for the command that started this process to connect, whatever the idle time is. */
 const FIRST_LEASE_MS = 1000;
+const START_ATTEMPTS = 3;
 
 /** The last ports again where possible, so that links to the UI stay good. */
 async function choosePorts({ home, usualPorts }: SupervisorOptions) {
@@ -17,6 +18,7 @@ async function choosePorts({ home, usualPorts }: SupervisorOptions) {
   const saved = await readFile(file, 'utf8').catch(() => '');
   const [port, uiPort] = usualPorts ? [7233, 8233] : saved.split(' ').map(Number);
   const ports = { port: await freePort(port), uiPort: await freePort(uiPort) };
+  while (ports.uiPort === ports.port) ports.uiPort = await freePort();
   await writeFile(file, `${ports.port} ${ports.uiPort}`);
   return ports;
 }
@@ -58,12 +60,19 @@ async function start(ports: { port: number; uiPort: number }): Promise<Greeting>
   return { address: server.address, uiUrl: `http://127.0.0.1:${ports.uiPort}` };
 }
 
+/** Another program can take a port between its choice and the server's start. */
+async function firstStart(attempt = 1): Promise<Greeting> {
+  try {
+    return await start(await choosePorts(options));
+  } catch (error) {
+    return attempt < START_ATTEMPTS ? firstStart(attempt + 1) : { error: errorMessage(error) };
+  }
+}
+
 async function main(): Promise<void> {
   if (!(await claimSocket(supervisorSocket(options.home), admit))) return;
   process.on('SIGTERM', stop);
-  greeting = await choosePorts(options)
-    .then(start)
-    .catch((error: unknown) => ({ error: errorMessage(error) }));
+  greeting = await firstStart();
   leases.forEach(greet);
   if ('error' in greeting) setTimeout(stop, FIRST_LEASE_MS);
   else stopIfIdle(Math.max(options.idleSeconds * 1000, FIRST_LEASE_MS));

@@ -1,0 +1,40 @@
+import { once } from 'node:events';
+import { chmodSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { join } from 'node:path';
+import { folder } from '../support/files';
+import { spawnCli } from '../support/processes';
+import { defer } from '../support/rig';
+import { until } from '../support/wait';
+
+/** Runs a command that needs the embedded server, with `script` in front of the real binary. */
+function showWith(script) {
+  const home = folder({ temporal: `#!/bin/sh\n${script}\nexec '${process.env.TEMPORAL_CLI_PATH}' "$@"` });
+  chmodSync(join(home, 'temporal'), 0o755);
+  const started = spawnCli(['show', 'absent'], { env: { CYBERINE_HOME: home, TEMPORAL_CLI_PATH: join(home, 'temporal') } });
+  defer(() => started.kill());
+  const port = () => Number(readFileSync(join(home, 'server-ports'), 'utf8').split(' ')[0]);
+  return { home, port, exited: started.exited };
+}
+
+test('a server whose port is taken just before it starts comes up on another', async () => {
+  const { home, port, exited } = showWith('touch "$0.waits"; until [ -e "$0.goes" ]; do sleep 0.05; done');
+  await until(() => existsSync(join(home, 'temporal.waits')));
+  const first = port();
+  const other = createServer().listen(first, '127.0.0.1');
+  defer(() => other.close());
+  await once(other, 'listening');
+  writeFileSync(join(home, 'temporal.goes'), '');
+
+  expect((await exited).stderr).toMatch(/no run.*absent/i);
+  expect(port()).not.toBe(first);
+});
+
+test('a server that cannot start says why, after three tries', async () => {
+  const { home, exited } = showWith('echo try >> "$0.log"; echo "the disk is full" >&2; exit 1');
+  const { code, stderr } = await exited;
+
+  expect(stderr).toContain('The Temporal server did not start: the disk is full');
+  expect(code).not.toBe(0);
+  expect(readFileSync(join(home, 'temporal.log'), 'utf8')).toBe('try\n'.repeat(3));
+});
