@@ -11,7 +11,9 @@ import { until } from '../support/wait';
 function showWith(script) {
   const home = folder({ temporal: `#!/bin/sh\n${script}\nexec '${process.env.TEMPORAL_CLI_PATH}' "$@"` });
   chmodSync(join(home, 'temporal'), 0o755);
-  const started = spawnCli(['show', 'absent'], { env: { CYBERINE_HOME: home, TEMPORAL_CLI_PATH: join(home, 'temporal') } });
+  const started = spawnCli(['show', 'absent'], {
+    env: { CYBERINE_HOME: home, TEMPORAL_CLI_PATH: join(home, 'temporal') },
+  });
   defer(() => started.kill());
   const port = () => Number(readFileSync(join(home, 'server-ports'), 'utf8').split(' ')[0]);
   return { home, port, exited: started.exited };
