@@ -1,17 +1,16 @@
 import { once } from 'node:events';
-import { chmodSync, readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { diffCheckpoints, PermanentGitError, pruneCheckpoints } from '../../activities/workspaces/git';
-import { folder } from '../support/files';
+import { folder, programs } from '../support/files';
 import { begun, contents, git, refs, sourceRepo, withEnv } from './fixtures';
 
 const DAY = 86_400_000;
 
 /** Runs `action` with an `ssh` that runs its command on this machine. */
 function overSsh(action) {
-  const ssh = join(folder({ ssh: '#!/bin/sh\nfor last; do :; done; exec sh -c "$last"\n' }), 'ssh');
-  chmodSync(ssh, 0o755);
+  const ssh = join(programs({ ssh: '#!/bin/sh\nfor last; do :; done; exec sh -c "$last"\n' }), 'ssh');
   return withEnv({ GIT_SSH_COMMAND: ssh }, action);
 }
 

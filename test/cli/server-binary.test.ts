@@ -1,16 +1,10 @@
-import { chmodSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { temporalBinary } from '../../workers/embedded/binary';
-import { folder } from '../support/files';
+import { folder, programs } from '../support/files';
 
 const original = { ...process.env };
 afterEach(() => Object.assign(process.env, original));
-
-function programs(files) {
-  const dir = folder(files);
-  for (const name of Object.keys(files)) chmodSync(join(dir, name), 0o755);
-  return dir;
-}
 
 test('the binary comes from TEMPORAL_CLI_PATH, else PATH, else the cache, which conda-forge fills once', async () => {
   const cache = folder();

@@ -1,16 +1,15 @@
 import { once } from 'node:events';
-import { chmodSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
-import { folder } from '../support/files';
+import { programs } from '../support/files';
 import { spawnCli } from '../support/processes';
 import { defer } from '../support/rig';
 import { until } from '../support/wait';
 
 /** Runs a command that needs the embedded server, with `script` in front of the real binary. */
 function showWith(script) {
-  const home = folder({ temporal: `#!/bin/sh\n${script}\nexec '${process.env.TEMPORAL_CLI_PATH}' "$@"` });
-  chmodSync(join(home, 'temporal'), 0o755);
+  const home = programs({ temporal: `#!/bin/sh\n${script}\nexec '${process.env.TEMPORAL_CLI_PATH}' "$@"` });
   const started = spawnCli(['show', 'absent'], {
     env: { CYBERINE_HOME: home, TEMPORAL_CLI_PATH: join(home, 'temporal') },
   });

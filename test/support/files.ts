@@ -1,4 +1,4 @@
-import { mkdirSync, mkdtempSync, realpathSync, writeFileSync } from 'node:fs';
+import { chmodSync, mkdirSync, mkdtempSync, realpathSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 
@@ -9,5 +9,12 @@ export function folder(files = {}) {
     mkdirSync(dirname(join(dir, path)), { recursive: true });
     writeFileSync(join(dir, path), content);
   }
+  return dir;
+}
+
+/** A `folder` whose files can be run. */
+export function programs(files) {
+  const dir = folder(files);
+  for (const name of Object.keys(files)) chmodSync(join(dir, name), 0o755);
   return dir;
 }
