@@ -1,6 +1,6 @@
-import { existsSync, readdirSync, renameSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
-import { folder } from '../support/files';
+import { folder, programs } from '../support/files';
 import { until } from '../support/wait';
 import { begun, contents, git, refs, shell, signal, sourceRepo, withEnv, write } from './fixtures';
 
@@ -70,8 +70,7 @@ test('no hook, filter or configuration in the work tree is run', async () => {
   git(repo, 'commit', '-m', 'Add a submodule');
   const run = await begun({ repo });
   const marks = folder();
-  const script = join(folder(), 'mark');
-  writeFileSync(script, `#!/bin/sh\ntouch ${marks}/ran\n`, { mode: 0o755 });
+  const script = join(programs({ mark: `#!/bin/sh\ntouch ${marks}/ran\n` }), 'mark');
 
   const commit = await run.edit(`echo '[broken' > .gitmodules.new
     for repo in nested module .; do (
