@@ -1,5 +1,5 @@
-import { readFileSync } from 'node:fs';
 import { Command, Option } from 'commander';
+import { VERSION } from '../workers/package-paths';
 import { atLeast, dollars, label, time } from './arguments';
 import type { Flags } from './flags';
 
@@ -10,12 +10,9 @@ const TASK_DEFAULTS = 'task dir repo ref subdir scratch from setup check branch 
 
 /** Each command's code is loaded when it runs, so that `--help` does not wait for Temporal's SDK. */
 export function createProgram(exit: (code: number) => void): Command {
-  const { version } = JSON.parse(readFileSync(require.resolve('cyberine-loop/package.json'), 'utf8')) as {
-    version: string;
-  };
   const program = new Command('cyberine')
     .description('Coding agents that run as Temporal workflows.')
-    .version(version)
+    .version(VERSION)
     .option('--config <file>', 'the config file (default: cyberine.config.* in this folder)')
     .option('--task-queue <name>', 'the shared task queue', 'cyberine')
     .option('--json', 'print JSON')

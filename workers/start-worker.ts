@@ -15,7 +15,7 @@ import { claimPod } from './pod-identity';
 import { installRuntime, type RuntimeSettings } from './runtime';
 import { localActivities, SearchAttributes } from './search-attributes';
 import { configuredTarget, findServer, type TemporalTarget, unreachable } from './temporal';
-import { workflowOptions } from './workflow-bundle';
+import { buildIdOf, workflowOptions } from './workflow-bundle';
 
 export interface WorkerOptions extends CyberineConfig, RuntimeSettings {
   /** Default: `cyberine`. */
@@ -133,7 +133,8 @@ async function start(options: WorkerOptions, cleanups: Cleanups): Promise<Runnin
   const versioned = versionOf(config);
   await poll({
     ...WORKFLOW_TASKS,
-    ...versioned,
+    // eslint-disable-next-line @typescript-eslint/no-deprecated -- Only as a label, which the SDK fills in otherwise.
+    ...(config.deployment ? versioned : { buildId: buildIdOf(workflowBundle) }),
     taskQueue,
     workflowBundle,
     // A root and one child for each place. A workflow that is not in memory is replayed for each of its tasks.

@@ -1,7 +1,9 @@
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { bundleWorkflowCode, DefaultLogger, type WorkflowBundleOption } from '@temporalio/worker';
+import { digest } from '../client/keys';
 import type { CyberineConfig } from './config/config';
-import { DIST } from './package-paths';
+import { DIST, VERSION } from './package-paths';
 
 type Plugins = Pick<CyberineConfig, 'dataConverter' | 'interceptors'>;
 
@@ -27,4 +29,10 @@ export async function workflowOptions(plugins: Plugins) {
   const custom = workflowModules?.length || dataConverter?.payloadConverterPath || dataConverter?.failureConverterPath;
   const workflowBundle: WorkflowBundleOption = custom ? await bundleWorkflows(plugins) : { codePath: PREBUILT_BUNDLE };
   return { workflowBundle, dataConverter, interceptors };
+}
+
+/** Names the release and its workflow code. History holds it four times a round, and the SDK's own has 90 characters. */
+export function buildIdOf(bundle: WorkflowBundleOption): string {
+  const code = 'code' in bundle ? bundle.code : readFileSync(bundle.codePath, 'utf8');
+  return `cyberine@${VERSION}+${digest(code).slice(0, 8)}`;
 }

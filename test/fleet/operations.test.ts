@@ -7,7 +7,7 @@ import { freePort } from '../../workers/embedded/dev-server';
 import { sourceRepo } from '../checkpoints/fixtures';
 import { folder } from '../support/files';
 import { cyberine } from '../support/processes';
-import { address, AGENT, bash, byTask, call, defer, delegate, echo } from '../support/rig';
+import { address, AGENT, bash, byTask, call, defer, delegate, echo, temporal } from '../support/rig';
 import { until } from '../support/wait';
 import { fleet, gate } from './fleet';
 
@@ -53,6 +53,14 @@ test('a worker serves health, readiness and metrics by agent, and logs JSON with
   expect(code).toBe(0);
   expect(logs).toContainEqual(expect.objectContaining({ level: 'INFO', message: 'Took a run', workflowId: id }));
   expect(logs.filter(({ level }) => level === 'ERROR')).toEqual([]);
+});
+
+test('each workflow task names the release and its code, in few bytes', async () => {
+  const { serve, run } = await fleet(['Done.']);
+  await serve();
+  const { events } = await temporal.workflow.getHandle((await run('root')).id).fetchHistory();
+  const builds = events.flatMap((event) => event.workflowTaskCompletedEventAttributes?.workerVersion.buildId ?? []);
+  expect([...new Set(builds)]).toEqual([expect.stringMatching(/^cyberine@\d+\.\d+\.\d+\+[\w-]{8}$/)]);
 });
 
 /** Stands before the test server as a hosted one would: it wants a client certificate, and notes each API key. */
