@@ -9,7 +9,7 @@ const RECONNECT_MS = 20_000;
 /** Keeps track of whether the Temporal server answers this pod. */
 export class ServerWatch {
   isAway = false;
-  private lastMissed = -Infinity;
+  private lastAway = -Infinity;
   private readonly closed = new AbortController();
   private readonly watching: Promise<void>;
 
@@ -19,7 +19,7 @@ export class ServerWatch {
 
   /** Other pods may be alive and yet not polling. */
   get wasAwayLately(): boolean {
-    return performance.now() - this.lastMissed < RECONNECT_MS;
+    return this.isAway || performance.now() - this.lastAway < RECONNECT_MS;
   }
 
   close(): Promise<void> {
@@ -31,8 +31,12 @@ export class ServerWatch {
     const { client } = this;
     while (await sleep(PING_MS, true, { signal: this.closed.signal }).catch(() => false)) {
       const ping = client.withDeadline(Date.now() + DEADLINE_MS, () => client.workflowService.getSystemInfo({}));
-      this.isAway = !(await ping.catch(() => undefined));
-      if (this.isAway) this.lastMissed = performance.now();
+      // That deadline is for one attempt. The SDK retries a refused one for 10 seconds, which would hide a restart.
+      const overdue = setTimeout(() => (this.isAway = true), DEADLINE_MS);
+      const answer = await ping.catch(() => undefined);
+      clearTimeout(overdue);
+      if (this.isAway || !answer) this.lastAway = performance.now();
+      this.isAway = !answer;
     }
   }
 }

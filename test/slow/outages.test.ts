@@ -2,6 +2,8 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, Connection } from '@temporalio/client';
+import { NativeConnection } from '@temporalio/worker';
+import { ServerWatch } from '../../activities/pod/server-watch';
 import { freePort, startDevServer } from '../../workers/embedded/dev-server';
 import { git } from '../checkpoints/fixtures';
 import { folder } from '../support/files';
@@ -85,4 +87,23 @@ test('a server that is away for longer than the pod timeout costs no command, re
   expect(asked('reply')).toHaveLength(1);
   expect(model.requests.flatMap(moveNotices)).toEqual([]);
   await until(async () => (await readiness()) === 200);
+});
+
+test('a pod notices a restart of the server that is over before the SDK stops retrying', async () => {
+  const options = { binary: process.env.TEMPORAL_CLI_PATH, port: await freePort() };
+  let server = await startDevServer(options);
+  defer(() => server.stop('SIGKILL'));
+  const connection = await NativeConnection.connect({ address: server.address });
+  defer(() => connection.close());
+  const watch = new ServerWatch(new Client({ connection }));
+  defer(() => watch.close());
+  expect(watch.wasAwayLately).toBe(false);
+
+  await server.stop('SIGKILL');
+  await sleep(4000);
+  server = await startDevServer(options);
+
+  await until(() => watch.wasAwayLately);
+  await until(() => !watch.isAway);
+  expect(watch.wasAwayLately).toBe(true);
 });
