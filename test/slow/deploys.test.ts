@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { temporal as proto } from '@temporalio/proto';
 import { z } from 'zod';
 import { AgentClient } from '../../client';
 import { defineTool } from '../../workers';
@@ -11,6 +12,7 @@ import { cyberine } from '../support/processes';
 import { AGENT, agentOn, bash, byTask, call, delegate, echo, rig, temporal } from '../support/rig';
 import { until } from '../support/wait';
 
+const { TaskQueueType } = proto.api.enums.v1;
 const podTimeoutSeconds = 4;
 
 test('ten runs on a branch complete through a rolling deploy that adds an agent and replaces the key', async () => {
@@ -86,6 +88,17 @@ test('a deploy rescues a run from a bug in workflow code', async () => {
   expect(await run.result()).toMatchObject({ status: 'completed', text: 'Done.' });
 });
 
+/** The deployment's own `routingConfigUpdateState` can stay in progress for good: temporalio/temporal#11842. */
+function currentBuilds(name) {
+  return Promise.all(
+    ['TASK_QUEUE_TYPE_WORKFLOW', 'TASK_QUEUE_TYPE_ACTIVITY'].map(async (type) => {
+      const request = { namespace: 'default', taskQueue: { name }, taskQueueType: TaskQueueType[type] };
+      const { versioningInfo } = await temporal.workflowService.describeTaskQueue(request);
+      return versioningInfo?.currentDeploymentVersion?.buildId;
+    }),
+  );
+}
+
 test.each([false, true])(
   'with deployment versions (pinned: %s), new runs go to the current one and old ones finish',
   async (pinned) => {
@@ -95,7 +108,7 @@ test.each([false, true])(
       child: [bash('echo ok'), echo],
       new: ['Done.'],
     });
-    const { serve, start, run, model, asked } = await fleet(script);
+    const { serve, start, run, model, asked, taskQueue } = await fleet(script);
     const name = randomUUID();
     async function deploy(buildId) {
       await serve({
@@ -104,8 +117,7 @@ test.each([false, true])(
       });
       const request = { namespace: 'default', deploymentName: name, buildId };
       await until(() => temporal.workflowService.setWorkerDeploymentCurrentVersion(request).catch(() => false));
-      const state = () => temporal.workflowService.describeWorkerDeployment(request);
-      await until(async () => (await state()).workerDeploymentInfo.routingConfigUpdateState !== 1);
+      await until(async () => (await currentBuilds(taskQueue)).every((current) => current === buildId));
     }
     await deploy('v1');
     const old = await start('old');
