@@ -1,21 +1,17 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { type Client, WorkflowFailedError } from '@temporalio/client';
+import type { Client } from '@temporalio/client';
 import { ApplicationFailure } from '@temporalio/common';
 import { AgentRun } from '../../client/agent-run';
 import { closeShelf, readPage } from '../../client/batch/shelf';
 import { isRunOf } from '../../client/batch/standing';
 import { inBatches } from '../../client/listing';
-import { isNotFound, RunNotFoundError } from '../../client/service-errors';
+import { RunNotFoundError } from '../../client/service-errors';
 import { type BatchActivities, type RunEnding, runIdOf } from '../../workflows/contract/batch';
 import { emptyTally, tallyOf } from '../../workflows/contract/tally';
 import type { Calls } from '../pod/calls';
-
-/** A pod that drains waits for its activities, so this one is short. */
-const WAIT_MS = 20_000;
-/** After the first ending, so that runs which end together are told together. */
-const GATHER_MS = 200;
+import { Closings } from './closings';
 
 export function batchActivities(client: Client, calls: Calls): BatchActivities {
+  const closings = new Closings(client);
   return {
     readPage: ({ shelf, page }) =>
       calls.runOnce(() =>
@@ -28,31 +24,13 @@ export function batchActivities(client: Client, calls: Calls): BatchActivities {
     awaitEndings: ({ batchId, tasks }) =>
       calls.runOnce(async ({ signal }) => {
         const endings: RunEnding[] = [];
-        const closed = await firstToClose(client, batchId, tasks, signal);
+        const idOf = (task: number) => runIdOf(batchId, task);
+        const closedIds = await closings.first(tasks.map(idOf), signal);
+        const closed = tasks.filter((task) => closedIds.has(idOf(task)));
         for await (const ending of inBatches(closed, (task) => endingOf(client, batchId, task))) endings.push(ending);
         return endings;
       }),
   };
-}
-
-async function firstToClose(client: Client, batchId: string, tasks: number[], signal: AbortSignal): Promise<number[]> {
-  const closed: number[] = [];
-  const enough = new AbortController();
-  const waits = tasks.map(async (task) => {
-    try {
-      await client.withAbortSignal(enough.signal, () => client.workflow.getHandle(runIdOf(batchId, task)).result());
-    } catch (error) {
-      if (!(error instanceof WorkflowFailedError) && !isNotFound(error)) throw error;
-    }
-    closed.push(task);
-  });
-  try {
-    await Promise.race([...waits, sleep(WAIT_MS, undefined, { signal, ref: false })]);
-    if (closed.length < tasks.length) await sleep(GATHER_MS);
-    return [...closed];
-  } finally {
-    enough.abort();
-  }
 }
 
 /** A run that was deleted counts as terminated, or the batch would wait for it for ever. */
