@@ -14,9 +14,11 @@ function count(text: string): number {
   throw new InvalidArgumentError('Give a whole number, 1 or more.');
 }
 
-const command = new Command('npm run bench --')
-  .option('--repeats <n>', 'samples for each contender in latency, throughput, delegation and cancel', count)
-  .option('--skip-peer', 'neither install nor run the peer');
+const command = new Command('npm run bench --').option(
+  '--repeats <n>',
+  'samples for each contender in latency, throughput, delegation and cancel',
+  count,
+);
 
 void runSuite(
   { actions, latency, throughput, delegation, cancel, 'open-runs': openRuns, conversations, checkpoint },

@@ -1,9 +1,11 @@
 // `worker.js bundle FILE` builds the workflow bundle. `worker.js serve FILE QUEUE URL` is the worker.
 const { readFile, writeFile } = require('node:fs/promises');
 const { OpenAIChatCompletionsModel } = require('@openai/agents-openai');
+const { Context } = require('@temporalio/activity');
 const { OpenAIAgentsPlugin } = require('@temporalio/openai-agents');
 const { bundleWorkflowCode, NativeConnection, Worker } = require('@temporalio/worker');
 const { OpenAI } = require('openai');
+const { runBash } = require('../support/run-bash');
 
 /**
  * The endpoint only streams, and the peer's streaming mode would put every chunk into history.
@@ -34,7 +36,11 @@ async function serve(codePath, taskQueue, baseURL) {
     connection: await NativeConnection.connect({ address: process.env.TEMPORAL_ADDRESS }),
     taskQueue,
     workflowBundle: { codePath },
-    activities: { read_file: ({ path }) => readFile(path, 'utf8') },
+    activities: {
+      read_file: ({ path }) => readFile(path, 'utf8'),
+      run_bash: ({ command }) => runBash(Context.current(), command),
+    },
+    maxConcurrentActivityTaskExecutions: Number(process.env.SLOTS ?? 100),
     plugins: [pluginFor(baseURL)],
   });
   console.error('The worker is ready');

@@ -1,10 +1,15 @@
 import assert from 'node:assert/strict';
+import { randomUUID } from 'node:crypto';
 import { endless } from '../../test/support/processes';
 import { until } from '../../test/support/wait';
+import { timed } from '../support/measure';
+import { forOthers, type OtherName, startOther } from '../support/others';
 import { completed, startOurs } from '../support/ours';
 import { type Finding, spread } from '../support/report';
 import { ANSWER, call } from '../support/script';
 import type { Stage } from '../support/stage';
+
+const samplesOn = ({ quick }: Stage) => (quick ? 1 : 3);
 
 /** From `kill -9` of a pod whose run is in mid-command until that run's next request, made by a second pod. */
 export async function recovery(stage: Stage): Promise<Finding[]> {
@@ -19,7 +24,7 @@ export async function recovery(stage: Stage): Promise<Finding[]> {
   const ours = await startOurs(stage);
 
   const seconds: number[] = [];
-  while (seconds.length < (stage.quick ? 1 : 3)) {
+  while (seconds.length < samplesOn(stage)) {
     const run = await ours.startInScratch('root');
     await until(isRunning);
     const killed = ours.worker;
@@ -34,8 +39,30 @@ export async function recovery(stage: Stage): Promise<Finding[]> {
     {
       measure: 'From kill -9 until the run goes on at another pod',
       ours: spread(seconds, ' s'),
+      ...(await forOthers(stage, (name) => recoveryOf(stage, name))),
       target: 'each ≤ 30 s',
       met: Math.max(...seconds) <= 30,
     },
   ];
+}
+
+/** Temporal runs their command again, which then ends at once. The time is until the result, one model call later. */
+async function recoveryOf(stage: Stage, name: OtherName): Promise<string> {
+  const { command, isRunning } = endless();
+  const other = await startOther(stage, name);
+  const seconds: number[] = [];
+  while (seconds.length < samplesOn(stage)) {
+    const line = `! mkdir ${stage.root}/${randomUUID()} || ${command}`;
+    stage.script = ({ turn }) => (turn === 1 ? call('run_bash', { command: line }) : ANSWER);
+    const run = await other.startCommand({ task: 'root', line, depth: 0 });
+    await until(isRunning);
+    const killed = other.worker;
+    other.worker = await other.spawn();
+    const ms = await timed(async () => {
+      await killed.stop('SIGKILL');
+      assert.equal(await run.result(), ANSWER);
+    });
+    seconds.push(ms / 1000);
+  }
+  return spread(seconds, ' s');
 }

@@ -14,6 +14,7 @@ export async function runSuite(rows: Record<string, Row>, command = new Command(
   const { only = names, ...options } = command
     .option('--only <row,...>', `some of ${names.join(', ')}`, parseNames)
     .option('--quick', 'small sizes, to see that the benchmark works')
+    .option('--skip-peer', 'neither install nor run the peer')
     .option('--cpu-prof <dir>', 'write CPU profiles of our worker, in a folder for each row')
     .parse()
     .opts<Options & { only?: string[] }>();

@@ -10,6 +10,8 @@ export interface WorkerProcess {
   memory(): { peak: number; now: number };
   /** In milliseconds, since the process began. */
   cpu(): number;
+  /** Rejects if the worker dies by itself. */
+  exited: Promise<void>;
   stop(signal?: NodeJS.Signals): Promise<void>;
 }
 
@@ -22,7 +24,7 @@ export async function spawnWorker(stage: Stage, args: string[], env: NodeJS.Proc
   let log = '';
   let stopping = false;
   const exited = once(child, 'close').then(() => {
-    // Nothing handles this, so it ends the benchmark, whose runs would otherwise wait for ever.
+    // Unless a row handles this, it ends the benchmark, whose runs would otherwise wait for ever.
     if (!stopping) throw new Error(`A worker died: ${args.join(' ')}\n${log}`);
   });
   child.stdout.resume();
@@ -40,11 +42,12 @@ export async function spawnWorker(stage: Stage, args: string[], env: NodeJS.Proc
       return { peak: field('VmHWM'), now: field('VmRSS') };
     },
     cpu: () => cpuOf(child.pid),
+    exited,
     async stop(signal = 'SIGTERM') {
       stopping = true;
       const force = setTimeout(kill, 30_000);
       child.kill(signal);
-      await exited;
+      await exited.catch(() => undefined);
       clearTimeout(force);
     },
   };
