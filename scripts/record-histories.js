@@ -7,6 +7,7 @@ const { setTimeout: sleep } = require('node:timers/promises');
 const { parseArgs } = require('node:util');
 const { Client, Connection } = require('@temporalio/client');
 const { createJiti } = require('jiti');
+const { historyToJSON } = require('../dist/client/sdk-internals');
 const { directOnLoopback } = require('../dist/workers/connection');
 const { temporalBinary } = require('../dist/workers/embedded/binary');
 const { freePort, startDevServer } = require('../dist/workers/embedded/dev-server');
@@ -17,6 +18,7 @@ const typescript = createJiti(__filename);
 const { git, sourceRepo } = typescript('../test/checkpoints/fixtures.ts');
 const { spawnPod } = typescript('../test/fleet/pods.ts');
 const { folder } = typescript('../test/support/files.ts');
+const { startForgeMock } = typescript('../test/support/forge-mocks.ts');
 const { cyberine } = typescript('../test/support/processes.ts');
 const { buildRelease } = typescript('../test/support/release.ts');
 const { startScriptedModel } = typescript('../test/support/scripted-model.ts');
@@ -37,7 +39,8 @@ function anonymous(histories, scratch) {
   const text = JSON.stringify(histories, (key, value) => {
     if (DROPPED.has(key)) return undefined;
     if (key === 'taskQueue' && value.normalName) return { name: value.normalName };
-    return key === 'data' ? Buffer.from(hide(Buffer.from(value, 'base64').toString())).toString('base64') : value;
+    const isPayload = key === 'data' && typeof value === 'string';
+    return isPayload ? Buffer.from(hide(Buffer.from(value, 'base64').toString())).toString('base64') : value;
   });
   return `${hide(text).replaceAll('{"eventId"', '\n{"eventId"')}\n`;
 }
@@ -53,17 +56,44 @@ const recordingConfig = (config, cassette) => `
   });
   module.exports = config;`;
 
+/** A forge that serves no git, so the pod's git is sent to a folder in its place. */
+async function forgeFor(repo) {
+  const forge = await startForgeMock('github');
+  git(repo, 'branch', '--move', 'main');
+  const redirect = { GIT_CONFIG_COUNT: '1', GIT_CONFIG_KEY_0: `url.${repo}.insteadOf`, GIT_CONFIG_VALUE_0: forge.repo };
+  return { ...forge, env: { ...forge.env, ...redirect } };
+}
+
+/** A batch, with as much of a run's interface as the recording needs. */
+async function startBatch(runs, client, agentId, tasks, options) {
+  const batch = await runs.startBatch(agentId, tasks, options);
+  return {
+    cancel: () => batch.cancel(),
+    result: () => batch.result().then(() => batch.report()),
+    async exportHistories() {
+      const history = JSON.parse(historyToJSON(await client.workflow.getHandle(batch.id).fetchHistory()));
+      const histories = [{ workflowId: batch.id, history }];
+      for (const { id, notStarted } of (await batch.result()).runs)
+        if (!notStarted) histories.push(...(await runs.attach(id).exportHistories()).histories);
+      return { version: 1, histories };
+    },
+  };
+}
+
 async function record(name, scenario, { dist, client, address, scratch, serverOutage }) {
-  const { status = 'completed', repo, builtIns, cassette, act } = scenario;
+  const { status = 'completed', repo, builtIns, cassette, input, batch, act } = scenario;
   const script = replies();
   const model = await startScriptedModel(({ task }) => script[task]?.shift() ?? 'A summary.');
   const agent = { ...(builtIns ? builtInsAgent : smallAgent), baseURL: model.baseURL };
   const settings = { workspaceRoots: [scratch], sandbox: 'off', podTimeoutSeconds: POD_TIMEOUT_SECONDS };
-  const config = { agents: [agent], ...settings, ...scenario.config };
+  const source = repo && sourceRepo(FILES);
+  const forge = input?.publish?.pullRequest && (await forgeFor(source));
+  const publishing = forge && { forges: [forge.forge] };
+  const config = { agents: [agent], ...settings, publishing, ...scenario.config };
   const [cassetteFile, remote, gateDir] = [join(OUTPUT, `${name}.jsonl`), join(folder(), 'remote.git'), folder()];
   const launch = {
     main: join(dist, 'cli/main.js'),
-    env: { TEMPORAL_ADDRESS: address, CYBERINE_CHECKPOINT_REMOTE: remote, GATE: gateDir },
+    env: { TEMPORAL_ADDRESS: address, CYBERINE_CHECKPOINT_REMOTE: remote, GATE: gateDir, ...forge?.env },
     config: cassette === 'in code' ? recordingConfig(config, cassetteFile) : config,
     taskQueue: name,
   };
@@ -71,8 +101,11 @@ async function record(name, scenario, { dist, client, address, scratch, serverOu
   try {
     await pod.ready;
     const runs = new (require(join(dist, 'client')).AgentClient)(client, { taskQueue: name });
-    const workspace = repo ? { repo: sourceRepo(FILES) } : { dir: folder(FILES) };
-    const started = await runs.start(agent.id, { task: name, workspace }, { id: name });
+    const workspace = repo ? { repo: forge?.repo ?? source } : { dir: folder(FILES) };
+    const tasks = batch?.tasks.map((task) => ({ task, workspace }));
+    const started = batch
+      ? await startBatch(runs, client, agent.id, tasks, { id: name, ...batch.options })
+      : await runs.start(agent.id, { task: name, workspace, ...input }, { id: name });
     const stage = {
       ...{ run: started, runs, client, agent, remote, output: OUTPUT, git, until, serverOutage },
       cli: (args) => cyberine(args, launch),
@@ -95,7 +128,7 @@ async function record(name, scenario, { dist, client, address, scratch, serverOu
       writeFileSync(join(OUTPUT, `${name}.json`), anonymous(await run.exportHistories(), scratch));
     console.log(`Recorded ${name}`);
   } finally {
-    await Promise.all([pod.end('SIGKILL'), model.close()]);
+    await Promise.all([pod.end('SIGKILL'), model.close(), forge?.stop()]);
   }
 }
 

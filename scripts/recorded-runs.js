@@ -20,6 +20,10 @@ const everyTool = () => [
   'Done.',
 ];
 
+const isolated = (task) => child(task, { tools: ['write_file'], isolated: true });
+const reads = (count) => Array(count).fill(calls(READ));
+const GIT = 'git -c user.name=Test -c user.email=test@example.com';
+
 /** Each task's replies, in order. A scenario's name is its root's task. */
 const replies = () => ({
   tools: [{ status: 503 }, calls(READ, READ, write('b.txt')), 'Done.'],
@@ -51,7 +55,37 @@ const replies = () => ({
     calls(write('sub/né.txt')),
     'Done.',
   ],
+  job: [calls(write('.github/workflows/ci.yml')), 'Done.', calls(write('b.txt')), 'Done.'],
+  isolated: [calls(isolated('left'), isolated('right')), 'Done.'],
+  left: [calls(write('left.txt')), 'Written.'],
+  right: [calls(write('right.txt')), 'Written.'],
+  budget: [calls(child('reader'), child('spender')), ...reads(20)],
+  spender: reads(20),
+  delegator: [calls(child('reader'), child('one round')), 'Done.'],
+  brief: ['Done.'],
+  background: [calls(['run_bash', { command: 'sleep 600', background: true }]), 'Done.'],
+  'built-ins-4854d15': [calls(['grep_files', { pattern: 'OLD', ignore_case: true, context: 1 }]), ...everyTool()],
+  'git-state': [
+    calls(bash(`git switch -qc side; echo side > a.txt; ${GIT} commit -qam Side; git tag v1; git switch -qc work @~`)),
+    calls(bash(`echo stashed > a.txt; ${GIT} stash -q; echo work > a.txt; ${GIT} commit -qam Work`)),
+    calls(bash(`${GIT} merge side; echo staged > b.txt; git add b.txt; echo unstaged >> b.txt`)),
+    'Done.',
+  ],
 });
+
+/** Keeps the run's checkpoint remote as a bundle, with what it takes to find the run there. */
+const keepCheckpoints =
+  (name) =>
+  async ({ run, output, remote, git, cli }) => {
+    const { checkpoint, checkpointSource } = await run.result();
+    const dir = join(output, name);
+    mkdirSync(dir, { recursive: true });
+    git(remote, 'bundle', 'create', join(dir, 'remote.bundle'), '--all');
+    const base = git(remote, 'rev-list', '--max-parents=0', checkpoint);
+    const key = checkpointSource.refs.split('/')[2];
+    writeFileSync(join(dir, 'run.json'), `${JSON.stringify({ key, base, commit: checkpoint })}\n`);
+    writeFileSync(join(dir, 'work.patch'), (await cli(['diff', run.id])).stdout);
+  };
 
 const killedInCall = (sameHome) => async (stage) => {
   await stage.gate.reached();
@@ -61,6 +95,7 @@ const killedInCall = (sameHome) => async (stage) => {
 /**
  * `status`: how it ends, if not as completed. `repo`: in a checkout. `builtIns`: with the default prompt and tools.
  * `cassette`: keep one too, as `exported` from history or as written `in code`. `history: false`: keep none.
+ * `input`: more of the run's input. `batch`: its `tasks` and `options`, in place of one run.
  * `act` may return another run to keep.
  */
 const SCENARIOS = {
@@ -112,21 +147,29 @@ const SCENARIOS = {
   'built-ins': { repo: true, builtIns: true, cassette: 'exported' },
   'built-ins-in-code': { builtIns: true, cassette: 'in code', history: false },
   'built-ins-compacted': { builtIns: true, cassette: 'exported', history: false },
-  checkpoints: {
-    history: false,
+  checkpoints: { history: false, repo: true, builtIns: true, act: keepCheckpoints('checkpoints') },
+
+  // Those above were recorded from 3c65ac1, and these from 4854d15.
+  job: {
     repo: true,
     builtIns: true,
-    async act({ run, output, remote, git, cli }) {
-      const { checkpoint, checkpointSource } = await run.result();
-      const dir = join(output, 'checkpoints');
-      mkdirSync(dir, { recursive: true });
-      git(remote, 'bundle', 'create', join(dir, 'remote.bundle'), '--all');
-      const base = git(remote, 'rev-list', '--max-parents=0', checkpoint);
-      const key = checkpointSource.refs.split('/')[2];
-      writeFileSync(join(dir, 'run.json'), `${JSON.stringify({ key, base, commit: checkpoint })}\n`);
-      writeFileSync(join(dir, 'work.patch'), (await cli(['diff', run.id])).stdout);
+    input: { setup: 'true', check: 'test -e b.txt', publish: { branch: 'cyberine/job', pullRequest: true } },
+    async act({ run, until }) {
+      await until(async () => (await run.approvals()).length > 0);
+      await run.approve('publish');
     },
   },
+  isolated: { repo: true },
+  budget: { status: 'budget_exceeded', input: { budget: { maxCostUsd: 0.001, maxTotalTokens: 5000 } } },
+  batch: { batch: { tasks: ['delegator', 'spender', 'brief'], options: { concurrency: 2, maxCostUsd: 0.0015 } } },
+  'batch-cancelled': {
+    status: 'cancelled',
+    batch: { tasks: ['brief', 'cancelled', 'reader'], options: { concurrency: 1 } },
+    act: ({ run, asked }) => asked('cancelled').then(() => run.cancel()),
+  },
+  background: { repo: true, builtIns: true },
+  'built-ins-4854d15': { repo: true, builtIns: true, cassette: 'exported', history: false },
+  'git-state': { history: false, repo: true, builtIns: true, act: keepCheckpoints('git-state') },
 };
 
 module.exports = { replies, SCENARIOS };

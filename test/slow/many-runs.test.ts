@@ -5,7 +5,7 @@ import { AgentClient } from '../../client';
 import { fleet } from '../fleet/fleet';
 import { attributesOf, listedAsEnded, resetToTurn } from '../many/helpers';
 import { folder } from '../support/files';
-import { buildRelease } from '../support/release';
+import { buildRelease, RELEASES } from '../support/release';
 import {
   address,
   AGENT,
@@ -88,12 +88,12 @@ test('a run goes on when the attributes are removed under it', async () => {
   expect(warnings()).toEqual([]);
 });
 
-test("the release's runs are listed and summed beside today's", async () => {
+test("the first release's runs are listed and summed beside today's", async () => {
   const script = byTask({ root: [delegate('child'), echo], child: ['Found.'], limited: [call('list_dir')] });
   const { spawn, serve, taskQueue } = await fleet(script);
   const runs = new AgentClient(temporal, { taskQueue });
   const run = async (task, input) => (await runs.start(AGENT, { task, ...input })).result();
-  const released = await spawn({ main: join(await buildRelease(), 'cli/main.js') });
+  const released = await spawn({ main: join(await buildRelease(RELEASES[0]), 'cli/main.js') });
   const old = [await run('root'), await run('limited', { budget: { maxTotalTokens: 1 } })];
   await released.end('SIGTERM');
   await serve();

@@ -1,32 +1,37 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { AgentClient } from '../../client';
 import { contents, git, sourceRepo } from '../checkpoints/fixtures';
 import { fleet } from '../fleet/fleet';
 import { folder } from '../support/files';
 import { cyberine } from '../support/processes';
-import { buildRelease } from '../support/release';
-import { bash, byTask, delegate, echo } from '../support/rig';
+import { buildRelease, RELEASES } from '../support/release';
+import { AGENT, bash, byTask, delegate, echo, temporal } from '../support/rig';
 import { until } from '../support/wait';
 
-let main;
-beforeAll(async () => (main = join(await buildRelease(), 'cli/main.js')), 900_000);
+let first, last;
+beforeAll(async () => {
+  [first, last] = await Promise.all(RELEASES.map(async (release) => join(await buildRelease(release), 'cli/main.js')));
+}, 900_000);
+
+const agent = { permissions: [{ tool: 'run_bash', specifier: 'echo approved*', action: 'ask' }] };
+const parked = (run) => until(async () => (await run.approvals()).length);
 
 test.each([
   ['with the same home', true],
   ['on another pod', false],
-])("a tree that waits for an approval on the release's worker ends on today's, %s", async (_, sameHome) => {
+])("a tree that waits for an approval on the first release's worker ends on today's, %s", async (_, sameHome) => {
   const log = join(folder(), 'log');
   const append = (word) => bash(`echo ${word} >> a.txt; echo ${word} >> ${log}`);
   const script = byTask({
     root: [append('root'), delegate('child', ['run_bash']), append('end'), bash(`cat ${log}`), echo],
     child: [append('child'), append('approved'), 'Edited.'],
   });
-  const agent = { permissions: [{ tool: 'run_bash', specifier: 'echo approved*', action: 'ask' }] };
   const { spawn, start, asked, model, env } = await fleet(script, { agent, podTimeoutSeconds: 5 });
   const repo = sourceRepo({ 'a.txt': 'one\n' });
-  const released = await spawn({ main });
+  const released = await spawn({ main: first });
   const run = await start('root', { repo });
-  await until(async () => (await run.approvals()).length);
+  await parked(run);
   expect(await released.end('SIGTERM')).toMatchObject({ code: 0 });
 
   await spawn({ home: sameHome ? released.home : undefined });
@@ -43,4 +48,63 @@ test.each([
   writeFileSync(patch, (await cyberine(['diff', run.id], { env })).stdout);
   git(repo, 'apply', patch);
   expect(contents(repo)).toEqual({ 'a.txt': 'one\nroot\nchild\napproved\nend\n' });
+});
+
+test("a job that waits for an approval on the last release's worker is checked and published on today's", async () => {
+  const steps = [bash('echo two >> a.txt; git commit -qam Two'), 'Done.', bash('echo approved >> a.txt'), 'Done.'];
+  const { spawn, model, taskQueue } = await fleet(steps, { agent, podTimeoutSeconds: 5 });
+  const repo = sourceRepo();
+  const released = await spawn({ main: last });
+  const run = await new AgentClient(temporal, { taskQueue }).start(AGENT, {
+    task: 'Append.',
+    workspace: { repo },
+    setup: 'mkdir build; touch build/ready',
+    check: 'test -e build/ready && grep approved a.txt',
+    publish: { branch: 'cyberine/job' },
+  });
+  await parked(run);
+  expect(await released.end('SIGTERM')).toMatchObject({ code: 0 });
+
+  await spawn();
+  await run.approve();
+  const result = await run.result();
+
+  expect(result).toMatchObject({ status: 'completed', check: { passed: true }, published: { branch: 'cyberine/job' } });
+  expect([model.requests.length, result.usage.inputTokens]).toEqual([steps.length, model.billed.inputTokens]);
+  expect(git(repo, 'show', 'cyberine/job:a.txt')).toBe('one\ntwo\napproved');
+  expect(git(repo, 'log', '--format=%s', 'cyberine/job').split('\n')).toContain('Two');
+});
+
+test("a batch that waits on the last release's worker ends on today's, within its budget", async () => {
+  const script = byTask({
+    parked: [delegate('child', ['run_bash']), bash('true'), 'Done.'],
+    child: [bash('echo approved'), 'Done.'],
+    later: [delegate('brief'), 'Done.'],
+    brief: ['Done.'],
+    endless: Array(50)
+      .fill(null)
+      .map((_, turn) => bash(`echo ${turn}`)),
+  });
+  const { spawn, model, taskQueue } = await fleet(script, { agent, podTimeoutSeconds: 5 });
+  const client = new AgentClient(temporal, { taskQueue });
+  const released = await spawn({ main: last });
+  const tasks = ['parked', 'later', 'endless', 'brief'].map((task) => ({ task, workspace: { dir: folder() } }));
+  const CALL_USD = 0.00012;
+  const batch = await client.startBatch(AGENT, tasks, { concurrency: 1, maxCostUsd: 19.5 * CALL_USD });
+  await until(() => model.requests.length === 2);
+  const run = client.attach(`${batch.id}.task-1`);
+  await parked(run);
+  expect(await released.end('SIGTERM')).toMatchObject({ code: 0 });
+
+  await spawn({ home: released.home });
+  await run.approve();
+  const { runs, usage } = await batch.result();
+
+  expect(runs).toMatchObject([
+    { status: 'completed', subagents: 1 },
+    { status: 'completed', subagents: 1 },
+    { status: 'budget_exceeded' },
+    { notStarted: true },
+  ]);
+  expect([model.requests.length, usage.inputTokens]).toEqual([20, model.billed.inputTokens]);
 });

@@ -4,18 +4,18 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { cached } from './cache';
 
-/** The last release. What it wrote, and the runs that it began, must work with today's code. */
-export const RELEASE = '3c65ac167a001bf17284838ca5747fe25a0db1d8';
+/** What the releases wrote, and the runs that they began, must work with today's code. The oldest is first. */
+export const RELEASES = ['3c65ac167a001bf17284838ca5747fe25a0db1d8', '4854d15a9d839dd4bdd5d3626b873018a41f7789'];
 
 const run = promisify(execFile);
 
-/** The `dist` folder of the release, built once from this repository's history, with the dependencies that it locked. */
-export async function buildRelease() {
-  const root = await cached(`release-${RELEASE}`, async (cwd) => {
+/** The `dist` folder of a release, built once from this repository's history, with the dependencies that it locked. */
+export async function buildRelease(release = RELEASES.at(-1)) {
+  const root = await cached(`release-${release}`, async (cwd) => {
     mkdirSync(cwd);
     const archive = join(cwd, 'source.tar');
-    await run('git', ['archive', '--output', archive, RELEASE], { cwd: join(__dirname, '../..') }).catch((cause) => {
-      throw new Error(`This clone lacks the release, ${RELEASE}. Run "git fetch --unshallow".`, { cause });
+    await run('git', ['archive', '--output', archive, release], { cwd: join(__dirname, '../..') }).catch((cause) => {
+      throw new Error(`This clone lacks the release, ${release}. Run "git fetch --unshallow".`, { cause });
     });
     await run('tar', ['-xf', archive], { cwd });
     rmSync(archive);
