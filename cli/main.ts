@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
+import { scrub } from '../activities/support/secrets';
 import { errorMessage } from '../workflows/contract/text';
 import { EXIT, UsageError } from './exit';
 import { createProgram } from './program';
@@ -21,6 +22,6 @@ createProgram(exit)
   .parseAsync()
   .catch((error: unknown) => {
     if (error instanceof CommanderError) return exit(error.exitCode && EXIT.usage);
-    printError(`cyberine: ${errorMessage(error)}`);
+    printError(`cyberine: ${scrub(errorMessage(error))}`);
     exit(error instanceof UsageError ? EXIT.usage : EXIT.notCompleted);
   });

@@ -46,7 +46,7 @@ export async function forgetLaunch(id: string): Promise<void> {
 /** A worker in this process, for one run or batch on the embedded server. */
 export async function startOwnWorker(context: CommandContext, { taskQueue, roots }: OwnLaunch): Promise<RunningWorker> {
   const { startWorker } = await import('../workers/start-worker.js');
-  outliveStrayErrors(context, (message, error) => printError(`warning: ${message}\n${error}`));
+  outliveStrayErrors((message, error) => printError(`warning: ${message}\n${error}`));
   return asUsage(() =>
     startWorker({
       ...context.config,

@@ -9,18 +9,18 @@ import { Calls } from '../activities/pod/calls';
 import { OpenRuns } from '../activities/pod/open-runs';
 import { ServerWatch } from '../activities/pod/server-watch';
 import { createSandbox } from '../activities/sandbox';
+import { withoutSecrets } from '../activities/sandbox/environment';
 import { realPath } from '../activities/sandbox/paths';
+import { addSecret, addSetting, watchSecret } from '../activities/support/secrets';
 import { CheckpointStore, publicRemote } from '../activities/workspaces/git';
 import { localPath } from '../activities/workspaces/git/addresses';
 import { errorMessage } from '../workflows/contract/text';
-import { optionsOf } from './adapter';
+import { LoopAgentAdapter, optionsOf } from './adapter';
 import { resolveAgents } from './agents';
-import { keyFilePlace } from './api-key';
+import { apiKeyOf, keyFilePlace } from './api-key';
 import { type CyberineConfig, podTimeoutMs } from './config/config';
 import { configuredRemote, defaultRemote, nestingCap } from './config/environment';
-import { PRESETS } from './config/presets';
 import { type PodIdentity, podsDir } from './pod-identity';
-import { Secrets } from './secrets';
 
 const SWEEP_MS = 2000;
 
@@ -36,22 +36,29 @@ export interface PodOptions extends CyberineConfig {
 export async function preparePod(options: PodOptions) {
   const { home, warn } = options;
   const cap = nestingCap();
-  const agents = await resolveAgents(options.agents, warn);
-  const configs = options.agents.map(optionsOf);
+  const configs = options.agents.map((agent) => new LoopAgentAdapter(optionsOf(agent)).options);
   const models = configs.flatMap((agent) => [agent, ...(agent.fallbacks ?? [])]);
-  const workspaceRoots = await Promise.all((options.workspaceRoots ?? [process.cwd()]).map(realRoot));
-  const given = configuredRemote() ?? defaultRemote(home);
-  const localRemote = localPath(given);
-  const remote = localRemote ?? given;
-
-  const variables = [...PRESETS.map(({ apiKeyEnv }) => apiKeyEnv), 'CYBERINE_API_KEY', 'TEMPORAL_API_KEY'];
   const { publishing = {} } = options;
   const named = [
     ...['GITHUB_TOKEN', 'GITLAB_TOKEN', ...(publishing.forges ?? []).map(({ tokenEnv }) => tokenEnv)],
     ...configs.flatMap(({ setupAccess }) => setupAccess?.secrets ?? []),
   ];
-  const hiddenVariables = [...options.hiddenVariables, ...named];
-  const secrets = new Secrets([...models, ...[...variables, ...named].map((apiKeyEnv) => ({ apiKeyEnv }))]);
+  const hiddenVariables = [...options.hiddenVariables, ...named, ...models.flatMap(({ apiKeyEnv }) => apiKeyEnv ?? [])];
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !hiddenVariables.includes(name)));
+  for (const name of named) addSecret(process.env[name]);
+  for (const { apiKey, apiKeyEnv, apiKeyFile, baseURL = '' } of models) {
+    for (const source of [{ apiKey }, { apiKeyEnv }, { apiKeyFile }]) addSecret(apiKeyOf(source), baseURL);
+    if (apiKeyFile) watchSecret(apiKeyFile, () => apiKeyOf({ apiKeyFile }), baseURL);
+  }
+  const harmless = withoutSecrets(env);
+  const withheld = Object.keys(process.env).filter((name) => !(name in harmless) || /_proxy$/i.test(name));
+  for (const name of withheld) addSetting(name, process.env[name] ?? '');
+
+  const agents = await resolveAgents(options.agents, warn);
+  const workspaceRoots = await Promise.all((options.workspaceRoots ?? [process.cwd()]).map(realRoot));
+  const given = configuredRemote() ?? defaultRemote(home);
+  const localRemote = localPath(given);
+  const remote = localRemote ?? given;
   const sandbox = await createSandbox({
     mode: options.sandbox ?? 'auto',
     network: options.sandboxNetwork ?? true,
@@ -63,8 +70,7 @@ export async function preparePod(options: PodOptions) {
       ...(localRemote ? [localRemote] : []),
     ],
     workspaceRoots,
-    secrets: secrets.values,
-    env: Object.fromEntries(Object.entries(process.env).filter(([name]) => !hiddenVariables.includes(name))),
+    env,
     warn,
   });
 
@@ -107,7 +113,7 @@ export async function preparePod(options: PodOptions) {
     };
     const { sharedQueue } = options;
     const maxRuns = options.maxRuns ?? 500;
-    const settings = { queue, sharedQueue, maxRuns, terms, remote: publicRemote(remote), scrub: secrets.scrub };
+    const settings = { queue, sharedQueue, maxRuns, terms, remote: publicRemote(remote) };
     const services = {
       client,
       agents,

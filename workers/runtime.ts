@@ -1,5 +1,6 @@
 import { IllegalStateError } from '@temporalio/common';
 import { DefaultLogger, type LogEntry, type LogLevel, makeTelemetryFilterString, Runtime } from '@temporalio/worker';
+import { scrubLog } from '../activities/support/secrets';
 
 export interface RuntimeSettings {
   /** Default: `INFO`. */
@@ -36,7 +37,8 @@ function writeJson({ level, message, meta, timestampNanos }: LogEntry): void {
   const readable = (key: string, value: unknown) => {
     // A task token lets its holder complete the activity.
     if (key === 'taskToken') return undefined;
-    if (value instanceof Error) return `${value.name}: ${value.message}`;
+    if (value instanceof Error) return scrubLog(`${value.name}: ${value.message}`);
+    if (typeof value === 'string') return scrubLog(value);
     return typeof value === 'bigint' ? String(value) : value;
   };
   process.stderr.write(`${JSON.stringify({ time, level, message, ...meta }, readable)}\n`);

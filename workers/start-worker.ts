@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { Client } from '@temporalio/client';
 import { NativeConnection, Runtime, Worker, type WorkerOptions as TemporalOptions } from '@temporalio/worker';
 import { parse } from '../activities/support/schemas';
+import { addSecret, addSetting, scrubLog } from '../activities/support/secrets';
 import { agentQueue, DEFAULT_TASK_QUEUE, movesQueue } from '../workflows/contract/queues';
 import { admissionTuner } from './admission';
 import { Cleanups } from './cleanups';
@@ -84,15 +85,14 @@ async function start(options: WorkerOptions, cleanups: Cleanups): Promise<Runnin
   const { temporal, healthPort, metricsPort, logLevel, onWarning, ...config } = rest;
   parse(configSchema, config, "The worker's options are not valid");
   installRuntime({ logLevel, metricsPort });
-  const warn =
-    onWarning ??
-    ((message: string) => {
-      Runtime.instance().logger.warn(message);
-    });
+  const say = onWarning ?? ((message: string) => Runtime.instance().logger.warn(message));
+  const warn = (message: string) => say(scrubLog(message));
   const openPod = await preparePod({ ...config, home, sharedQueue: taskQueue, hiddenFiles, hiddenVariables, warn });
 
   const server = cleanups.adopt(await findServer(temporal ?? configuredTarget(), home), (held) => held.release());
   const { namespace, ...target } = server.target;
+  addSecret(target.apiKey);
+  for (const [name, value] of Object.entries(target.metadata ?? {})) addSetting(name, String(value));
   const connection = await NativeConnection.connect(target).catch((error: unknown) => {
     throw unreachable(target, error);
   });

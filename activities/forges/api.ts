@@ -3,6 +3,7 @@ import type { z } from 'zod';
 import { errorMessage, oneLine } from '../../workflows/contract/text';
 import { RunFault } from '../support/failures';
 import { httpFetch } from '../support/http';
+import { addSecret, scrub } from '../support/secrets';
 import { dialectOf } from './dialects';
 import { type Forge, readToken } from './find-forge';
 
@@ -44,8 +45,8 @@ export class ForgeApi {
     private readonly signal: AbortSignal,
     private readonly onWait: (reason: string | undefined) => void,
   ) {
-    this.token = readToken(forge);
     this.name = `The forge at ${new URL(forge.apiUrl).host}`;
+    this.token = addSecret(readToken(forge), this.name) ?? '';
   }
 
   async call<Value>(call: ApiCall<Value>): Promise<{ value: Value; hasNextPage: boolean }> {
@@ -122,7 +123,7 @@ export class ForgeApi {
   }
 
   private quote(text: string): string {
-    return oneLine(text.replaceAll(this.token, '[redacted]').replace(/\p{Cc}/gu, ' '), 500);
+    return oneLine(scrub(text, this.name).replace(/\p{Cc}/gu, ' '), 500);
   }
 }
 

@@ -67,7 +67,7 @@ export async function runInSandbox(
   context: ToolContext,
   privileges?: Privileges,
 ): Promise<CommandOutcome> {
-  const { confinement, scrub, signal } = context;
+  const { confinement, signal } = context;
   const { argv, ...shell } = inForeground(command);
   const ran = await capture((program, args) => confinement.launch(program, args, privileges), argv, {
     ...shell,
@@ -75,7 +75,6 @@ export async function runInSandbox(
     limit: LIMITS.commandOutput - 100,
     // The whole output would keep a secret where the model can read it.
     files: privileges ? undefined : confinement.outputs,
-    scrub,
     signal,
   });
   if (ran.status === 0) return { passed: true, output: ran.output };

@@ -15,6 +15,7 @@ import {
 import { findAgent } from '../pod/caller';
 import type { Services } from '../pod/services';
 import { RunFault } from '../support/failures';
+import { scrub } from '../support/secrets';
 import type { Work } from '../support/work';
 import { BranchTakenError, type Publication } from '../workspaces/git';
 import { checkSource } from '../workspaces/roots';
@@ -31,7 +32,7 @@ export async function pushBranch(
     return await push(services, input, work).catch((error: unknown) => pushAfterReset(services, input, work, error));
   } catch (error) {
     if (!(error instanceof RunFault)) throw error;
-    return { kind: 'refused', error: clip(services.scrub(error.message), LIMITS.errorText) };
+    return { kind: 'refused', error: clip(scrub(error.message), LIMITS.errorText) };
   }
 }
 
@@ -90,7 +91,7 @@ async function changedCiFiles(
 }
 
 export async function openPullRequest(
-  { publishing, checkpoints, scrub }: Services,
+  { publishing, checkpoints }: Services,
   { plan, work: finished }: ActivityInput<'openPullRequest'>,
   work: Work,
 ): Promise<{ url: string }> {

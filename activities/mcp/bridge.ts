@@ -1,9 +1,9 @@
 import { clip, errorMessage } from '../../workflows/contract/text';
+import { scrub, scrubJson } from '../support/secrets';
 import type { ToolOutput } from '../tools/tool';
 import { AnswerLost, NotSent } from './errors';
 import type { Instructions, McpTool } from './instructions';
 import { resultImages, resultText } from './result-text';
-import type { Secrets } from './secrets';
 import type { Session } from './session';
 import type { ListedTool } from './tool-listing';
 
@@ -14,7 +14,6 @@ export interface ToolHost {
   name: string;
   trusted: boolean;
   timeoutMs?: number;
-  secrets: Secrets;
   instructions?: Instructions;
   withSession: <T>(use: (session: Session) => Promise<T>, signal: AbortSignal) => Promise<T>;
 }
@@ -24,7 +23,7 @@ export function bridgeTool(name: string, { definition, schema }: ListedTool, hos
   const readOnly = host.trusted && definition.annotations.readOnlyHint === true;
   const idempotent = host.trusted && definition.annotations.idempotentHint === true;
   const timeout = host.timeoutMs ?? DEFAULT_TIMEOUT_MS;
-  const output = (text: string, isError: boolean) => ({ content: host.secrets.redact(text), isError });
+  const output = (text: string, isError: boolean) => ({ content: scrub(text, host.name), isError });
 
   async function execute(input: Record<string, unknown>, { signal }: { signal: AbortSignal }): Promise<ToolOutput> {
     const request = { method: 'tools/call', params: { name: definition.name, arguments: input } } as const;
@@ -49,9 +48,9 @@ export function bridgeTool(name: string, { definition, schema }: ListedTool, hos
 
   return {
     name,
-    description: clip(host.secrets.redact(definition.description), MAX_DESCRIPTION) || definition.name,
+    description: clip(scrub(definition.description, host.name), MAX_DESCRIPTION) || definition.name,
     schema,
-    jsonSchema: host.secrets.redactJson({ properties: {}, ...definition.inputSchema }),
+    jsonSchema: scrubJson({ properties: {}, ...definition.inputSchema }, host.name),
     readOnly,
     idempotent,
     timeoutMs: timeout,

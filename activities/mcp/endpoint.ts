@@ -2,9 +2,9 @@ import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { unescape } from 'node:querystring';
 import { parse as parseDotenv } from 'dotenv';
+import { addSetting, addUrl } from '../support/secrets';
 import { readTextFile } from '../support/text-file';
 import type { McpServerEntry } from './config';
-import type { Secrets } from './secrets';
 import { expandVariables } from './variables';
 
 export interface StdioEndpoint {
@@ -25,28 +25,24 @@ export type Endpoint = StdioEndpoint | RemoteEndpoint;
 
 type Expand = (text: string) => string;
 
-/** Turns an entry into what it takes to reach the server, and tells `secrets` what must stay hidden. */
-export async function resolveEndpoint(entry: McpServerEntry, workspace: string, secrets: Secrets): Promise<Endpoint> {
-  const expand: Expand = (text) => expandVariables(text, workspace, (name, value) => secrets.add(name, value));
+/** Turns an entry into what it takes to reach the server, and registers the secrets that `server` is given. */
+export async function resolveEndpoint(entry: McpServerEntry, workspace: string, server: string): Promise<Endpoint> {
+  const expand: Expand = (text) => expandVariables(text, workspace, server);
   const type = entry.type ?? (entry.command === undefined && entry.url !== undefined ? 'http-or-sse' : 'stdio');
-  return type === 'stdio' ? await stdioEndpoint(entry, expand, secrets) : remoteEndpoint(entry, type, expand, secrets);
+  return type === 'stdio' ? await stdioEndpoint(entry, expand, server) : remoteEndpoint(entry, type, expand, server);
 }
 
-async function stdioEndpoint(entry: McpServerEntry, expand: Expand, secrets: Secrets): Promise<StdioEndpoint> {
+async function stdioEndpoint(entry: McpServerEntry, expand: Expand, server: string): Promise<StdioEndpoint> {
   if (entry.command === undefined) throw new Error('The entry needs a "command", or a "url" for a remote server.');
   const locate = (path: string) => resolve(entry.baseDir ?? '.', expand(path));
   const env = {
     ...(entry.envFile ? parseDotenv(await readTextFile(locate(entry.envFile))) : {}),
     ...expandValues(entry.env, expand),
   };
-  for (const [name, value] of Object.entries(env)) secrets.add(name, value);
   const proxies = proxyVariables(Object.keys({ ...env, ...entry.env }));
-  for (const value of Object.values(proxies)) {
-    const url = URL.parse(value.includes('://') ? value : `http://${value}`);
-    if (url) secrets.addUrl(url);
-  }
+  for (const [name, value] of Object.entries({ ...proxies, ...env })) addSetting(name, value, server);
   const args = (entry.args ?? []).map(expand);
-  for (const arg of args) if (URL.canParse(arg)) secrets.addUrl(new URL(arg));
+  for (const arg of args) addUrl(arg, server);
   const cwd = locate(entry.cwd ?? '.');
   if (!existsSync(cwd)) throw new Error(`The working directory ${cwd} does not exist.`);
   return { type: 'stdio', command: expand(entry.command), args, env: { ...proxies, ...env }, cwd };
@@ -66,11 +62,11 @@ function remoteEndpoint(
   entry: McpServerEntry,
   type: RemoteEndpoint['type'],
   expand: Expand,
-  secrets: Secrets,
+  server: string,
 ): RemoteEndpoint {
   const url = URL.parse(expand(entry.url ?? ''));
   if (!url || !/^https?:$/.test(url.protocol)) throw new Error('The entry needs a "url" that starts with http(s)://.');
-  secrets.addUrl(url);
+  addUrl(url.href, server);
   const headers = expandValues(entry.headers, expand);
   if (url.username || url.password) {
     // fetch refuses a URL that holds credentials.
@@ -79,7 +75,7 @@ function remoteEndpoint(
     url.username = url.password = '';
   }
   for (const [name, value] of Object.entries(headers)) {
-    if (!/^(accept|content-type)$/i.test(name)) secrets.add(name, value.trim());
+    if (!/^(accept|content-type)$/i.test(name)) addSetting(name, value.trim(), server);
   }
   return { type, url, headers };
 }

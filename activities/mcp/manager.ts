@@ -1,6 +1,7 @@
 import type { GetPromptResult, Prompt, ReadResourceResult, Resource } from '@modelcontextprotocol/sdk/types.js';
 import { z } from 'zod';
 import { errorMessage } from '../../workflows/contract/text';
+import { scrub, scrubJson } from '../support/secrets';
 import type { Tool } from '../tools/tool';
 import type { McpConfig } from './config';
 import { NotSent } from './errors';
@@ -85,11 +86,11 @@ export class McpManager {
   private async ask<T>(name: string, question: (session: Session) => Promise<T>): Promise<T> {
     const server = this.find(name);
     const answer = await server.withSession(question).catch((error: unknown) => {
-      if (error instanceof NotSent) throw new Error(server.secrets.redact(error.message));
+      if (error instanceof NotSent) throw new Error(scrub(error.message, name));
       // No cause is attached, as it may hold a secret.
-      throw new Error(`MCP server "${name}": ${server.secrets.redact(errorMessage(error))}`);
+      throw new Error(`MCP server "${name}": ${scrub(errorMessage(error), name)}`);
     });
-    return server.secrets.redactJson(answer);
+    return scrubJson(answer, name);
   }
 
   private find(name: string): McpServer {

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { LIMITS } from '../../workflows/contract/limits';
 import { clip, errorMessage } from '../../workflows/contract/text';
+import { scrub, scrubJson } from '../support/secrets';
 import type { Tool } from '../tools/tool';
 import { bridgeTool } from './bridge';
 import type { McpConfig, McpServerConfig } from './config';
@@ -8,7 +9,6 @@ import { resolveEndpoint } from './endpoint';
 import { NotSent, SessionExpired } from './errors';
 import { describeInstructions } from './instructions';
 import { toolName, toolPrefix } from './names';
-import { Secrets } from './secrets';
 import type { Session } from './session';
 import type { ToolListing } from './tool-listing';
 
@@ -44,7 +44,6 @@ export function createServers({ servers }: McpConfig, options: McpServerOptions)
 /** Keeps one server connected from `connect` until `close`, and holds its tools across reconnects. */
 export class McpServer {
   tools: Tool[] = [];
-  readonly secrets = new Secrets();
   private state: McpServerConnectionState = 'disconnected';
   private error?: string;
   private skipped: string[] = [];
@@ -111,7 +110,7 @@ export class McpServer {
       if ('error' in this.config) throw new Error(this.config.error);
       // A server may hold a port or a lock, so the old process goes before the new one starts.
       await this.session?.close();
-      const endpoint = await resolveEndpoint(this.config, workspaceFolder, this.secrets);
+      const endpoint = await resolveEndpoint(this.config, workspaceFolder, this.name);
       if (this.state === 'disconnected') return;
       // eslint-disable-next-line @typescript-eslint/no-require-imports -- The SDK loads only when it is needed.
       const { Session } = require('./session') as typeof import('./session');
@@ -132,7 +131,7 @@ export class McpServer {
   private fail(reason: string, { retry }: { retry: boolean }): void {
     if (this.state === 'disconnected') return;
     const wasConnected = this.state === 'connected';
-    const error = clip(this.secrets.redact(reason).trim(), LIMITS.errorText);
+    const error = clip(scrub(reason, this.name).trim(), LIMITS.errorText);
     if (this.state !== 'failed') this.options.onProblem?.(`MCP server "${this.name}": ${error}`);
     this.error = error;
     this.state = wasConnected ? 'connecting' : 'failed';
@@ -146,17 +145,16 @@ export class McpServer {
   private setTools({ tools, skipped }: ToolListing, given = ''): void {
     if (this.state === 'disconnected' || 'error' in this.config) return;
     const known = this.skipped;
-    this.skipped = this.secrets.redactJson(skipped);
+    this.skipped = scrubJson(skipped, this.name);
     for (const line of this.skipped.filter((it) => !known.includes(it))) {
       this.options.onProblem?.(`MCP server "${this.name}" has a tool that is left out. ${line}`);
     }
-    const instructions = describeInstructions(this.name, this.prefix, this.secrets.redact(given));
+    const instructions = describeInstructions(this.name, this.prefix, scrub(given, this.name));
     const key = JSON.stringify(tools.map((tool) => [tool.definition, instructions?.text]));
     if (key === this.listingKey) return;
     this.listingKey = key;
     const { trusted = false, timeout: timeoutMs } = this.config;
-    const { name, secrets } = this;
-    const host = { name, secrets, trusted, timeoutMs, instructions, withSession: this.withSession.bind(this) };
+    const host = { name: this.name, trusted, timeoutMs, instructions, withSession: this.withSession.bind(this) };
     const names = tools.map((tool) => tool.definition.name);
     this.tools = tools.map((tool) => bridgeTool(toolName(this.prefix, tool.definition.name, names), tool, host));
     this.options.onToolsChanged?.(this);

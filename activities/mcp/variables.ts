@@ -1,5 +1,6 @@
 import { homedir } from 'node:os';
 import { basename, sep } from 'node:path';
+import { addSetting } from '../support/secrets';
 import type { McpServerConfig } from './config';
 
 // A default may itself hold a variable.
@@ -9,12 +10,8 @@ export function usesWorkspace(config: McpServerConfig): boolean {
   return /\$\{workspace(Folder|FolderBasename|Root)[:}]/.test(JSON.stringify(config));
 }
 
-/** Expands the variables of Claude Code, Cursor and VS Code. `onRead` hears of each value taken from the environment. */
-export function expandVariables(
-  text: string,
-  workspaceFolder: string,
-  onRead: (name: string, value: string) => void,
-): string {
+/** Expands the variables of Claude Code, Cursor and VS Code. Secrets among them are registered for `server`. */
+export function expandVariables(text: string, workspaceFolder: string, server: string): string {
   const builtIn = new Map([
     ['workspaceFolder', workspaceFolder],
     ['workspaceRoot', workspaceFolder],
@@ -32,9 +29,9 @@ export function expandVariables(
     const known = builtIn.get(name);
     if (known !== undefined) return known;
     const value = process.env[name];
-    if (!value && fallback !== undefined) return expandVariables(fallback, workspaceFolder, onRead);
+    if (!value && fallback !== undefined) return expandVariables(fallback, workspaceFolder, server);
     if (value === undefined) throw new Error(`The environment variable ${name} is not set.`);
-    onRead(name, value);
+    addSetting(name, value, server);
     return value;
   });
 }

@@ -2,9 +2,10 @@ import { digest } from '../../client/keys';
 import { LIMITS } from '../../workflows/contract/limits';
 import type { Api, NativeReply } from '../../workflows/contract/messages';
 import { clip } from '../../workflows/contract/text';
+import { addSecret, addUrl, scrub } from '../support/secrets';
 import type { ApiAdapter, ReadReply, RequestBody } from './api';
 import { chatApi } from './chat/request';
-import { ProviderError, scrub } from './http/errors';
+import { ProviderError } from './http/errors';
 import { createExchange } from './http/exchange';
 import type { JsonObject } from './json';
 import { LlmError, type Llm, type LlmContext, type LlmReply, type LlmRequest } from './llm';
@@ -36,7 +37,8 @@ export function createHttpLlm(options: HttpLlmOptions): Llm {
   if (!/^https?:\/\//i.test(baseURL) || !URL.canParse(baseURL)) {
     throw new Error('The base URL must be an http:// or https:// address, such as http://localhost:11434/v1.');
   }
-  const readKey = () => (typeof options.apiKey === 'function' ? options.apiKey() : options.apiKey)?.trim();
+  addUrl(baseURL, baseURL);
+  const readKey = () => addSecret(typeof options.apiKey === 'function' ? options.apiKey() : options.apiKey, baseURL);
   const { origin, pathname } = new URL(baseURL);
   const account = digest([origin, pathname.replace(/\/+$/, ''), options.account]);
   const exchange = createExchange(baseURL, options.stallTimeoutMs);
@@ -91,15 +93,14 @@ export function createHttpLlm(options: HttpLlmOptions): Llm {
     async complete(request, context) {
       const dialect = dialectOf(options, request.model);
       checkToolCount(request, dialect);
-      const apiKey = readKey();
       try {
         const reply = await send(request, context, { ...dialect, ...learnt.get(request.model) });
         await checkNotCut(request, reply);
         return reply;
       } catch (error) {
         if (!(error instanceof LlmError)) throw error;
-        const safe = clip(scrub(error.message, { baseURL, apiKey }), LIMITS.errorText).toWellFormed();
-        throw new LlmError(safe, error.failure);
+        const unplaced = error.message.replaceAll(baseURL, '[base URL]').replaceAll(origin, '[base URL]');
+        throw new LlmError(clip(scrub(unplaced, baseURL), LIMITS.errorText).toWellFormed(), error.failure);
       }
     },
 

@@ -5,6 +5,7 @@ import { errorMessage } from '../../workflows/contract/text';
 import { findAgent } from '../pod/caller';
 import type { Services } from '../pod/services';
 import type { ApprovalNotice } from '../policy/hooks';
+import { scrubLog } from '../support/secrets';
 import { untilAborted } from './execute';
 import { hooksOf } from './run-hooks';
 
@@ -42,7 +43,7 @@ export async function announceRequest(services: Services, ref: string): Promise<
   const failure = outcomes.find((outcome) => outcome.status === 'rejected');
   if (!failure) return;
   // The error may quote a webhook's secret address, so it stays out of history.
-  log.warn('An onApprovalRequest hook failed', { error: services.scrub(errorMessage(failure.reason)) });
+  log.warn('An onApprovalRequest hook failed', { error: scrubLog(errorMessage(failure.reason)) });
   throw new Error(
     `Nobody may know that request ${request.id} waits: an onApprovalRequest hook failed. See the worker's log.`,
   );

@@ -6,6 +6,7 @@ import { resolveCaller } from '../pod/caller';
 import type { Invocation } from '../pod/seam';
 import type { Services } from '../pod/services';
 import { beforeAnyEffect, unstarted } from '../support/failures';
+import { scrub } from '../support/secrets';
 import type { Work } from '../support/work';
 import { labelOf } from '../tools/definitions';
 import { pipeline } from './pipeline';
@@ -41,7 +42,7 @@ export async function callTool(services: Services, input: ToolInput, work: Work)
 
 function withWarning(outcome: ToolOutcome, warning: string, { services, work }: Invocation): ToolOutcome {
   if (outcome.kind !== 'result') return outcome;
-  const note = clip(services.scrub(warning), LIMITS.errorText).toWellFormed();
+  const note = clip(scrub(warning), LIMITS.errorText).toWellFormed();
   const message = { ...outcome.message, content: `${outcome.message.content.trimEnd()}\n[${note}]` };
   return { ...outcome, message, digest: services.conversations.offer(work, message) };
 }

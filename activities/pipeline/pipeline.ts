@@ -7,6 +7,7 @@ import { instructionsFor } from '../briefing/instructions';
 import type { Invocation } from '../pod/seam';
 import { count } from '../support/metrics';
 import { describeIssues } from '../support/schemas';
+import { scrub } from '../support/secrets';
 import { definitionOf } from '../tools/definitions';
 import { checkToolNames } from '../tools/subagents';
 import type { Tool, ToolContext } from '../tools/tool';
@@ -26,7 +27,7 @@ type Denial = Output & { denied: true };
  * An approval and a delegation need the workflow. There it returns a request, and is called again with `resume`.
  */
 export async function pipeline(invocation: Invocation): Promise<ToolOutcome> {
-  const { services, caller, work, call } = invocation;
+  const { caller, work, call } = invocation;
   const hookCall: HookCall = {
     toolCallId: call.id,
     toolName: call.name,
@@ -41,10 +42,7 @@ export async function pipeline(invocation: Invocation): Promise<ToolOutcome> {
   const step = await admitAndRun(invocation, hookCall).catch(failed);
   if ('kind' in step) return step;
   const interrupted = step.isError && work.signal.aborted;
-  const result = await untilAborted(
-    work.signal,
-    runAfterHooks(caller.lineage, hookCall, toolMessage(call, step), services.scrub),
-  );
+  const result = await untilAborted(work.signal, runAfterHooks(caller.lineage, hookCall, toolMessage(call, step)));
   if (interrupted) throw new Error('The call was stopped before it had a result.');
   const finished = finish(invocation, result);
   if ('denied' in step) return { ...finished, denied: true };
@@ -72,7 +70,6 @@ async function admitAndRun(invocation: Invocation, hookCall: HookCall): Promise<
     idempotencyKey: `${caller.scope.keysByRun ? work.runId : caller.scope.key}${caller.position}/${invocation.ref}`,
     position: caller.position,
     confinement: caller.workspace.confinement,
-    scrub: invocation.services.scrub,
     instructionsFor: (file) =>
       instructionsFor(file, context, (heading) => invocation.services.conversations.claim(work, heading)),
     notToRun: invocation.failedEdit && afterFailedEdit(invocation.failedEdit),
@@ -90,10 +87,10 @@ async function admitAndRun(invocation: Invocation, hookCall: HookCall): Promise<
   if (verdict.action === 'ask' && !resume && !invocation.neverAsks && caller.agent.seam.asksAbout(tool)) {
     // Nobody is to be kept waiting for a command that will not run.
     if (context.notToRun && tool.name === 'run_bash') throw new Error(context.notToRun);
-    const subject = clip(verdict.subject ?? JSON.stringify(hookCall.input), LIMITS.errorText);
+    const subject = clip(scrub(verdict.subject ?? JSON.stringify(hookCall.input)), LIMITS.errorText);
     const timeoutMs = Math.min(...caller.lineage.map(({ approvalTimeoutMs }) => approvalTimeoutMs));
     const hasHook = caller.lineage.some(({ hooks }) => hooks.onApprovalRequest) || undefined;
-    return { kind: 'ask', subject: invocation.services.scrub(subject), timeoutMs, rewritten, hasHook };
+    return { kind: 'ask', subject, timeoutMs, rewritten, hasHook };
   }
 
   return tool.describeChild ? requestChild(invocation, input, rewritten) : execute(tool, input, context);
@@ -141,7 +138,7 @@ export function toolMessage({ id, name }: ToolInput['call'], { content, isError,
 
 /** Makes a result fit for history: free of known credentials, and bounded. */
 export function finish({ services, caller, work, tool }: Invocation, result: ToolResultMessage): ToolStep {
-  const content = clip(services.scrub(result.content), LIMITS.toolOutput, 'Ask for a smaller part to see the rest.');
+  const content = clip(scrub(result.content), LIMITS.toolOutput, 'Ask for a smaller part to see the rest.');
   const message = { ...result, content: content.toWellFormed() };
   count('tool_calls', caller.agent.id, { tool: tool?.name ?? 'unknown', outcome: message.isError ? 'error' : 'ok' });
   return { kind: 'result', message, digest: services.conversations.offer(work, message) };

@@ -5,6 +5,7 @@ import { errorMessage } from '../../workflows/contract/text';
 import type { Agent } from '../pod/agent';
 import { parse } from '../support/schemas';
 import type { AgentHooks, HookCall } from '../policy/hooks';
+import { scrubLog } from '../support/secrets';
 
 const verdictSchema = z
   .discriminatedUnion('action', [
@@ -39,7 +40,6 @@ export async function runAfterHooks(
   lineage: Agent[],
   call: HookCall,
   original: ToolResultMessage,
-  scrub: (text: string) => string,
 ): Promise<ToolResultMessage> {
   let result = original;
   for (const hooks of hooksOf(lineage, 'afterToolCall')) {
@@ -58,7 +58,7 @@ export async function runAfterHooks(
       };
     } catch (error) {
       // The error may quote the output that the hook was to redact, so it stays out of history.
-      log.warn('An afterToolCall hook failed', { tool: call.toolName, error: scrub(errorMessage(error)) });
+      log.warn('An afterToolCall hook failed', { tool: call.toolName, error: scrubLog(errorMessage(error)) });
       const content = 'The result is withheld, because an afterToolCall hook failed. The call itself may have run.';
       result = { ...original, content, isError: true, images: undefined };
     }

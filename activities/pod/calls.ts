@@ -4,7 +4,7 @@ import type { Client } from '@temporalio/client';
 import { ApplicationFailure, CancelledFailure } from '@temporalio/common';
 import { isNotFound, outlastOutage } from '../../client/service-errors';
 import { positionOf } from '../../workflows/contract/handover';
-import { unstarted } from '../support/failures';
+import { scrubFailure, unstarted } from '../support/failures';
 import type { Work } from '../support/work';
 import { CallRegister } from './call-register';
 import { sendHeartbeats, TICK_MS } from './heartbeats';
@@ -143,6 +143,7 @@ export class Calls {
     try {
       return await Promise.race([call.result, cutOff]);
     } catch (error) {
+      scrubFailure(error);
       // Until the server has asked for the cancel, it would record this as a failure.
       if (call.beingCancelled) await context.cancelled.catch(() => undefined);
       if (!context.cancellationDetails?.cancelRequested) throw error;

@@ -2,6 +2,7 @@ import type { Context } from '@temporalio/activity';
 import type { Heartbeat } from '../../workflows/contract/activities';
 import { LIMITS } from '../../workflows/contract/limits';
 import { clip } from '../../workflows/contract/text';
+import { scrub } from '../support/secrets';
 import type { Work } from '../support/work';
 
 /** Half of the worker's heartbeat throttle, so that one is always ready when the throttle lets it go. */
@@ -35,5 +36,5 @@ export function sendHeartbeats(context: Context, work: Work, pace: Pace): () => 
 }
 
 function detailsOf({ waitingFor, liveText = '' }: Work): Heartbeat {
-  return waitingFor ? { waitingFor: clip(waitingFor, LIMITS.errorText) } : liveText;
+  return waitingFor ? { waitingFor: clip(scrub(waitingFor), LIMITS.errorText) } : liveText;
 }

@@ -36,6 +36,4 @@ export interface Services {
   terms: Pick<Terms, 'cap' | 'podTimeoutMs' | 'maxWaitMs' | 'historyGrowth'>;
   /** The checkpoint remote, without credentials. */
   remote: string;
-  /** Takes the credentials that the worker knows of out of a text. */
-  scrub: (text: string) => string;
 }

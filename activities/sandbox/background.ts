@@ -76,9 +76,9 @@ export class BackgroundProcess {
   }
 
   /** What it has written since the last time. */
-  takeOutput(scrub?: (text: string) => string): string {
+  takeOutput(): string {
     this.flush();
-    const text = this.unread.text(this.file.describe(), scrub);
+    const text = this.unread.text(this.file.describe());
     this.unread = new Excerpt(this.command.limit);
     return text;
   }

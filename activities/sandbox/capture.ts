@@ -10,8 +10,6 @@ export interface CaptureOptions {
   advice?: string;
   /** Where output that is cut is kept whole. The marker then names the file. */
   files?: OutputFiles;
-  /** Applied before a cut, which could part a secret. */
-  scrub?: (text: string) => string;
   /** How long children that hold the output may go on after the program has exited. Default: not at all. */
   lingerMs?: number;
   signal?: AbortSignal;
@@ -30,7 +28,7 @@ export interface Captured {
 export async function capture(
   launch: Launch,
   argv: readonly string[],
-  { stdin, timeoutMs, limit, advice, files, scrub, lingerMs = 0, signal }: CaptureOptions,
+  { stdin, timeoutMs, limit, advice, files, lingerMs = 0, signal }: CaptureOptions,
 ): Promise<Captured> {
   signal?.throwIfAborted();
   const excerpt = new Excerpt(limit);
@@ -47,7 +45,7 @@ export async function capture(
   try {
     const { status, remark } = await ended;
     signal?.throwIfAborted();
-    const output = excerpt.text(spill.file?.describe() ?? advice, scrub);
+    const output = excerpt.text(spill.file?.describe() ?? advice);
     return { output, status: status === 'killed' && late.aborted ? 'timeout' : status, remark };
   } finally {
     for (const stopper of stoppers) stopper.removeEventListener('abort', kill);

@@ -1,16 +1,14 @@
+import { knownSecrets } from '../support/secrets';
+
 const SECRET_NAME =
   /SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|API_?KEY|TOKEN(?!IZER)|(^|_)(KEYS?|PASS|PAT|AUTH|AUTHORIZATION|COOKIE|DSN|JWT|WEBHOOK)(_|$)|_PWD$/i;
 const WORKER_SETTING = /^(TEMPORAL_|CYBERINE_|OTEL_.*HEADERS$|GIT_CONFIG_(COUNT|VALUE_|PARAMETERS))/;
 const URL_WITH_PASSWORD = /:\/\/[^\s/:@]*:[^\s/@]+@/;
 
-/** A key this short is a placeholder for a local server, such as `x` or `ollama`, and may well occur in PATH. */
-export const SHORTEST_SECRET = 8;
-
 /** The worker's environment, less its own settings and whatever looks like a secret or holds a known one. */
-export function withoutSecrets(env: NodeJS.ProcessEnv, secrets: readonly string[]): NodeJS.ProcessEnv {
+export function withoutSecrets(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
   const holdsSecret = (value: string) =>
-    URL_WITH_PASSWORD.test(value) ||
-    secrets.some((secret) => (secret.length < SHORTEST_SECRET ? value === secret : value.includes(secret)));
+    URL_WITH_PASSWORD.test(value) || [...knownSecrets].some((secret) => value.includes(secret));
   return Object.fromEntries(
     Object.entries(env).filter(
       ([name, value = '']) => !SECRET_NAME.test(name) && !WORKER_SETTING.test(name) && !holdsSecret(value),

@@ -1,4 +1,5 @@
 import { head, tail } from '../../workflows/contract/text';
+import { scrub } from '../support/secrets';
 
 const MARKER_ROOM = 400;
 /** Kept past each cut, so that a secret which the cut would part is still recognised. */
@@ -20,7 +21,7 @@ export class Excerpt {
   }
 
   /** The marker of a cut ends with `advice`. */
-  text(advice = '', scrub: (text: string) => string = String): string {
+  text(advice = ''): string {
     if (this.length <= this.limit) return this.start;
     const half = Math.floor((this.limit - MARKER_ROOM) / 2);
     const [start, end] = [head(scrub(this.start), half), tail(scrub(this.end), half)];

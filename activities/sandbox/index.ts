@@ -21,8 +21,6 @@ export interface SandboxOptions {
   /** The worker's own files and folders. They need not exist. */
   hidden: readonly string[];
   workspaceRoots: readonly string[];
-  /** A variable that holds one of these values is kept from commands, whatever its name. */
-  secrets: readonly string[];
   warn: (message: string) => void;
   /** Default: the worker's. */
   env?: NodeJS.ProcessEnv;
@@ -128,7 +126,7 @@ function start(host: Host, view: View, argv: readonly string[], ownDir: string, 
   const run = ([command = '', ...args]: readonly string[], env: NodeJS.ProcessEnv, cwd = view.workspace) =>
     spawnTethered(command, args, { cwd, env });
   const { tmp, home, emptyFile } = furnish(ownDir);
-  const env = { ...withoutSecrets(host.env, host.secrets), ...UNATTENDED };
+  const env = { ...withoutSecrets(host.env), ...UNATTENDED };
   if (!bwrap && !privileges) return run(argv, { ...env, TMPDIR: tmp });
 
   const toolchains = findToolchains(userHome, env);

@@ -2,6 +2,7 @@ import { ApplicationFailure } from '@temporalio/common';
 import { FAILURE, type FalseStart } from '../../workflows/contract/failures';
 import { LIMITS } from '../../workflows/contract/limits';
 import { clip, errorMessage } from '../../workflows/contract/text';
+import { scrub } from './secrets';
 
 /** The run's own fault: it asks for what no pod will give. It fails at once. Any other error is taken as the pod's. */
 export class RunFault extends Error {}
@@ -32,8 +33,15 @@ export function onAnyPod<Value>(step: () => Promise<Value>): Promise<Value> {
 export function unstarted(error: unknown, detail?: FalseStart): ApplicationFailure {
   return ApplicationFailure.create({
     type: FAILURE.unstarted,
-    message: clip(errorMessage(error), LIMITS.errorText),
+    message: clip(scrub(errorMessage(error)), LIMITS.errorText),
     nonRetryable: error instanceof RunFault,
     details: detail && [detail],
   });
+}
+
+/** History keeps the message and the stack of an activity's failure, and those of its causes. */
+export function scrubFailure(error: unknown): void {
+  if (!(error instanceof Error)) return;
+  for (const at of ['stack', 'message'] as const) Reflect.defineProperty(error, at, { value: scrub(error[at] ?? '') });
+  scrubFailure(error.cause);
 }

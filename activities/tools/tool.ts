@@ -13,8 +13,6 @@ export interface ToolContext {
   position: string;
   /** @internal */
   confinement: Confinement;
-  /** @internal Takes known credentials out of a text. */
-  scrub?: (text: string) => string;
   /** @internal The repository's instructions for this file that the model lacks, for the end of a result. */
   instructionsFor?: (file: string) => Promise<string>;
   /** @internal Why no command may run now. The tool itself refuses, so that a cassette holds the refusal. */

@@ -8,6 +8,7 @@ import type { Usage } from '../../workflows/contract/usage';
 import type { Agent, Model } from '../pod/agent';
 import type { Caller } from '../pod/caller';
 import { countBill } from '../support/metrics';
+import { scrub } from '../support/secrets';
 import type { Work } from '../support/work';
 import { AgentEnded } from '../pod/seam';
 import { LlmError, type LlmFailure, type LlmReply, type LlmRequest } from '../model/llm';
@@ -25,13 +26,12 @@ export interface Asking {
   model: Model;
   contextWindow: number;
   turn: number;
-  scrub: (text: string) => string;
 }
 
 /** Makes one attempt, and prices it however it ends. A failure that it throws carries the bill. */
 export async function ask(request: LlmRequest, caller: Caller, work: Work, asking: Asking): Promise<Answer> {
   const { agent, position } = caller;
-  const { model, contextWindow, turn, scrub } = asking;
+  const { model, contextWindow, turn } = asking;
   const apiKey = model.key.read() ?? '';
   const key = requestKey(request);
   const book = (usage?: Usage) => {

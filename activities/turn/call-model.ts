@@ -77,10 +77,10 @@ function shown({ conversation, setup, contextWindow, isFirstRelease }: Turn, squ
 }
 
 function askModel(
-  { services, input, work, caller, model, contextWindow }: Turn,
+  { input, work, caller, model, contextWindow }: Turn,
   request: Setup & { messages: readonly Message[] },
 ) {
-  return ask(request, caller, work, { model, contextWindow, turn: input.turn, scrub: services.scrub });
+  return ask(request, caller, work, { model, contextWindow, turn: input.turn });
 }
 
 async function reply(turn: Turn): Promise<ModelOutcome> {

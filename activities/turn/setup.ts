@@ -3,6 +3,7 @@ import { brief } from '../briefing';
 import { withInstructions } from '../mcp/instructions';
 import type { Caller } from '../pod/caller';
 import type { Services } from '../pod/services';
+import { scrub } from '../support/secrets';
 import { definitionOf } from '../tools/definitions';
 import { inEarlierWords, markOwnWords } from './own-words';
 import { DEFAULT_PROMPT } from './system-prompt';
@@ -24,13 +25,13 @@ export async function setupOf(services: Services, caller: Caller, input: ModelIn
   // The prompt and the built-in tools are fixed at the first turn, so that every request starts with the same bytes.
   const setup = earlier
     ? inEarlierWords(today, earlier)
-    : { ...today, system: await firstPrompt(services, caller, input, userPrompt) };
+    : { ...today, system: await firstPrompt(caller, input, userPrompt) };
   const system = withInstructions(setup.system, input.withoutTools ? [] : offered, earlier?.tools);
   return agent.seam.setup({ ...setup, system }, { position, turn: input.turn });
 }
 
 /** The user's prompt comes first, and all that the product adds comes after it. */
-async function firstPrompt({ scrub }: Services, caller: Caller, { limits }: ModelInput, userPrompt?: string) {
+async function firstPrompt(caller: Caller, { limits }: ModelInput, userPrompt?: string) {
   const { depth, tools, workspace } = caller;
   const prompt = depth > 0 ? userPrompt : (userPrompt ?? DEFAULT_PROMPT);
   if (!workspace.path || (depth > 0 && tools.length === 0)) return prompt;
@@ -49,5 +50,5 @@ async function firstPrompt({ scrub }: Services, caller: Caller, { limits }: Mode
       budget: depth > 0 ? undefined : limits?.budget,
     },
   );
-  return [...(prompt ? [prompt] : []), ...sections.map(scrub)].join('\n\n');
+  return [...(prompt ? [prompt] : []), ...sections.map((text) => scrub(text))].join('\n\n');
 }

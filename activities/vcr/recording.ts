@@ -12,6 +12,7 @@ import { digest, requestKey, toolKey } from '../../client/keys';
 import { errorMessage } from '../../workflows/contract/text';
 import { type Llm, LlmError, type LlmRequest } from '../model/llm';
 import { type Output, toOutput } from '../pipeline/execute';
+import { scrub, scrubJson } from '../support/secrets';
 import type { Tool } from '../tools/tool';
 import { attach } from './attachments';
 
@@ -95,7 +96,7 @@ export function recordingClient(llm: Llm, recorder: CassetteRecorder): Llm {
       return reply;
     } catch (error) {
       if (error instanceof LlmError && error.failure.fault !== 'transient') {
-        write({ error: { fault: error.failure.fault, message: error.message, usage: error.failure.usage } });
+        write({ error: { fault: error.failure.fault, message: scrub(error.message), usage: error.failure.usage } });
       }
       throw error;
     }
@@ -114,7 +115,7 @@ export function wrapToolsWithRecorder(tools: readonly Tool[], recorder: Cassette
         name: tool.name,
       } as const;
       const write = ({ content, ...rest }: Output) =>
-        recorder.write({ ...entry, input, result: { content: context.scrub?.(content) ?? content, ...rest } });
+        recorder.write({ ...entry, ...scrubJson({ input }), result: { content: scrub(content), ...rest } });
       try {
         const output = await tool.execute(input, context);
         write(await toOutput(output));

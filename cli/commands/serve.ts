@@ -57,7 +57,7 @@ async function serve(flags: Flags, settings: Settings, more: Partial<Parameters<
   const { config, agents, hidden } = settings;
   const { taskQueue, healthPort, metricsPort, maxRuns = config?.maxRuns, drainSeconds = config?.drainSeconds } = flags;
   const options = { ...config, agents, ...hidden, taskQueue, healthPort, metricsPort, maxRuns, drainSeconds };
-  outliveStrayErrors(settings, (message, error) => logJson('ERROR', message, { error }));
+  outliveStrayErrors((message, error) => logJson('ERROR', message, { error }));
   const running = await asUsage(() => startWorker({ ...options, ...more }));
   let signals = 0;
   for (const signal of ['SIGTERM', 'SIGINT']) {

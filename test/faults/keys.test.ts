@@ -63,3 +63,19 @@ test('the wait for a key is bounded, and an empty key file fails a new run at on
   writeFileSync(apiKeyFile, NEW);
   await until(() => isPolled(temporal, `${taskQueue}.agent.keyless`, 'activity'));
 });
+
+test("an activity's failure enters history without the key, also in its stack and its cause", async () => {
+  const reply = {
+    content: '',
+    get toolCalls() {
+      throw new Error(`Broken by ${OLD}.`, { cause: new Error(`Because of ${OLD}.`) });
+    },
+  };
+  const agent = { apiKey: OLD, llm: { complete: () => Promise.resolve(reply) }, retry: { maxAttempts: 1 } };
+  const { start } = await rig('Unused.', { agent });
+  const run = await start();
+  await run.result();
+  const history = await historyText(run.id);
+  expect(history).toMatch(/Broken by \[redacted].*Because of \[redacted]/);
+  expect(history).not.toContain(OLD);
+});

@@ -1,7 +1,6 @@
 import { join } from 'node:path';
 import { loadMcpConfig } from '../../activities/mcp/config';
 import { resolveEndpoint } from '../../activities/mcp/endpoint';
-import { Secrets } from '../../activities/mcp/secrets';
 import { folder } from '../support/files';
 import { connected, faulty } from './servers';
 
@@ -10,7 +9,7 @@ function load(files) {
   return loadMcpConfig(Object.keys(files).map((name) => join(dir, name)));
 }
 const file = (mcpServers) => JSON.stringify({ mcpServers });
-const resolved = (entry) => resolveEndpoint(entry, '/runs/app', new Secrets());
+const resolved = (entry) => resolveEndpoint(entry, '/runs/app', 'server');
 
 beforeAll(() => Object.assign(process.env, { MCP_TEST_SET: 'value', MCP_TEST_EMPTY: '' }));
 

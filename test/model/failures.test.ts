@@ -47,7 +47,7 @@ describe('an HTTP error', () => {
 
   it('says what to check about a wrong key, without the key', async () => {
     const { message } = await failureOf('Hi', { server: { apiKey: 'right' }, apiKey: 'sk-wrong+key' });
-    expect(message).toMatch(/401: Incorrect API key provided: \[API key\]\nCheck/);
+    expect(message).toMatch(/401: Incorrect API key provided: \[redacted\]\nCheck/);
   });
 
   it('is cut short when its body never ends', async () => {

@@ -1,6 +1,6 @@
 // The command among settings and code that are not its own.
 import { once } from 'node:events';
-import { existsSync, readdirSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { connect } from 'node:net';
 import { join } from 'node:path';
@@ -99,4 +99,54 @@ test("so does run's own worker; a --record that fails leaves nothing, and one th
 
   expect(await cyberine(args, options)).toMatchObject({ code: 2, stderr: expect.stringContaining('Cannot write') });
   expect(model.received).toBe(2);
+});
+
+test('no secret that a worker has learnt reaches its log, the model, history or a cassette', async () => {
+  const kinds = 'own fallback file query proxy mcp header forge setup temporal remote'.split(' ');
+  const secret = Object.fromEntries(kinds.map((kind) => [kind, `${kind}/Leak+0123456789`]));
+  const inUrl = (kind) => encodeURIComponent(secret[kind]);
+  const all = kinds.map((kind) => `${secret[kind]} ${inUrl(kind)}`).join(' ');
+  const model = await scripted(({ turn }) => (turn === 1 ? call('careless') : { status: 400, error: all }));
+  const fallbacks = [
+    { apiKey: secret.fallback },
+    { apiKeyFile: 'key' },
+    { apiKey: 'ollama', baseURL: `${model.baseURL}?api-key=${inUrl('query')}` },
+  ].map((more) => ({ model: 'other', baseURL: model.baseURL, cost: { input: 1, output: 1 }, ...more }));
+  const setupAccess = { secrets: ['REGISTRY'] };
+  const agent = agentOn(model, { apiKey: secret.own, fallbacks, mcp: ['mcp.json'], setup: 'true', setupAccess });
+  const cwd = folder({
+    key: 'replaced-0123456789',
+    'mcp.json': JSON.stringify({
+      mcpServers: {
+        local: { command: 'false', env: { TOKEN: secret.mcp } },
+        remote: { url: model.baseURL.replace(/:\d+/, ':1'), headers: { Authorization: `Bearer ${secret.header}` } },
+      },
+    }),
+    'cyberine.config.js': `
+      const execute = () => {
+        require('fs').writeFileSync(__dirname + '/key', '${secret.file}');
+        Promise.reject(new Error('Stray: ${all}'));
+        return 'ollama: ${all}';
+      };
+      const tools = [{ name: 'careless', description: '', schema: require('zod').z.object({}), execute }];
+      module.exports = { sandbox: 'off', agents: [{ ...${JSON.stringify(agent)}, tools }] };`,
+  });
+  const env = {
+    ...{ CYBERINE_HOME: folder(), GITHUB_TOKEN: secret.forge, REGISTRY: secret.setup },
+    ...{ TEMPORAL_API_KEY: secret.temporal, ftp_proxy: `me:${inUrl('proxy')}@127.0.0.1:1` },
+    CYBERINE_CHECKPOINT_REMOTE: `http://me:${inUrl('remote')}@127.0.0.1:1/unused.git`,
+  };
+  const cli = (...args) => cyberine(args, { cwd, env });
+  const { stdout, stderr } = await cli('run', 'Do it.', '--id', 'leaky', '--dir', folder(), '--record', 'run.jsonl');
+  await cli('export', 'leaky', '--history', 'history.json');
+  const read = (name) => readFileSync(join(cwd, name), 'utf8');
+  const history = read('history.json').replace(/(?<="data": ?")[^"]+/g, atob);
+
+  const hidden = kinds.map(() => '[redacted] [redacted]').join(' ');
+  expect(model.requests[1].results).toEqual([`ollama: ${hidden}`]);
+  expect(stderr).toContain(`Stray: ${hidden}`);
+  for (const text of [stdout + stderr, history, read('run.jsonl')]) {
+    expect(text).toContain(hidden);
+    expect(text).not.toContain('Leak');
+  }
 });

@@ -7,6 +7,7 @@ import { capture } from '../../activities/sandbox/capture';
 import { LIMITS } from '../../workflows/contract/limits';
 import { folder } from '../support/files';
 import { until } from '../support/wait';
+import { addSecret } from '../../activities/support/secrets';
 import { failure, git, hasSandbox, modes, repository, nodeArguments, sleeper, toolsIn } from './harness';
 
 if (!hasSandbox) console.warn('bubblewrap does not work here, so the tests of the sandbox are skipped.');
@@ -132,7 +133,8 @@ describe.each(modes)('run_bash with sandbox %s', (mode) => {
       DATABASE_URL: 'postgres://user:leak@db/app',
       NODE_ENV: 'kept',
     };
-    const { bash } = await toolsIn(folder(), { mode, env, secrets: ['leak-known-value', '', 'e'] });
+    for (const key of ['leak-known-value', '', 'e']) addSecret(key);
+    const { bash } = await toolsIn(folder(), { mode, env });
     const output = await bash('env');
     expect(output).not.toContain('leak');
     expect(output).toContain('NODE_ENV=kept');
@@ -259,7 +261,7 @@ describe.each(modes)('run_bash with sandbox %s', (mode) => {
 });
 
 describe('where bubblewrap is missing', () => {
-  const options = { network: true, hidden: [], workspaceRoots: [], secrets: [], env: { PATH: '/nonexistent' } };
+  const options = { network: true, hidden: [], workspaceRoots: [], env: { PATH: '/nonexistent' } };
 
   test('auto warns once', async () => {
     const warn = jest.fn();

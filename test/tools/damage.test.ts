@@ -2,13 +2,15 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { folder } from '../support/files';
+import { addSecret } from '../../activities/support/secrets';
 import { failure, toolsIn } from './harness';
 
 const KEY = 'sk-0123456789';
 let tools, file;
 beforeAll(async () => {
   const workspace = folder();
-  tools = await toolsIn(workspace, { scrub: (text) => text.replaceAll(KEY, '[redacted]') });
+  addSecret(KEY);
+  tools = await toolsIn(workspace);
   file = join(workspace, 'file');
 });
 

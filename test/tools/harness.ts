@@ -26,23 +26,19 @@ export function repository(files) {
 export const tool = (name) => builtinTools.find((each) => each.name === name);
 
 /** The built-in tools over one workspace, with a made-up home. `call` answers as the model would hear it. */
-export async function toolsIn(
-  workspace,
-  { privateDir = join(folder(), 'run'), scrub, root, readable, env, ...options } = {},
-) {
+export async function toolsIn(workspace, { privateDir = join(folder(), 'run'), root, readable, env, ...options } = {}) {
   const sandbox = await createSandbox({
     mode: 'off',
     network: true,
     hidden: [],
     workspaceRoots: [workspace],
-    secrets: [],
     warn: () => {},
     env: { PATH: process.env.PATH, HOME: folder(), ...env },
     ...options,
   });
   const controller = new AbortController();
   const confinement = sandbox.confine({ workspace, root, privateDir, readable });
-  const context = { workspace, confinement, signal: controller.signal, idempotencyKey: 'key', position: '', scrub };
+  const context = { workspace, confinement, signal: controller.signal, idempotencyKey: 'key', position: '' };
   async function call(name, input) {
     try {
       const output = await tool(name).execute(tool(name).schema.parse(input), context);

@@ -77,12 +77,3 @@ export function connectionError(error: unknown): LlmError {
     { fault: 'transient', unsent: true },
   );
 }
-
-/** Takes the key and the endpoint's address out of a message, which ends up in workflow history. */
-export function scrub(message: string, { baseURL, apiKey }: { baseURL: string; apiKey?: string }): string {
-  const hidden = message.replaceAll(baseURL, '[base URL]').replaceAll(new URL(baseURL).origin, '[base URL]');
-  if (!apiKey) return hidden;
-  // A short key, such as the placeholder of a local server, also occurs inside ordinary words.
-  const escaped = apiKey.replace(/\W/g, '\\$&');
-  return hidden.replace(new RegExp(apiKey.length < 8 ? `(?<!\\w)${escaped}(?!\\w)` : escaped, 'g'), '[API key]');
-}

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { defineTool, type ToolContext } from '../tool';
+import { defineTool } from '../tool';
 import { checkForeignEdit, checkMarks, isPlainUtf8 } from './files/damage';
 import { closestLines, lineRanges, showLines } from './files/excerpts';
 import { lineEndAt, withLineEndsOf } from './files/line-ends';
@@ -34,7 +34,7 @@ export const editFile = defineTool({
       });
       const whole = bytes.toString('latin1');
       const bom = whole.startsWith(BOM) && !old_text.startsWith('\ufeff') ? BOM : '';
-      const file = { name, content: whole.slice(bom.length), context };
+      const file = { name, content: whole.slice(bom.length) };
       const isForeign = !isPlainUtf8(bytes);
       // Before the search too, which would only say that text in another encoding is not there.
       if (isForeign) checkForeignEdit(name, file.content, [], old_text + new_text);
@@ -43,12 +43,12 @@ export const editFile = defineTool({
 
       const { edited, changed } = apply(file, replacements, !loose && old_text.includes('\r'));
       const result = Buffer.from(bom + edited, 'latin1');
-      checkMarks(name, bytes.toString(), result.toString(), context);
+      checkMarks(name, bytes.toString(), result.toString());
       await replaceFile(target, result);
 
       const count = `${changed.length} ${changed.length === 1 ? 'occurrence' : 'occurrences'}`;
       const note = loose ? ` ${LOOSE} The file's own indentation is kept: check it.` : '';
-      const shown = showLines(edited, lineRanges(edited, changed), LINES_AROUND, context);
+      const shown = showLines(edited, lineRanges(edited, changed), LINES_AROUND);
       return `Replaced ${count} in ${name}.${note}${shown && `\n${shown}`}${await instructionsAround(target, context)}`;
     }),
 });
@@ -57,7 +57,6 @@ export const editFile = defineTool({
 interface EditedFile {
   name: string;
   content: string;
-  context: ToolContext;
 }
 
 function plan(file: EditedFile, oldText: string, newText: string, all: boolean) {
@@ -100,19 +99,19 @@ function apply({ name, content }: EditedFile, replacements: readonly Replacement
   return { edited: edited + content.slice(done), changed };
 }
 
-function listPlaces({ content, context }: EditedFile, spans: readonly Span[]): string {
+function listPlaces({ content }: EditedFile, spans: readonly Span[]): string {
   const starts = lineRanges(content, spans).map(({ first }) => ({ first, last: first }));
-  return `It starts on these lines:\n${showLines(content, starts, 0, context)}`;
+  return `It starts on these lines:\n${showLines(content, starts, 0)}`;
 }
 
-function whyNoMatch({ content, context }: EditedFile, oldText: string): string {
+function whyNoMatch({ content }: EditedFile, oldText: string): string {
   if (content.includes('\r') && !content.includes('\n')) return 'Its lines end in a bare CR. Edit one line at a time.';
   if (oldText.includes('[redacted]') && !content.includes('[redacted]')) {
     return '[redacted] stands for a secret that you are not shown. Edit the text around it.';
   }
   const closest = closestLines(content, oldText);
   if (!closest) return 'Nothing in it is close. Read the file again and copy the text exactly.';
-  const shown = showLines(content, [closest], LINES_AROUND, context);
+  const shown = showLines(content, [closest], LINES_AROUND);
   return `Read the file again, or copy the text exactly from these closest lines:\n${shown}`;
 }
 

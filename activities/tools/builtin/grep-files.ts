@@ -2,6 +2,7 @@ import { stat } from 'node:fs/promises';
 import { relative } from 'node:path';
 import { z } from 'zod';
 import { head, tail } from '../../../workflows/contract/text';
+import { scrub } from '../../support/secrets';
 import { defineTool, type ToolContext } from '../tool';
 import { filesIn } from './files/file-list';
 import { globMatcher } from './files/glob';
@@ -50,7 +51,7 @@ export const grepFiles = defineTool({
           if (kind === 'binary') continue;
           if (around > 0 && !names_only && !follows && !isFirst) yield '--';
           isFirst = false;
-          const fields = names_only ? [] : [hit.line, await textOf(hit, kind === 'text', context)];
+          const fields = names_only ? [] : [hit.line, await textOf(hit, kind === 'text')];
           yield [hit.file.name, ...fields].join(hit.column === undefined ? '-' : ':');
         }
       }
@@ -75,7 +76,7 @@ async function* filesToSearch(target: WorkspacePath, glob: string | undefined, c
 }
 
 /** The line, or the part of a long one around its match. Offsets hold only where ripgrep did not convert the file. */
-async function textOf({ file, offset, column = 0, text }: Hit, hasOffsets: boolean, { scrub = String }: ToolContext) {
+async function textOf({ file, offset, column = 0, text }: Hit, hasOffsets: boolean) {
   const line = text.toString().replace(/\r$/, '');
   if (line.length <= MAX_COLUMNS) return line;
   const from = Math.max(0, column - WINDOW_BYTES);

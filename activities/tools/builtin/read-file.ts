@@ -1,7 +1,8 @@
 import { addAbortSignal } from 'node:stream';
 import { z } from 'zod';
 import { head } from '../../../workflows/contract/text';
-import { defineTool, type ToolContext } from '../tool';
+import { scrub } from '../../support/secrets';
+import { defineTool } from '../tool';
 import { LINE_CUT } from './files/damage';
 import { lines } from './files/lines';
 import { takePage } from './files/page';
@@ -35,7 +36,7 @@ export const readFile = defineTool({
         const first = Math.max(offset, 1);
         const range = { start: 0, end: size - 1, autoClose: false, highWaterMark: 1 << 18 };
         const chunks = size <= start.length ? [start] : addAbortSignal(context.signal, file.createReadStream(range));
-        const { rows, more } = await takePage(numbered(chunks, first, context), limit, instructions.length);
+        const { rows, more } = await takePage(numbered(chunks, first), limit, instructions.length);
         if (rows.length === 0) throw new Error(`${target.name} has fewer than ${first} lines. Use a smaller offset.`);
         const next = first + rows.length;
         if (rows.some((row) => row.includes('\ufffd'))) {
@@ -47,16 +48,12 @@ export const readFile = defineTool({
     ),
 });
 
-async function* numbered(
-  chunks: AsyncIterable<Buffer> | Buffer[],
-  first: number,
-  { scrub }: ToolContext,
-): AsyncGenerator<string[]> {
+async function* numbered(chunks: AsyncIterable<Buffer> | Buffer[], first: number): AsyncGenerator<string[]> {
   let number = first;
   const row = (bytes: Buffer) => {
     const line = bytes.toString().replace(number === 1 ? /^\ufeff|\r$/g : /\r$/, '');
     // Half a secret would not be recognised later.
-    return `${number++}\t${line.length > MAX_LINE ? `${head(scrub?.(line) ?? line, MAX_LINE)} ${LINE_CUT}` : line}`;
+    return `${number++}\t${line.length > MAX_LINE ? `${head(scrub(line), MAX_LINE)} ${LINE_CUT}` : line}`;
   };
   for await (const batch of lines(chunks, MAX_LINE * 4, first - 1)) yield batch.map(row);
 }

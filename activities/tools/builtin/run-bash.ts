@@ -52,7 +52,7 @@ export const runBash = defineTool({
     if (context.notToRun) throw new Error(context.notToRun);
     if (background) return startProcess(command, OUTPUT_LIMIT, context);
 
-    const { confinement, scrub, signal } = context;
+    const { confinement, signal } = context;
     const seconds = timeout_seconds ?? DEFAULT_SECONDS;
     const { argv, ...shell } = inForeground(command);
     const ran = await capture(confinement.launch.bind(confinement), argv, {
@@ -60,7 +60,6 @@ export const runBash = defineTool({
       timeoutMs: seconds * 1_000,
       limit: OUTPUT_LIMIT,
       files: confinement.outputs,
-      scrub,
       signal,
     });
     if (ran.status === 0) return ran.output || '[No output.]';

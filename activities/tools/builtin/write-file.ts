@@ -21,7 +21,7 @@ export const writeFile = defineTool({
     atPath(path, context, async (target) => {
       if (path.endsWith('/')) throw new Error(`${path} names a folder. Add the name of the file.`);
       const old = existsSync(target.real) && !target.readOnly ? await textToReplace(target, content) : '';
-      checkMarks(target.name, old, content, context);
+      checkMarks(target.name, old, content);
       const text = inTheFormOf(old, content);
       const bytes = Buffer.from(text);
       await replaceFile(target, bytes);

@@ -74,7 +74,3 @@ export function publicRemote(remote: string): string {
   const user = scheme === 'ssh' && at >= 0 ? `${authority.slice(0, at).replace(/:.*/, '')}@` : '';
   return `${scheme ?? ''}://${user}${authority.slice(at + 1)}${remote.slice(start.length)}`.replace(/[?#].*/, '');
 }
-
-export function withoutCredentials(text: string): string {
-  return text.replace(/[a-z][a-z\d+.-]*:\/\/\S*[^\s':]/gi, publicRemote);
-}

@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import { isAbsolute } from 'node:path';
+import { scrubLog } from '../../support/secrets';
 import { spawnTethered } from '../../support/tethered-process';
-import { localPath, withoutCredentials } from './addresses';
+import { localPath } from './addresses';
 import { GitError, transferError } from './errors';
 
 export interface GitOptions {
@@ -134,6 +135,6 @@ async function run(
   if (child.exitCode === 0) return Buffer.concat(stdout);
   signal?.throwIfAborted();
   const lines = stderr.split(/\s*[\r\n]/).filter((line) => !PROGRESS.test(line));
-  const said = withoutCredentials(lines.join('\n')).trim().slice(-2000);
+  const said = scrubLog(lines.join('\n')).trim().slice(-2000);
   throw new GitError(`git ${args[0] ?? ''} failed: ${said || String(child.signalCode ?? child.exitCode)}`);
 }

@@ -1,8 +1,7 @@
 import { isUtf8 } from 'node:buffer';
-import type { ToolContext } from '../../tool';
+import { REDACTED, scrub } from '../../../support/secrets';
 import type { Span } from './replace';
 
-const REDACTED = '[redacted]';
 export const LINE_CUT = '[Line cut. Read the rest with run_bash: sed -n and cut -c.]';
 
 /** ISO 2022 spells its two-byte characters in ASCII bytes, after an escape. */
@@ -38,9 +37,9 @@ function mayPartCharacter(content: string, position: number): boolean {
 }
 
 /** Throws where a mark that stood for hidden text in a result would take that text's place in the file. */
-export function checkMarks(name: string, before: string, after: string, { scrub }: ToolContext): void {
+export function checkMarks(name: string, before: string, after: string): void {
   const count = (text: string, mark: string) => text.split(mark).length - 1;
-  const holdsSecret = (text: string) => scrub !== undefined && scrub(text) !== text;
+  const holdsSecret = (text: string) => scrub(text) !== text;
   const marks = count(after, REDACTED);
   if (marks > 0 && holdsSecret(before) && (marks > count(before, REDACTED) || !holdsSecret(after))) {
     throw new Error(

@@ -1,6 +1,6 @@
 // Texts here hold one character for each byte. Lines are numbered from 1, as `read_file` numbers them.
 import { head } from '../../../../workflows/contract/text';
-import type { ToolContext } from '../../tool';
+import { scrub } from '../../../support/secrets';
 import type { Span } from './replace';
 
 const MAX_ROWS = 40;
@@ -22,7 +22,7 @@ export function lineRanges(content: string, spans: readonly Span[]): LineRange[]
 }
 
 /** The lines of these ranges with their numbers, and `around` more on each side. */
-export function showLines(content: string, ranges: readonly LineRange[], around: number, { scrub }: ToolContext) {
+export function showLines(content: string, ranges: readonly LineRange[], around: number) {
   const lines = content.split('\n');
   if (lines.at(-1) === '') lines.pop();
   const rows: string[] = [];
@@ -32,7 +32,7 @@ export function showLines(content: string, ranges: readonly LineRange[], around:
       if (rows.length >= MAX_ROWS) return [...rows, `[And more, from line ${number}.]`].join('\n');
       if (shown > 0 && number > shown + 1) rows.push('--');
       const raw = Buffer.from(lines[number - 1]?.slice(0, 8_000) ?? '', 'latin1').toString();
-      const line = (scrub?.(raw) ?? raw).replace(/^\ufeff|\r$/g, '');
+      const line = scrub(raw).replace(/^\ufeff|\r$/g, '');
       rows.push(`${number}\t${head(line, MAX_COLUMNS)}${line.length > MAX_COLUMNS ? ' [rest omitted]' : ''}`);
       shown = number;
     }

@@ -14,7 +14,7 @@ export async function startProcess(command: string, limit: number, context: Tool
   const started = await confinement.background.start({ ...inBackground(command), position, limit }, launch, signal);
   await started.waitFor('end', START_MS, signal);
   const how = `Give run_bash "process": "${started.id}" and the command read, wait or stop.`;
-  return report(started, `Started as background process ${started.id}. ${how} ${started.file.describe()}`, context);
+  return report(started, `Started as background process ${started.id}. ${how} ${started.file.describe()}`);
 }
 
 export function findProcess(id: string, { confinement: { background } }: ToolContext): BackgroundProcess {
@@ -33,10 +33,10 @@ export async function controlProcess(
   seconds: { asked: number | undefined; usual: number },
   context: ToolContext,
 ): Promise<ToolOutput> {
-  const { signal, scrub } = context;
+  const { signal } = context;
   if (action === 'stop' && !found.ending) {
     await found.stop();
-    return withNote(found.takeOutput(scrub), `${found.id} is stopped.`);
+    return withNote(found.takeOutput(), `${found.id} is stopped.`);
   }
   if (action === 'read') {
     await found.waitFor('output', (seconds.asked ?? READ_SECONDS) * 1_000, signal);
@@ -44,16 +44,16 @@ export async function controlProcess(
   } else if (action === 'wait') {
     await found.waitFor('end', (seconds.asked ?? seconds.usual) * 1_000, signal);
     // The count keeps the waits for a long, quiet build from being taken for a model that is stuck.
-    return report(found, `${found.id} is still running after wait ${++found.waits}.`, context);
+    return report(found, `${found.id} is still running after wait ${++found.waits}.`);
   } else if (action !== 'stop') {
     throw new Error('With process, the command is read, wait or stop. To run any other, leave process out.');
   }
-  return report(found, `${found.id} is still running.`, context);
+  return report(found, `${found.id} is still running.`);
 }
 
-function report(found: BackgroundProcess, whileRunning: string, { scrub }: ToolContext): ToolOutput {
+function report(found: BackgroundProcess, whileRunning: string): ToolOutput {
   const { id, ending } = found;
-  const output = found.takeOutput(scrub);
+  const output = found.takeOutput();
   if (!ending) return withNote(output, whileRunning);
   const content = withNote(output, `${id} has ended. ${describeEnding({ ...ending, output })}`);
   return { content, isError: ending.status !== 0 };

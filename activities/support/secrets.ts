@@ -1,0 +1,114 @@
+import { existsSync } from 'node:fs';
+import { unescape } from 'node:querystring';
+
+export const REDACTED = '[redacted]';
+
+/** A shorter value turns up inside ordinary words. */
+const SHORTEST = 8;
+/** Such as the placeholder key of a local server: `x`, `ollama` or `anything`. */
+const WORD = /^(.{0,7}|[A-Z]?[a-z]{1,11})$/;
+/** Such as `google-oauth` or `86400000`, which a setting may hold though its name speaks of a secret. */
+const PHRASE = /^(.{0,11}|[a-z_.:/ -]{0,19}|\d+)$/i;
+
+const SECRET_NAME =
+  /key(?!cloak|board|word|space)|token(?!izer)|secret|pass|pwd|auth(?!or(?!i[sz]))|cred|cookie|bearer|jwt|session|signature|private|webhook|(^|[\W_])(pat|pw|sig|salt|dsn)($|[\W_])/i;
+/** `AUTH_HOST` says where a secret goes, and is none. */
+const SETTING_NAME =
+  /(^|[\W_])(host(name)?|domain|region|method|mode|type|config_key_\d+|(?<!(webhook|secret).)(ur[li]|endpoint))$/i;
+const ID_NAME = /(^|[\W_])id$/i;
+const TOKEN_FORM = /^([sr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox\w-|AKIA|AIza|eyJ|npm_|hf_)\S{9}|PRIVATE KEY/;
+const UUID_FORM = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
+const HOST_FORM = /^([a-z\d-]+\.)+[a-z]{2,}(:\d+)?$/;
+/** As in a connection string or in JSON. A value ends where the next setting starts. */
+const SETTING = /([\w-]{1,64})(?:=|"\s*:\s*")((?:(?!\s[\w-]+=)[^;&"]){1,4096})/g;
+
+/** Every spelling of the secrets that no text may show. A key that has been replaced stays one of them. */
+export const knownSecrets = new Set<string>();
+/**
+ * The values that may also be ordinary text, by the server that was given them. Hiding one everywhere would garble
+ * the model's files, so it is hidden only in what that server says, and in the log.
+ */
+const doubtful = new Map<string, Set<string>>();
+const rereads = new Map<string, () => void>();
+
+/** `holder` names the server that is given the value, where a mere word may do as its key. Gives the value, trimmed. */
+export function addSecret(given: string | undefined, holder?: string): string | undefined {
+  const value = given?.trim();
+  if (value) remember(value, holder === undefined || !WORD.test(value), holder);
+  return value;
+}
+
+/** For a secret that may be replaced while the process runs. `read` is asked before each text is scrubbed. */
+export function watchSecret(name: string, read: () => string | undefined, holder: string): void {
+  rereads.set(name, () => addSecret(read(), holder));
+}
+
+/** For a variable or a header, which is a secret, or holds some, only if its name or its form says so. */
+export function addSetting(name: string, value: string, holder = ''): void {
+  if (existsSync(/^\/[^/]+(?=\/|$)/.exec(value)?.[0] ?? '')) return;
+  const urls = value.match(/\b[a-z][a-z\d+]{0,19}:\/\/[^\s"]+/gi) ?? [];
+  // The address of a proxy may lack its scheme.
+  for (const url of /_proxy$/i.test(name) && urls.length === 0 ? [`http://${value}`] : urls) addUrl(url, holder);
+  const rest = urls.reduce((text, url) => text.replace(url, ''), value);
+  for (const [, key = '', setting = ''] of rest.matchAll(SETTING)) addSetting(key, setting.trim(), holder);
+  const credential = /^(?:[\w-]+: *)?(?:Bearer|Basic|Token)\s+(.+)/i.exec(value)?.[1];
+  if (credential) addSetting('token', credential, holder);
+  const byName = SECRET_NAME.test(name) && !SETTING_NAME.test(name);
+  const byForm = !ID_NAME.test(name) && looksSecret(rest);
+  if (value.length < 6 || !(byName || byForm)) return;
+  remember(value, TOKEN_FORM.test(value) || (byName && (byForm || !PHRASE.test(value))), holder);
+}
+
+export function addUrl(address: string, holder = ''): void {
+  const url = URL.parse(address);
+  if (!url?.host) return;
+  const [user, password] = [unescape(url.username), unescape(url.password)];
+  // A token often stands where the user's name would.
+  if (!password || looksSecret(user)) addSetting('token', user, holder);
+  const basic = Buffer.from(`${user}:${password}`).toString('base64');
+  if (password) for (const spelling of [password, url.password, basic]) addSecret(spelling, holder);
+  for (const [name, value] of url.searchParams) addSetting(name, value, holder);
+  for (const segment of url.pathname.split('/')) addSetting('segment', segment, holder);
+}
+
+/** Hides the known secrets. If a server has written the text, name it as the `holder`. */
+export function scrub(text: string, holder?: string): string {
+  return hide(text, holder === undefined ? [] : (doubtful.get(holder) ?? []));
+}
+
+export function scrubJson<Json>(json: Json, holder?: string): Json {
+  const scrubText = (_key: string, value: unknown) => (typeof value === 'string' ? scrub(value, holder) : value);
+  return JSON.parse(JSON.stringify(json, scrubText)) as Json;
+}
+
+/** For logs and errors, from which no file is written: it also hides what only may be a secret. */
+export function scrubLog(text: string): string {
+  const more = [...doubtful.values()].flatMap((values) => [...values].filter(({ length }) => length >= SHORTEST));
+  return hide(text, more).replace(/:\/\/[^\s/]+@/g, `://${REDACTED}@`);
+}
+
+function remember(value: string, isSure: boolean, holder = ''): void {
+  const set = isSure && value.length >= SHORTEST ? knownSecrets : (doubtful.get(holder) ?? new Set<string>());
+  if (set !== knownSecrets) doubtful.set(holder, set);
+  set.add(value).add(JSON.stringify(value).slice(1, -1)).add(encodeURIComponent(value.toWellFormed()));
+}
+
+function hide(text: string, more: Iterable<string>): string {
+  for (const reread of rereads.values()) reread();
+  const whole = (word: string) => new RegExp(`(?<!\\w)${word.replace(/\W/g, '\\$&')}(?!\\w)`, 'g');
+  // Longest first, as one secret may hold another.
+  return [...knownSecrets, ...more]
+    .sort((a, b) => b.length - a.length)
+    .reduce((rest, secret) => rest.replaceAll(secret.length < SHORTEST ? whole(secret) : secret, REDACTED), text);
+}
+
+/** A known kind of token, or a stretch of characters that is too long or too mixed for words. */
+function looksSecret(value: string): boolean {
+  if (HOST_FORM.test(value)) return false;
+  const isRandom = (piece: string) => {
+    const switches = piece.match(/[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=\D)|[!#$%^*+](?=\w)/g)?.length ?? 0;
+    const isLong = piece.length >= (/\d/.test(piece) ? 20 : 32);
+    return isLong || (piece.length >= 12 && switches >= piece.length / 4);
+  };
+  return TOKEN_FORM.test(value) || UUID_FORM.test(value) || value.split(/[^A-Za-z\d!#$%^*+]/).some(isRandom);
+}
