@@ -85,8 +85,8 @@ async function start(options: WorkerOptions, cleanups: Cleanups): Promise<Runnin
   const { temporal, healthPort, metricsPort, logLevel, onWarning, ...config } = rest;
   parse(configSchema, config, "The worker's options are not valid");
   installRuntime({ logLevel, metricsPort });
-  const say = onWarning ?? ((message: string) => Runtime.instance().logger.warn(message));
-  const warn = (message: string) => say(scrubLog(message));
+  const { logger } = Runtime.instance();
+  const warn = (message: string) => void (onWarning ?? logger.warn.bind(logger))(scrubLog(message));
   const openPod = await preparePod({ ...config, home, sharedQueue: taskQueue, hiddenFiles, hiddenVariables, warn });
 
   const server = cleanups.adopt(await findServer(temporal ?? configuredTarget(), home), (held) => held.release());

@@ -71,10 +71,11 @@ test("an activity's failure enters history without the key, also in its stack an
       throw new Error(`Broken by ${OLD}.`, { cause: new Error(`Because of ${OLD}.`) });
     },
   };
-  const agent = { apiKey: OLD, llm: { complete: () => Promise.resolve(reply) }, retry: { maxAttempts: 1 } };
+  const agent = { apiKey: OLD, llm: { complete: () => Promise.resolve(reply) } };
   const { start } = await rig('Unused.', { agent });
   const run = await start();
-  await run.result();
+  await until(async () => (await historyText(run.id)).includes('Broken by'));
+  await temporal.workflow.getHandle(run.id).terminate();
   const history = await historyText(run.id);
   expect(history).toMatch(/Broken by \[redacted].*Because of \[redacted]/);
   expect(history).not.toContain(OLD);
