@@ -24,7 +24,7 @@ export interface CommandContext extends Settings {
 export type Launch = Pick<Flags, 'config' | 'baseUrl' | 'model'> & { cwd?: string };
 
 export async function loadSettings({ config: file, baseUrl, model, cwd = process.cwd() }: Launch): Promise<Settings> {
-  const loaded = await asUsage(() => loadConfig(cwd, file));
+  const loaded = await asUsage(() => loadConfig(cwd, file, (message) => printError(`warning: ${message}`)));
   if (baseUrl && !model) throw new UsageError('--base-url needs --model.');
   if (model && !baseUrl && loaded.config) throw new UsageError('With a config file, set the model there.');
   const endpoint = baseUrl && model ? [endpointAgent(baseUrl, model)] : [];

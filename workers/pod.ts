@@ -10,6 +10,7 @@ import { OpenRuns } from '../activities/pod/open-runs';
 import { ServerWatch } from '../activities/pod/server-watch';
 import { createSandbox } from '../activities/sandbox';
 import { withoutSecrets } from '../activities/sandbox/environment';
+import { disarmLeftovers } from '../activities/sandbox/guard/disarm';
 import { realPath } from '../activities/sandbox/paths';
 import { addSecret, addSetting, watchSecret } from '../activities/support/secrets';
 import { CheckpointStore, publicRemote } from '../activities/workspaces/git';
@@ -19,8 +20,9 @@ import { LoopAgentAdapter, optionsOf } from './adapter';
 import { resolveAgents } from './agents';
 import { apiKeyOf, keyFilePlace } from './api-key';
 import { type CyberineConfig, podTimeoutMs } from './config/config';
-import { configuredRemote, defaultRemote, nestingCap } from './config/environment';
+import { configuredRemote, cyberineHome, defaultRemote, nestingCap } from './config/environment';
 import { type PodIdentity, podsDir } from './pod-identity';
+import { workerFiles } from './worker-files';
 
 const SWEEP_MS = 2000;
 
@@ -36,6 +38,9 @@ export interface PodOptions extends CyberineConfig {
 export async function preparePod(options: PodOptions) {
   const { home, warn } = options;
   const cap = nestingCap();
+  // What was planted must be found before any `.env` is read, so a home that one of those names will not do.
+  const guardHome = options.hiddenVariables.includes('CYBERINE_HOME') ? cyberineHome({}) : home;
+  await disarmLeftovers(guardHome, warn);
   const configs = options.agents.map((agent) => new LoopAgentAdapter(optionsOf(agent)).options);
   const models = configs.flatMap((agent) => [agent, ...(agent.fallbacks ?? [])]);
   const { publishing = {} } = options;
@@ -59,23 +64,24 @@ export async function preparePod(options: PodOptions) {
   const given = configuredRemote() ?? defaultRemote(home);
   const localRemote = localPath(given);
   const remote = localRemote ?? given;
+  const pools = [...new Set([...agents.values()].flatMap(({ mcp }) => mcp ?? []))];
+  const servers = pools.flatMap(({ config }) => Object.values(config.servers));
+  const settingsFiles = [
+    ...options.hiddenFiles,
+    ...configs.flatMap(({ mcp }) => mcp ?? []),
+    ...models.flatMap(({ apiKeyFile }) => (apiKeyFile ? keyFilePlace(apiKeyFile) : [])),
+  ];
   const sandbox = await createSandbox({
     mode: options.sandbox ?? 'auto',
     network: options.sandboxNetwork ?? true,
-    hidden: [
-      home,
-      ...options.hiddenFiles,
-      ...configs.flatMap(({ mcp }) => mcp ?? []),
-      ...models.flatMap(({ apiKeyFile }) => (apiKeyFile ? keyFilePlace(apiKeyFile) : [])),
-      ...(localRemote ? [localRemote] : []),
-    ],
+    hidden: [home, guardHome, ...settingsFiles, ...(localRemote ? [localRemote] : [])],
+    guard: { home: guardHome, workerFiles: (root) => workerFiles(root, settingsFiles, servers) },
     workspaceRoots,
     env,
     warn,
   });
 
   return function openPod(client: Client, { queue, dir }: PodIdentity, onEmbeddedServer: boolean) {
-    const pools = [...new Set([...agents.values()].flatMap(({ mcp }) => mcp ?? []))];
     const calls = new Calls(client, onEmbeddedServer);
     const server = new ServerWatch(client);
     const conversations = new Conversations(client);

@@ -20,14 +20,19 @@ const BROKEN =
   'Git does not work in commands here: the repository that .git points to is missing, belongs to another user, ' +
   "or lies outside the worker's workspaceRoots.";
 
+const GUARDED =
+  "The repository's settings and hooks are read-only. When git says that it could not write its config, the rest of " +
+  'the command has been done. For a setting of your own, use git config --global.';
+
 /** It names no commit, so that it reads the same from one run to the next. */
 export async function gitFacts({ confinement }: Place): Promise<string[]> {
-  const { root, top, sandboxed } = confinement;
+  const { root, top, sandboxed, guard } = confinement;
   if (!existsSync(join(top, '.git'))) {
     return ["The workspace is not a git repository, nor part of one that lies in the worker's workspaceRoots."];
   }
   const options = { stdin: '', timeoutMs: TIMEOUT_MS, limit: 100_000 };
-  const { status, output } = await capture(confinement.launch.bind(confinement), ['/bin/sh', '-c', SCRIPT], options);
+  const look = () => capture(confinement.launch.bind(confinement), ['/bin/sh', '-c', SCRIPT], options);
+  const { status, output } = await (guard?.around(look) ?? look());
   if (status !== 0) return status === 1 ? [BROKEN] : [];
   const valuesOf = (key: string) =>
     output.split('\n').flatMap((row) => (row.startsWith(`${key} `) ? oneLine(row.slice(key.length), 200) : []));
@@ -36,6 +41,7 @@ export async function gitFacts({ confinement }: Place): Promise<string[]> {
   return [
     `Git is ${branch ? `on the branch ${branch}` : 'on no branch (detached HEAD)'}, and the work tree ${state}.`,
     ...(sandboxed && top !== root ? ['The workspace is a part of its repository. The rest is read-only.'] : []),
+    ...(sandboxed && guard ? [GUARDED] : []),
     ...(nested.length > 0 ? [`Some folders have instructions of their own: ${listed(nested)}.`] : []),
   ];
 }

@@ -8,6 +8,7 @@ import type { Services } from '../pod/services';
 import { capture } from '../sandbox/capture';
 import type { Privileges } from '../sandbox/confinement';
 import type { Work } from '../support/work';
+import { guarded } from '../tools/builtin/guarded';
 import { runBash } from '../tools/builtin/run-bash';
 import { describeEnding, inForeground, withNote } from '../tools/builtin/shell/bash';
 import type { ToolContext } from '../tools/tool';
@@ -41,7 +42,7 @@ export const rootAgent = ({ services, scope, work }: JobPlace) =>
 export async function throughPipeline(place: JobPlace, job: JobCommand): Promise<CommandOutcome> {
   const { services, scope, workspace, work } = place;
   const ran: { outcome?: CommandOutcome; error?: unknown } = {};
-  const tool: typeof runBash = {
+  const tool: typeof runBash = guarded({
     ...runBash,
     async execute({ command }, context) {
       const { passed, output } = (ran.outcome = await job.run(command, context).catch((error: unknown) => {
@@ -49,7 +50,7 @@ export async function throughPipeline(place: JobPlace, job: JobCommand): Promise
       }));
       return { content: output, isError: !passed };
     },
-  };
+  });
   const agent = rootAgent(place);
   const caller: Caller = { agent, lineage: [agent], scope, position: '', depth: 0, workspace, tools: [tool] };
   const call = { id: job.name, name: tool.name, arguments: JSON.stringify({ command: job.command }) };

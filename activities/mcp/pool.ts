@@ -28,7 +28,7 @@ export class McpPool {
   private closed = false;
 
   constructor(
-    private readonly config: McpConfig,
+    readonly config: McpConfig,
     private readonly options: McpPoolOptions,
   ) {
     this.hasRunServers = Object.values(config.servers).some(usesWorkspace);

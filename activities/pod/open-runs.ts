@@ -70,7 +70,7 @@ export class OpenRuns {
   /** Kills the background processes of the agent at `position` and of its descendants. Default: the whole tree's. */
   async stopProcesses(key: string, position?: string): Promise<void> {
     const workspace = await this.runs.get(key)?.workspace.catch(() => undefined);
-    await workspace?.background?.stopAll(position);
+    await workspace?.stopProcesses(position);
   }
 
   /** The files go in the background, since a folder of dependencies takes longer than `closeRun` may. */

@@ -6,6 +6,9 @@ import type { HookCall, HookVerdict } from './hooks';
 
 const BLOCK = 2;
 
+/** Those of all hooks in this process, since a config may wrap one in a function of its own. */
+export const hookCommands = new Set<string>();
+
 /** Fits both `beforeToolCall` and `afterToolCall`. */
 export interface CommandHook {
   (call: HookCall): Promise<HookVerdict | undefined>;
@@ -19,6 +22,7 @@ export interface CommandHook {
  * It runs in the worker's folder, not in the workspace, where the model could replace a script that it names.
  */
 export function commandHook(command: string, { timeoutMs = 30_000 }: { timeoutMs?: number } = {}): CommandHook {
+  hookCommands.add(command);
   function hook(call: HookCall): Promise<HookVerdict | undefined>;
   function hook(call: HookCall, result: ToolResultMessage): Promise<ToolResultMessage | undefined>;
   async function hook(

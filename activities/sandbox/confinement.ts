@@ -1,5 +1,6 @@
 import type { TetheredProcess } from '../support/tethered-process';
 import type { BackgroundProcesses } from './background';
+import type { Guard } from './guard';
 import type { OutputFiles, TempFolder } from './output-files';
 
 /** What an operator's command may have and the model's may not. */
@@ -26,6 +27,8 @@ export interface Confinement {
   tmp: TempFolder;
   outputs: OutputFiles;
   background: BackgroundProcesses;
+  /** Only a folder of the user's has one. Whatever writes there for the model runs inside its `around`. */
+  guard?: Guard;
   /**
    * Starts an untrusted program in the workspace, with no credentials, in the sandbox where there is one.
    * With `privileges`, it gets an empty home and temp folder that no other program sees, and that go when it ends.

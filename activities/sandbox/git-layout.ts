@@ -1,8 +1,6 @@
-import { existsSync, lstatSync, readFileSync, realpathSync } from 'node:fs';
+import { existsSync, realpathSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
-import { attempt, isWithin } from './paths';
-
-const MAX_FILE_BYTES = 65_536;
+import { attempt, entryAt, isWithin, smallFile } from './paths';
 
 /** The repository that a folder is part of. Real paths. */
 export interface GitLayout {
@@ -19,7 +17,7 @@ export interface GitLayout {
 export function findGitLayout(folder: string, isAllowed: (path: string) => boolean): GitLayout | undefined {
   for (let top = folder; isAllowed(top) && top !== dirname(top); top = dirname(top)) {
     const entry = join(top, '.git');
-    const stats = attempt(() => lstatSync(entry));
+    const stats = entryAt(entry);
     if (!stats) continue;
     const gitDir = stats.isDirectory() ? entry : linkedGitDir(entry);
     return gitDir && isAllowed(gitDir) && existsSync(join(gitDir, 'HEAD')) ? { top, gitDir } : undefined;
@@ -37,11 +35,14 @@ function linkedGitDir(entry: string): string | undefined {
   return isSubmodule ? own : undefined;
 }
 
+/** Where git keeps the index of the work tree at `top`, and where its settings. They differ for a linked worktree. */
+export function gitDirsOf(top: string): { own: string; common: string } {
+  const own = follow(join(top, '.git'), /^gitdir: (.+)$/m, top) ?? join(top, '.git');
+  return { own, common: follow(join(own, 'commondir'), /^(.+)$/m, own) ?? own };
+}
+
 /** The real path that a small file of git's names. */
 function follow(file: string, pattern: RegExp, base: string): string | undefined {
-  return attempt(() => {
-    const stats = lstatSync(file);
-    const named = stats.isFile() && stats.size < MAX_FILE_BYTES && pattern.exec(readFileSync(file, 'utf8'))?.[1];
-    return named ? realpathSync.native(resolve(base, named)) : undefined;
-  });
+  const named = pattern.exec(smallFile(file) ?? '')?.[1];
+  return named && attempt(() => realpathSync.native(resolve(base, named)));
 }

@@ -9,6 +9,7 @@ import type { Confinement, Privileges } from './confinement';
 import { credentialPaths } from './credentials';
 import { UNATTENDED, withoutHostCaches, withoutSecrets } from './environment';
 import { findGitLayout } from './git-layout';
+import { Guard, type GuardOptions } from './guard';
 import { planMounts } from './mounts';
 import { OutputFiles } from './output-files';
 import { attempt, existingPaths, isWithin, realPath } from './paths';
@@ -20,6 +21,7 @@ export interface SandboxOptions {
   network: boolean;
   /** The worker's own files and folders. They need not exist. */
   hidden: readonly string[];
+  guard?: GuardOptions;
   workspaceRoots: readonly string[];
   warn: (message: string) => void;
   /** Default: the worker's. */
@@ -35,6 +37,8 @@ export interface RunPlaces {
   /** Holds the run's temp and home folders. It is made at the first launch, and the caller removes it. */
   privateDir: string;
   readable?: readonly string[];
+  /** The folder is the user's own, and outlasts the run. */
+  isUsers?: boolean;
 }
 
 export interface Sandbox {
@@ -60,6 +64,7 @@ interface View {
   readable: readonly string[];
   writable: readonly string[];
   privateNetwork: PrivateNetwork | undefined;
+  guard?: Guard;
 }
 
 export async function createSandbox(options: SandboxOptions): Promise<Sandbox> {
@@ -97,6 +102,17 @@ function confine(host: Host, places: RunPlaces, earlier?: Confinement): Confinem
     writable: git && !isWithin(git.gitDir, root) ? [git.gitDir] : [],
     privateNetwork: background.network,
   };
+  if (places.isUsers && host.guard) {
+    const launchApart = (argv: string[], ownDir: string) => start(host, view, argv, ownDir, {});
+    view.guard = new Guard({
+      ...host,
+      ...host.guard,
+      ...view,
+      top,
+      background,
+      launchApart: bwrap ? launchApart : undefined,
+    });
+  }
   const launch: Confinement['launch'] = (command, args, privileges) => {
     if (!privileges) return start(host, view, [command, ...args], privateDir);
     mkdirSync(privateDir, { recursive: true, mode: 0o700 });
@@ -116,6 +132,7 @@ function confine(host: Host, places: RunPlaces, earlier?: Confinement): Confinem
     tmp,
     outputs,
     background,
+    guard: view.guard,
     launch,
   };
 }
@@ -133,12 +150,15 @@ function start(host: Host, view: View, argv: readonly string[], ownDir: string, 
   const ownEnv = { ...withoutHostCaches(env), ...toolchains.env, ...privileges?.env, HOME: home };
   if (!bwrap) return run(argv, { ...ownEnv, TMPDIR: tmp });
 
+  const standIns = view.guard?.standIns?.current;
   const mounts = planMounts({
     workspace: view.root,
     privateDir: ownDir,
     hidden: [...host.hidden, view.privateDir],
     userHome,
-    readable: existingPaths(view.readable),
+    guarded: existingPaths(view.guard?.readOnly ?? []),
+    standIns: standIns?.shown,
+    readable: existingPaths([...view.readable, ...(standIns ? [standIns.folder] : [])]),
     writable: existingPaths(view.writable),
     workspaceRoots: existingPaths(host.workspaceRoots),
     toolchains: toolchains.paths,
@@ -146,7 +166,7 @@ function start(host: Host, view: View, argv: readonly string[], ownDir: string, 
   const entry = privileges ? [] : (view.privateNetwork?.entry ?? []);
   const network = host.network || privileges?.network === true || entry.length > 0;
   const confined = bubblewrapArguments({ mounts, network, cwd: view.workspace, emptyFile });
-  return run([...entry, bwrap, ...confined, ...argv], { ...ownEnv, TMPDIR: '/tmp' }, view.root);
+  return run([...entry, bwrap, ...confined, ...argv], { ...ownEnv, ...standIns?.env, TMPDIR: '/tmp' }, view.root);
 }
 
 async function chooseBubblewrap({

@@ -1,5 +1,5 @@
 import { readdirSync } from 'node:fs';
-import { dirname, join, relative } from 'node:path';
+import { basename, dirname, join, relative } from 'node:path';
 import { attempt, existingPaths, isWithin } from './paths';
 
 export interface Mount {
@@ -16,7 +16,11 @@ export interface Layout {
   readable: readonly string[];
   /** Beside the workspace. */
   writable?: readonly string[];
+  /** Read-only, though they lie in a writable place. */
+  guarded?: readonly string[];
   hidden: readonly string[];
+  /** For a hidden file or folder, what shows in its place. Default: nothing. */
+  standIns?: ReadonlyMap<string, string>;
   workspaceRoots: readonly string[];
   toolchains: readonly string[];
   userHome: string;
@@ -45,6 +49,7 @@ export function planMounts(layout: Layout): Mount[] {
     ...covered.map(mount('none')),
     ...[...toolchains, ...layout.readable].map(mount('read')),
     ...[workspace, ...(layout.writable ?? []), join(privateDir, 'home'), join(privateDir, 'tmp')].map(mount('write')),
+    ...(layout.guarded ?? []).map(mount('read')),
     ...existingPaths([...hidden, privateDir]).map(mount('none')),
   ];
   const byPath = new Map(wanted.map((each) => [each.path, each]));
@@ -55,7 +60,20 @@ export function planMounts(layout: Layout): Mount[] {
     const redundant = outer === tmp ? next.access === 'none' : next.access === outer.access && !next.source;
     if (!redundant) plan.push(...pins(outer, next.path), next);
   }
-  return plan;
+  return plan.flatMap((each) => withStandIn(each, layout.standIns?.get(each.path), plan));
+}
+
+/** A folder that holds other mounts stays an empty one, in which they can be made, and gets its entries one by one. */
+function withStandIn(hidden: Mount, source: string | undefined, plan: readonly Mount[]): Mount[] {
+  if (!source || hidden.access !== 'none') return [hidden];
+  const isFree = ({ path }: Mount) => !plan.some((other) => other !== hidden && isWithin(other.path, path));
+  if (isFree(hidden)) return [{ access: 'read', path: hidden.path, source }];
+  const inside = entries(source).map((each): Mount => ({
+    access: 'read',
+    path: join(hidden.path, basename(each)),
+    source: each,
+  }));
+  return [hidden, ...inside.filter(isFree)];
 }
 
 const mount =

@@ -92,6 +92,7 @@ export class RunWorkspace {
       root: this.subdir ? this.root : undefined,
       privateDir: join(this.folder, 'private'),
       readable: this.checkout?.readable,
+      isUsers: this.root !== '' && !this.checkout,
     };
     const places = JSON.stringify(wanted);
     if (this.confined?.places !== places)
@@ -102,6 +103,12 @@ export class RunWorkspace {
   /** Undefined until something has run. */
   get background(): BackgroundProcesses | undefined {
     return this.confined?.confinement.background;
+  }
+
+  /** Kills the background processes of the agent at `position` and of its descendants, and disarms what they leave. */
+  async stopProcesses(position?: string): Promise<void> {
+    await this.background?.stopAll(position);
+    await this.confined?.confinement.guard?.settle();
   }
 
   /** Whether background processes were running at the last checkpoint, and so may have written since. */

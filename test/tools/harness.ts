@@ -26,7 +26,10 @@ export function repository(files) {
 export const tool = (name) => builtinTools.find((each) => each.name === name);
 
 /** The built-in tools over one workspace, with a made-up home. `call` answers as the model would hear it. */
-export async function toolsIn(workspace, { privateDir = join(folder(), 'run'), root, readable, env, ...options } = {}) {
+export async function toolsIn(
+  workspace,
+  { privateDir = join(folder(), 'run'), root, readable, isUsers, env, ...options } = {},
+) {
   const sandbox = await createSandbox({
     mode: 'off',
     network: true,
@@ -37,7 +40,7 @@ export async function toolsIn(workspace, { privateDir = join(folder(), 'run'), r
     ...options,
   });
   const controller = new AbortController();
-  const confinement = sandbox.confine({ workspace, root, privateDir, readable });
+  const confinement = sandbox.confine({ workspace, root, privateDir, readable, isUsers });
   const context = { workspace, confinement, signal: controller.signal, idempotencyKey: 'key', position: '' };
   async function call(name, input) {
     try {

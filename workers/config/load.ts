@@ -1,12 +1,15 @@
 import { existsSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { parse as parseEnv } from 'dotenv';
+import { disarmLeftovers, isSuspect } from '../../activities/sandbox/guard/disarm';
+import { withImports } from '../../activities/sandbox/guard/scripts';
 import { parse } from '../../activities/support/schemas';
 import { readJsonFile, readTextFile } from '../../activities/support/text-file';
 import { errorMessage } from '../../workflows/contract/text';
 import { LoopAgentAdapter, type LoopAgentAdapterOptions, optionsOf } from '../adapter';
 import { DIST } from '../package-paths';
 import { configSchema, type CyberineConfig } from './config';
+import { cyberineHome } from './environment';
 
 export const CONFIG_NAMES = ['ts', 'mts', 'js', 'mjs', 'cjs', 'json'].map(
   (extension) => `cyberine.config.${extension}`,
@@ -20,13 +23,22 @@ export interface LoadedConfig {
 }
 
 /** Loads `.env` from `cwd` and from beside the config, then the config, whose relative paths start at its folder. */
-export async function loadConfig(cwd: string, given?: string): Promise<LoadedConfig> {
-  const path = given ? resolve(cwd, given) : CONFIG_NAMES.map((name) => join(cwd, name)).find(existsSync);
+export async function loadConfig(cwd: string, given?: string, warn = console.warn): Promise<LoadedConfig> {
+  const going = await disarmLeftovers(cyberineHome(), warn);
+  const isUsers = (file: string) => {
+    const suspect = withImports([file]).find((each) => isSuspect(each, going));
+    if (suspect)
+      warn(`${file} is not loaded: ${suspect} has appeared or changed while a run's command can write there.`);
+    return !suspect;
+  };
+  const named = given ? [resolve(cwd, given)] : CONFIG_NAMES.map((name) => join(cwd, name)).filter(existsSync);
+  const path = named.find((file) => going.length === 0 || isUsers(file));
+  if (given && !path) throw new Error(`The config ${given} cannot be trusted until that command has ended.`);
   if (path && !existsSync(path)) throw new Error(`There is no config file at ${path}.`);
   // A Python virtual environment is often a folder named .env.
   const envFiles = [...new Set([cwd, dirname(path ?? join(cwd, '-'))])]
     .map((folder) => join(folder, '.env'))
-    .filter((file) => statSync(file, { throwIfNoEntry: false })?.isFile());
+    .filter((file) => statSync(file, { throwIfNoEntry: false })?.isFile() && isUsers(file));
   const before = { ...process.env };
   for (const file of envFiles) {
     for (const [name, value] of Object.entries(parseEnv(await readTextFile(file)))) process.env[name] ??= value;

@@ -10,6 +10,8 @@ export interface WorkspacePath {
   name: string;
   /** It lies outside the root: in the run's temp folder, say, which no checkpoint keeps. */
   readOnly?: true;
+  /** Git or the worker would obey it outside the sandbox. */
+  guarded?: boolean;
 }
 
 /** What only a shell would take for another folder. One that is made under such a name invites `rm -rf ~`. */
@@ -60,7 +62,7 @@ function locate(path: string, context: ToolContext): WorkspacePath {
 
   const real = realPath(asStored(resolve(workspace, path)));
   if (isWithin(real, confinement.root) && !isHidden(real, context)) {
-    return { real, name: relative(workspace, real) || '.' };
+    return { real, name: relative(workspace, real) || '.', guarded: confinement.guard?.covers(real) };
   }
   if (isWithin(real, confinement.top) && !isHidden(real, context) && GUIDANCE.test(relative(confinement.top, real))) {
     return { real, name: relative(workspace, real), readOnly: true };

@@ -12,6 +12,7 @@ export async function startProcess(command: string, limit: number, context: Tool
   const { confinement, position, signal } = context;
   const launch = confinement.launch.bind(confinement);
   const started = await confinement.background.start({ ...inBackground(command), position, limit }, launch, signal);
+  void started.gone.then(() => confinement.guard?.settle());
   await started.waitFor('end', START_MS, signal);
   const how = `Give run_bash "process": "${started.id}" and the command read, wait or stop.`;
   return report(started, `Started as background process ${started.id}. ${how} ${started.file.describe()}`);

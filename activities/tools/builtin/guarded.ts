@@ -1,0 +1,19 @@
+import type { Tool } from '../tool';
+import { withNote } from './shell/bash';
+
+/** Puts a tool that writes under the workspace's guard, if it has one, and tells the model what that sets aside. */
+export function guarded<Input>(tool: Tool<Input>): Tool<Input> {
+  return {
+    ...tool,
+    async execute(input, context) {
+      const { guard } = context.confinement;
+      if (!guard) return tool.execute(input, context);
+      const output = await guard.around(async () => tool.execute(input, context));
+      const news = guard.takeNews();
+      if (!news) return output;
+      return typeof output === 'string'
+        ? withNote(output, news)
+        : { ...output, content: withNote(output.content, news) };
+    },
+  };
+}

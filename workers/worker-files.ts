@@ -1,0 +1,27 @@
+import { dirname, join, resolve } from 'node:path';
+import type { McpServerConfig } from '../activities/mcp/config';
+import { expandVariables } from '../activities/mcp/variables';
+import { hookCommands } from '../activities/policy/command-hook';
+import { scriptsIn, withImports } from '../activities/sandbox/guard/scripts';
+import { attempt } from '../activities/sandbox/paths';
+import { CONFIG_NAMES } from './config/load';
+
+/** What this worker would load or run by itself, and what one would that is started in `root`. */
+export function workerFiles(root: string, settingsFiles: readonly string[], servers: readonly McpServerConfig[]) {
+  const cwd = process.cwd();
+  const own = settingsFiles.map((path) => resolve(path));
+  const configs = [cwd, root].flatMap((folder) => CONFIG_NAMES.map((name) => join(folder, name)));
+  const expand = (text: string) => attempt(() => expandVariables(text, root, '')) ?? text;
+  const ofServers = servers.flatMap((server) => {
+    if ('error' in server || !server.command) return [];
+    const locate = (path: string) => resolve(server.baseDir ?? '.', expand(path));
+    const scripts = scriptsIn([server.command, ...(server.args ?? [])].map(expand), locate(server.cwd ?? '.'));
+    return server.envFile ? [...scripts, locate(server.envFile)] : scripts;
+  });
+  return [
+    ...withImports([...own, ...configs]),
+    ...[cwd, root, ...own.map(dirname)].map((folder) => join(folder, '.env')),
+    ...scriptsIn([...hookCommands], cwd),
+    ...ofServers,
+  ];
+}
