@@ -37,6 +37,9 @@ const PLAIN_PAIR = /^[\w.=/-]+$/;
 
 export const quote = (text: string) => `'${text.replace(/['\\]/g, '\\$&')}'`;
 
+export const onQueue = (taskQueue: string) =>
+  `(TaskQueue = ${quote(taskQueue)} OR TaskQueue STARTS_WITH ${quote(ownQueue(taskQueue, ''))})`;
+
 export const cardOf = ({ memo }: WorkflowExecutionInfo) => memo?.[CARD_MEMO] as Card | undefined;
 
 /** A run that a user's own workflow started has a parent too, but not a subagent's id. */
@@ -73,7 +76,7 @@ export async function* candidates(
 /** No `until`: the last Temporal run of an agent that continued as new began later than the agent did. */
 function builtInClauses(taskQueue: string, { status, agent, since }: RunFilter): string[] {
   return [
-    `(TaskQueue = ${quote(taskQueue)} OR TaskQueue STARTS_WITH ${quote(ownQueue(taskQueue, ''))})`,
+    onQueue(taskQueue),
     status
       ? `ExecutionStatus IN (${EXECUTION_STATUSES[status].map(quote).join(', ')})`
       : "ExecutionStatus != 'ContinuedAsNew'",

@@ -8,6 +8,7 @@ import { SetupCache } from '../activities/job/setup-cache';
 import { Calls } from '../activities/pod/calls';
 import { OpenRuns } from '../activities/pod/open-runs';
 import { ServerWatch } from '../activities/pod/server-watch';
+import { TerminatedBatches } from '../activities/pod/terminated-batches';
 import { createSandbox } from '../activities/sandbox';
 import { withoutSecrets } from '../activities/sandbox/environment';
 import { disarmLeftovers } from '../activities/sandbox/guard/disarm';
@@ -134,11 +135,13 @@ export async function preparePod(options: PodOptions) {
     };
 
     for (const pool of pools) pool.start();
+    const batches = new TerminatedBatches(client, sharedQueue);
     let sweeping: Promise<void> | undefined;
     const sweeper = setInterval(() => {
       if (server.isAway) return;
       sweeping ??= runs
         .sweep()
+        .finally(() => batches.sweep(runs.rootIds))
         .catch((error: unknown) => warn(`The sweep for ended runs failed and will be repeated: ${errorMessage(error)}`))
         .finally(() => (sweeping = undefined));
     }, SWEEP_MS);

@@ -46,6 +46,10 @@ export class OpenRuns {
     return this.runs.size;
   }
 
+  get rootIds(): string[] {
+    return [...this.runs.values()].map(({ rootId }) => rootId);
+  }
+
   /** Any call may be the first that this process sees of its tree: after a move, or a restart. */
   enter(ref: RunRef & Pick<Scope, 'isolation'>): Promise<RunWorkspace> {
     const { key, isolation } = ref;

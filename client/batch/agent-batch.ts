@@ -8,7 +8,7 @@ import type { RunReport } from '../history/report';
 import { inBatches } from '../listing';
 import { isNotFound, outlastOutage, RunNotFoundError } from '../service-errors';
 import { readTasks } from './shelf';
-import { type BatchStatus, isRunOf, type Standing, standingOf } from './standing';
+import { type BatchStatus, type Standing, standingOf, stopRuns } from './standing';
 
 export interface TaskResult extends RunResult {
   /** No run with this id exists. `status` and `error` say why. */
@@ -58,7 +58,7 @@ export class AgentBatch {
     await this.ended();
     const standing = await this.standing();
     const runs = await readAll(numbers(standing.taskCount), (task) => this.resultOf(task, standing));
-    // A terminated batch has not booked the runs that outlived it.
+    // A terminated batch has not booked its last runs.
     const unbooked = runs.filter((_, index) => standing.running.includes(index + 1));
     return { id: this.id, usage: sum(standing.tally.usage, unbooked), runs };
   }
@@ -91,7 +91,8 @@ export class AgentBatch {
         if (!isNotFound(error)) throw error;
       });
     const standing = await this.standing();
-    if (standing.status === 'terminated') await readAll(standing.running, (task) => this.run(task).cancel());
+    const runIds = standing.running.map((task) => runIdOf(this.id, task));
+    if (standing.status === 'terminated') await stopRuns(this.client, this.id, runIds);
   }
 
   /** The tasks as they were given. */
@@ -105,7 +106,7 @@ export class AgentBatch {
     return (await this.tasks()).filter((_, index) => runs[index]?.status !== 'completed');
   }
 
-  /** @internal Resolves when the batch has closed, and so have the runs that outlived it. */
+  /** @internal Resolves when the batch has closed, and so have its runs. */
   async ended(): Promise<void> {
     await this.standing();
     await outlastOutage(() => this.client.workflow.getHandle(this.id).result()).catch((error: unknown) => {
@@ -144,10 +145,6 @@ export class AgentBatch {
   private async standing(): Promise<Standing> {
     const standing = await outlastOutage(() => standingOf(this.client, this.id));
     if (!standing) throw new Error(`"${this.id}" is not a batch.`);
-    // A batch notes its runs a moment after it starts them, and may have been terminated in between.
-    while (standing.status === 'terminated' && (await isRunOf(this.client, this.id, standing.started + 1))) {
-      standing.running.push(++standing.started);
-    }
     return standing;
   }
 

@@ -7,12 +7,13 @@ import {
   runIdOf,
 } from '../../workflows/contract/batch';
 import { emptyTally } from '../../workflows/contract/tally';
+import { inBatches } from '../listing';
 import { isNotFound, RunNotFoundError } from '../service-errors';
 
 /** Of the batch itself. It is `completed` when it has nothing more to do, however its runs have ended. */
 export type BatchStatus = 'running' | 'completed' | 'failed' | 'cancelled' | 'terminated';
 
-/** What a batch says of itself. It takes one request, whatever its size. */
+/** What a batch says of itself. It takes one request, whatever its size, unless it was terminated. */
 export interface Standing extends BatchPlan, BatchProgress {
   status: BatchStatus;
   statuses: string;
@@ -36,21 +37,38 @@ export async function standingOf(client: Client, id: string): Promise<Standing |
     });
   const { cyberinePlan: plan, cyberineProgress: progress, cyberineStatuses: statuses = '' } = (memo ?? {}) as BatchMemo;
   if (type !== BATCH_TYPE || !plan) return undefined;
-  return {
+  const standing: Standing = {
     ...plan,
     ...(progress ?? { started: 0, running: [], displaced: [], counts: {}, tally: emptyTally() }),
     status: STATUSES[status.name] ?? 'running',
     statuses,
   };
+  // A batch notes its runs a moment after it starts them, and may have been terminated in between.
+  while (standing.status === 'terminated' && (await isRunOf(client, id, standing.started + 1))) {
+    standing.running.push(++standing.started);
+  }
+  return standing;
 }
 
 /** Whether the batch has started this task's run. */
 export async function isRunOf(client: Client, batchId: string, task: number): Promise<boolean> {
-  try {
-    const { parentExecution } = await client.workflow.getHandle(runIdOf(batchId, task)).describe();
-    return parentExecution?.workflowId === batchId;
-  } catch (error) {
-    if (isNotFound(error)) return false;
-    throw error;
-  }
+  const run = await client.workflow.getHandle(runIdOf(batchId, task)).describe().catch(unlessGone);
+  return run?.parentExecution?.workflowId === batchId;
+}
+
+/** For a terminated batch. A run's result gives the reason as its `error`. */
+export async function stopRuns(client: Client, batchId: string, runIds: Iterable<string>): Promise<void> {
+  const stops = inBatches(runIds, async (id) => {
+    const handle = client.workflow.getHandle(id);
+    const run = await handle.describe().catch(unlessGone);
+    if (run?.parentExecution?.workflowId !== batchId || run.closeTime) return;
+    await handle.terminate(`Its batch "${batchId}" was terminated.`).catch(unlessGone);
+  });
+  // Since it yields nothing, one step runs them all.
+  await stops.next();
+}
+
+function unlessGone(error: unknown): undefined {
+  if (!isNotFound(error)) throw error;
+  return undefined;
 }

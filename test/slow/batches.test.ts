@@ -10,8 +10,9 @@ import { commitFiles, git, sourceRepo } from '../checkpoints/fixtures';
 import { held } from '../fleet/fleet';
 import { folder } from '../support/files';
 import { spawnCli } from '../support/processes';
-import { AGENT, agentOn, call, defer, rig, scripted, temporal } from '../support/rig';
+import { AGENT, agentOn, call, defer, delegate, rig, scripted, temporal } from '../support/rig';
 import { until } from '../support/wait';
+import { cli as clientCli } from '../views/helpers';
 
 const write = (content) => call('write_file', { path: 'a.txt', content });
 
@@ -177,18 +178,77 @@ test('a batch continues as new around runs that are at work, keeps its budget an
   expect((await batch.result()).usage).toEqual(usage);
 });
 
-test('the runs of a terminated batch are still reported, and a cancel stops them', async () => {
-  const { client, dir, model } = await rig(held(''));
-  const batch = await client.startBatch(AGENT, Array(2).fill({ task: 'a', workspace: { dir } }), { concurrency: 1 });
-  await until(() => model.requests.length);
-  await temporal.workflow.getHandle(batch.id).terminate();
-  expect(await batch.report()).toMatchObject({
-    status: 'terminated',
-    runs: [{ status: 'running' }, { notStarted: true }],
-  });
-  await batch.cancel();
+describe('the runs of a terminated batch stop and say why', () => {
+  const agent = { permissions: [{ tool: 'write_file', action: 'ask' }] };
+  const parked = (client, id) =>
+    until(
+      async () =>
+        (
+          await client
+            .attach(id)
+            .approvals()
+            .catch(() => [])
+        ).length,
+    );
+  const stopped = ({ id }) => ({ status: 'terminated', error: `Its batch "${id}" was terminated.` });
 
-  expect((await batch.result()).runs.map(({ status }) => status)).toEqual(['cancelled', 'terminated']);
+  test('after it has continued as new, in a subagent and at an approval', async () => {
+    const never = held('');
+    const script = ({ task }) =>
+      task === 'child' ? never() : ({ parent: delegate('child'), asks: write('x') }[task] ?? 'Done.');
+    const { client, dir, model, asked } = await rig(script, { agent, worker: { podTimeoutSeconds: 3 } });
+    const long = Array.from({ length: 26 }, (_, index) => `${index} `.padEnd(190_000, 'x'));
+    const tasks = ['parent', 'asks', ...long].map((task) => ({ task, workspace: { dir } }));
+    const batch = await client.startBatch(AGENT, tasks, { concurrency: 5 });
+    const { runId } = await temporal.workflow.getHandle(batch.id).describe();
+    await until(async () => (await batch.progress()).counts.completed === long.length && asked('child').length);
+    await parked(client, `${batch.id}.task-2`);
+    expect((await temporal.workflow.getHandle(batch.id, runId).describe()).status.name).toBe('CONTINUED_AS_NEW');
+    await temporal.workflow.getHandle(batch.id).terminate();
+    const { runs, usage } = await batch.result();
+
+    expect(runs.slice(0, 3)).toMatchObject([stopped(batch), stopped(batch), { status: 'completed' }]);
+    expect(usage.inputTokens).toBe(model.billed.inputTokens);
+    await until(() => model.inFlight === 0);
+    for (const id of [batch.id, runs[0].id])
+      expect((await clientCli(['show', id])).stdout).toContain(stopped(batch).error);
+  });
+
+  test('when no pod holds them', async () => {
+    const { client, dir, stop, restart } = await rig([write('x')], { agent });
+    const batch = await client.startBatch(AGENT, [{ task: 'a', workspace: { dir } }]);
+    await parked(client, `${batch.id}.task-1`);
+    await stop();
+    await temporal.workflow.getHandle(batch.id).terminate();
+    await restart();
+
+    expect((await batch.result()).runs).toMatchObject([stopped(batch)]);
+  });
+
+  test('when one waits for money, and another claims some afterwards', async () => {
+    const slow = held(call('list_dir'));
+    const { client, dir, model } = await rig(slow);
+    const tasks = Array(3).fill({ task: 'a', workspace: { dir } });
+    const batch = await client.startBatch(AGENT, tasks, { concurrency: 2, maxCostUsd: 0.001 });
+    await until(() => model.requests.length);
+    await temporal.workflow.getHandle(batch.id).terminate();
+    slow.release();
+
+    expect((await batch.result()).runs).toMatchObject([stopped(batch), stopped(batch), { notStarted: true }]);
+    expect(model.requests).toHaveLength(1);
+  });
+
+  test('with no worker, by a cancel', async () => {
+    const { client, dir, model, stop } = await rig(held(''));
+    const task = { task: 'a', workspace: { dir } };
+    const batch = await client.startBatch(AGENT, [task, task], { concurrency: 1 });
+    await until(() => model.requests.length);
+    await stop();
+    await temporal.workflow.getHandle(batch.id).terminate();
+    await batch.cancel();
+
+    expect((await batch.result()).runs).toMatchObject([stopped(batch), { status: 'terminated', notStarted: true }]);
+  });
 });
 
 test('a batch that is reset takes its runs back, and repeats none', async () => {

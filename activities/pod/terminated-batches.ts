@@ -1,0 +1,44 @@
+import type { Client } from '@temporalio/client';
+import { standingOf, stopRuns } from '../../client/batch/standing';
+import { RunNotFoundError } from '../../client/service-errors';
+import { EXECUTION_STATUSES, onQueue, quote } from '../../client/visibility';
+import { BATCH_TYPE, batchIdOf, runIdOf } from '../../workflows/contract/batch';
+
+/** Temporal allows a namespace few listings, so only one sweep in so many makes one. */
+const SWEEPS_PER_LISTING = 15;
+
+/** Stops the runs of terminated batches. Temporal cannot, since it would also end them when a batch continues as new. */
+export class TerminatedBatches {
+  private readonly stopped = new Set<string>();
+  private sweeps = 0;
+
+  constructor(
+    private readonly client: Client,
+    private readonly taskQueue: string,
+  ) {}
+
+  /** `held` are the roots on this pod. The listing finds the runs that no pod holds, as after a restart. */
+  async sweep(held: string[]): Promise<void> {
+    for (const batchId of new Set(held.flatMap((id) => batchIdOf(id) ?? []))) await this.check(batchId, held);
+    if (this.sweeps++ % SWEEPS_PER_LISTING !== 0) return;
+    const query = [
+      `WorkflowType = ${quote(BATCH_TYPE)}`,
+      `ExecutionStatus IN (${EXECUTION_STATUSES.terminated.map(quote).join(', ')})`,
+      onQueue(this.taskQueue),
+    ].join(' AND ');
+    for await (const { workflowId } of this.client.workflow.list({ query })) {
+      if (!this.stopped.has(workflowId)) await this.check(workflowId, held);
+    }
+  }
+
+  private async check(batchId: string, held: string[]): Promise<void> {
+    const standing = await standingOf(this.client, batchId).catch((error: unknown) => {
+      if (!(error instanceof RunNotFoundError)) throw error;
+    });
+    // A Reset brings a terminated batch back.
+    if (standing?.status !== 'terminated') return void this.stopped.delete(batchId);
+    const all = this.stopped.has(batchId) ? [] : standing.running.map((task) => runIdOf(batchId, task));
+    await stopRuns(this.client, batchId, new Set([...held.filter((id) => batchIdOf(id) === batchId), ...all]));
+    this.stopped.add(batchId);
+  }
+}
