@@ -3,66 +3,174 @@ import {
   condition,
   defineSignal,
   getExternalWorkflowHandle,
+  patched,
   setHandler,
+  sleep,
   uuid4,
   workflowInfo,
 } from '@temporalio/workflow';
-import { type Claim, CLAIM, CLAIM_ANSWER, type ClaimAnswer, type Membership } from './contract/batch';
+import {
+  type Amount,
+  type Claim,
+  CLAIM,
+  CLAIM_ANSWER,
+  type ClaimAnswer,
+  type Forecast,
+  FORESEES_CALLS,
+  type Tariff,
+  UNITS,
+} from './contract/claims';
 import type { Tally } from './contract/run';
+import { type Bill, emptyTally } from './contract/tally';
+import { totalTokens, type Usage } from './contract/usage';
+import { Purse } from './purse';
+import type { Run } from './run';
 
-/** A batch that is terminated answers no more, which only a new claim shows. */
+/** A batch that is gone answers no more, which only a new claim shows. */
 const ASK_AGAIN_MS = 600_000;
+/** Both err on the high side, which only makes fewer agents call together as the budget runs out. */
+const CHARACTERS_PER_TOKEN = 3;
+const LIKELY_OUTPUT_TOKENS = 4096;
 
-const costOf = ({ usage }: Tally) => usage.costUsd ?? 0;
+const amountIn = (usage: Usage): Amount => ({ usd: usage.costUsd ?? 0, tokens: totalTokens(usage) });
 
-/** What an agent may spend of its batch's budget before it asks again. `batch/purse.ts` is the other side. */
+function claimOf(agentId: string, { usage }: Tally): Omit<Claim, 'task'> {
+  return { agentId, spent: usage.costUsd ?? 0, tokens: totalTokens(usage) };
+}
+
+/** A run that a pod of 4854d15 has opened has no tariff, and nor has a cassette's replay. */
+export const foreseesCalls = (run: Run) => run.start.tariff !== undefined && patched(FORESEES_CALLS);
+
+/** What an agent may spend before it asks its purse again. */
 export class Allowance {
-  /** The agent's spend at which it runs out. */
-  private upTo = 0;
+  /** The agent's spend at which it runs out. Undefined while it holds nothing. */
+  private upTo?: Amount;
+  /** The call for which the last claim was granted has not been made yet. */
+  private isGranted = false;
   private answer?: ClaimAnswer;
 
-  constructor(private readonly membership: Membership) {
+  constructor(
+    private readonly run: Run,
+    private readonly purseId: string,
+  ) {
     setHandler(defineSignal<[ClaimAnswer]>(CLAIM_ANSWER), (answer) => void (this.answer = answer));
   }
 
-  /** Before each model call. Says why it may not be made, if it may not. */
-  async secure(tally: Tally, onWait: () => void): Promise<string | undefined> {
-    const spent = costOf(tally);
-    if (spent < this.upTo) return undefined;
-    onWait();
+  /** Before each attempt at a model call. Says why it may not be made, if it may not. */
+  async secure(): Promise<string | undefined> {
+    if (this.isGranted || this.coversNextCall) return undefined;
+    this.run.show('waiting for its part of the budget');
     for (;;) {
       const request = uuid4();
-      if (!(await this.send({ agentId: workflowInfo().workflowId, spent, request }))) {
+      if (!(await this.report({ request }))) {
+        // The purse was terminated, and this agent is about to be stopped for that reason.
+        if (foreseesCalls(this.run)) await sleep(ASK_AGAIN_MS);
         return 'The batch has ended, and its budget with it.';
       }
       await condition(() => this.answer?.request === request, ASK_AGAIN_MS);
       if (this.answer?.request !== request) continue;
       if ('refusal' in this.answer) return this.answer.refusal;
-      this.upTo = spent + this.answer.reserved;
+      const { usd, tokens } = this.spent;
+      this.upTo = { usd: usd + this.answer.reserved, tokens: tokens + (this.answer.tokens ?? Infinity) };
+      this.isGranted = true;
       return undefined;
     }
   }
 
+  /** After each attempt. What would not pay for another goes back at once, since others may wait for it. */
+  async book(bill: Bill): Promise<void> {
+    this.isGranted = false;
+    if (typeof bill === 'object') this.run.state.progress.lastCall = { usage: bill, charactersSince: 0 };
+    if (foreseesCalls(this.run) && !this.coversNextCall) await this.giveBack();
+  }
+
   /** Before the agent waits for subagents, which might otherwise wait for the money that it holds. */
-  async giveBack(tally: Tally): Promise<void> {
-    if (this.upTo === 0) return;
-    this.upTo = 0;
-    await this.send({ agentId: workflowInfo().workflowId, spent: costOf(tally) });
+  async giveBack(): Promise<void> {
+    if (!this.upTo) return;
+    this.upTo = undefined;
+    await this.report();
+  }
+
+  /** An approval may take a day, for which no other agent is to wait. */
+  async park(): Promise<void> {
+    this.upTo = undefined;
+    await this.report({ parked: true });
   }
 
   /** The parent speaks for a subagent that has ended, since a terminated one cannot. */
   async giveBackFor(agentId: string, tally: Tally): Promise<void> {
-    await this.send({ agentId, spent: costOf(tally) });
+    await this.send(claimOf(agentId, tally));
+  }
+
+  private get spent(): Amount {
+    return amountIn(this.run.state.progress.tally.usage);
+  }
+
+  private get coversNextCall(): boolean {
+    const { upTo, spent } = this;
+    const likely = this.forecast()?.likely;
+    return upTo !== undefined && (likely ? UNITS.every((u) => spent[u] + likely[u] <= upTo[u]) : spent.usd < upTo.usd);
+  }
+
+  /** The whole conversation at the price of uncached input, and a long reply. */
+  private forecast(): Forecast | undefined {
+    const { start, state, transcript, ancestors } = this.run;
+    const { tariff, ceilings } = start;
+    if (!tariff || !foreseesCalls(this.run)) return undefined;
+    const { lastCall, notes } = state.progress;
+    const last = lastCall && amountIn(lastCall.usage);
+    const earlier = last?.tokens ?? (transcript.length > 0 ? Infinity : 0);
+    const added = notes.reduce((sum, { content }) => sum + content.length, lastCall?.charactersSince ?? 0);
+    const input = Math.min(tariff.contextWindow, earlier + added / CHARACTERS_PER_TOKEN);
+    const output = Math.max(LIKELY_OUTPUT_TOKENS, 2 * (lastCall?.usage.outputTokens ?? 0));
+    const unpriced = Number.MAX_SAFE_INTEGER;
+    const usd = Math.max(priceOf(tariff, input, output) ?? (earlier === Infinity ? unpriced : 0), 2 * (last?.usd ?? 0));
+    return {
+      kind: `${ancestors.length} ${workflowInfo().workflowType}`,
+      last,
+      likely: { usd, tokens: input + output },
+      worst: { usd: priceOf(tariff, tariff.contextWindow, output) ?? unpriced, tokens: tariff.contextWindow + output },
+      ceilings,
+    };
+  }
+
+  private report(more?: Pick<Claim, 'request' | 'parked'>): Promise<boolean> {
+    const own = claimOf(workflowInfo().workflowId, this.run.state.progress.tally);
+    return this.send({ ...own, ...more, call: this.forecast() });
   }
 
   private async send(claim: Omit<Claim, 'task'>): Promise<boolean> {
-    const { batchId, task } = this.membership;
+    const task = this.run.start.terms.batch?.task ?? LONE_TASK;
     try {
-      await getExternalWorkflowHandle(batchId).signal(CLAIM, { task, ...claim } satisfies Claim);
+      await getExternalWorkflowHandle(this.purseId).signal(CLAIM, { task, ...claim } satisfies Claim);
       return true;
     } catch (error) {
       if (CancellationScope.current().consideredCancelled) throw error;
       return false;
     }
   }
+}
+
+const priceOf = ({ usd }: Tariff, input: number, output: number) => usd && input * usd.input + output * usd.output;
+
+/** To a purse, a tree that is in no batch is the only task of one. */
+const LONE_TASK = 1;
+
+/** Makes this agent the purse of the subagents that it is about to start together, and of their descendants. */
+export function keepPurse({ start, state: { progress } }: Run, places: number): Pick<Allowance, 'giveBackFor'> {
+  const dearestCalls = (progress.dearestCalls ??= {});
+  const books = { started: 1, running: [LONE_TASK], accounts: {}, waiting: [], tally: emptyTally(), dearestCalls };
+  const purse = new Purse(() => start.terms.rootId, { concurrency: places, taskCount: places }, books);
+  const receive = (claim: Claim) => {
+    purse.receive(claim);
+    for (let next; (next = purse.answer());) {
+      // An agent that has ended meanwhile cannot be told, and its parent gives back what it holds.
+      getExternalWorkflowHandle(next.agentId)
+        .signal(CLAIM_ANSWER, next.answer)
+        .catch(() => undefined);
+    }
+  };
+  receive({ task: LONE_TASK, ...claimOf(workflowInfo().workflowId, progress.tally) });
+  setHandler(defineSignal<[Claim]>(CLAIM), receive);
+  return { giveBackFor: (agentId, tally) => Promise.resolve(receive({ task: LONE_TASK, ...claimOf(agentId, tally) })) };
 }

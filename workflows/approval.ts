@@ -1,4 +1,5 @@
 import { patched, workflowInfo } from '@temporalio/workflow';
+import { foreseesCalls } from './allowance';
 import type { ToolStep } from './contract/activities';
 import type { Decision } from './contract/controls';
 import { uiLabel } from './contract/labels';
@@ -14,7 +15,8 @@ export function awaitApproval(run: Run, ref: string, title: string, request: Req
   const decision = run.state.inbox.awaitDecision(ref, request.timeoutMs, uiLabel(`WAITS for approval: ${title}`));
   // The patch is for a workflow task that the first release handled.
   if (request.hasHook && patched('announce-requests')) announce(ref, request);
-  return run.state.listing.whileWaiting(decision);
+  const answer = run.state.listing.whileWaiting(decision);
+  return run.allowance && foreseesCalls(run) ? Promise.all([answer, run.allowance.park()]).then(() => answer) : answer;
 }
 
 /** Any pod that has the agent may call the hooks. The run does not wait for them, and no failure of theirs harms it. */

@@ -1,12 +1,13 @@
 import { CancellationScope, ChildWorkflowFailure, patched, startChild, workflowInfo } from '@temporalio/workflow';
+import { type Allowance, foreseesCalls, keepPurse } from './allowance';
 import type { ChildPlan } from './contract/activities';
-import { exhausted, shares, tightest } from './contract/budget';
+import { exhausted, limitsSpend, shares, tightest } from './contract/budget';
 import { resultInFailure } from './contract/failures';
 import { type ChildResult, type Handover, positionOf, shortId, type Terms } from './contract/handover';
 import { uiLabel } from './contract/labels';
 import { MAX_ID_LENGTH } from './contract/limits';
 import { settleAll } from './contract/promises';
-import type { Budget, RunInput } from './contract/run';
+import type { RunInput } from './contract/run';
 import { addChild } from './contract/tally';
 import { errorMessage } from './contract/text';
 import { describeResult } from './child-result';
@@ -17,6 +18,11 @@ import type { PendingCall } from './tool-call';
 export interface Delegation {
   call: PendingCall;
   plan: ChildPlan;
+}
+
+/** A child's share of the budget, and the purse that keeps its siblings and it within the whole. */
+interface Funding extends Pick<Handover, 'budget' | 'purseId' | 'ceilings'> {
+  purse?: Pick<Allowance, 'giveBackFor'>;
 }
 
 /** Runs children together, each on a share of the budget. Returns how many of them the budget refused. */
@@ -34,25 +40,36 @@ export async function delegate(run: Run, delegations: Delegation[]): Promise<num
   const { tally } = run.state.progress;
   const budgets = shares(budget, tally, delegations.length);
   const reason = exhausted(budget, tally) ?? 'The budget of subagents (maxSubagents) is spent.';
-  if (run.allowance) await run.allowance.giveBack(tally);
+  if (run.allowance) await run.allowance.giveBack();
+  const pool = poolFor(run, budgets.length);
   run.show(`waiting for subagents (${budgets.length})`);
   const isolated: EndedChild[] = [];
   await settleAll(
     delegations.map((delegation, index) => {
       const share = budgets[index];
       const onEnd = (result: ChildResult) => (isolated[index] = { call: delegation.call, result });
-      return share ? runChild(run, delegation, share, onEnd) : refuse(delegation, reason);
+      return share ? runChild(run, delegation, { ...pool, budget: share }, onEnd) : refuse(delegation, reason);
     }),
   );
   if (isolated.length > 0) await mergeChildren(run, isolated.filter(Boolean));
   return delegations.length - budgets.length;
 }
 
+/** An agent that spends alone needs no purse, so the first to start several children keeps one for all below it. */
+function poolFor(run: Run, children: number): Omit<Funding, 'budget'> {
+  const { budget, terms, purseId, ceilings = [] } = run.start;
+  const { workflowId } = workflowInfo();
+  const withOwn = [...ceilings, { position: positionOf(workflowId, terms.rootId), budget }];
+  if (run.allowance) return { purse: run.allowance, purseId, ceilings: withOwn };
+  if (children < 2 || !limitsSpend(budget) || !foreseesCalls(run)) return {};
+  return { purse: keepPurse(run, children), purseId: workflowId, ceilings: withOwn };
+}
+
 /** An isolated child's result goes to `onEnd`, and its call waits for the merge. */
 async function runChild(
   run: Run,
   { call, plan }: Delegation,
-  share: Budget,
+  { purse, budget: share, ...pool }: Funding,
   onEnd: (result: ChildResult) => unknown,
 ): Promise<void> {
   const workflowId = childId(run.start.terms, call.ref);
@@ -64,6 +81,8 @@ async function runChild(
     terms: run.start.terms,
     placement: { ...run.pod.placement },
     budget: tightest(share, plan.budget),
+    tariff: plan.tariff ?? (plan.agent === workflowType ? run.start.tariff : undefined),
+    ...pool,
     maxToolRounds: plan.maxToolRounds,
     grant: { ancestors: [...run.ancestors, workflowType], tools: plan.tools, maxTokens: plan.maxTokens },
     systemPrompt: plan.systemPrompt,
@@ -94,7 +113,7 @@ async function runChild(
   });
 
   run.state.progress.tally = addChild(run.state.progress.tally, result);
-  if (run.allowance) await run.allowance.giveBackFor(id, result);
+  if (purse) await purse.giveBackFor(id, result);
   if (plan.isolated) return void onEnd(result);
   const { queue = handover.placement.queue } = result;
   if (queue !== handover.placement.queue) run.pod.placement.queue = queue;

@@ -1,6 +1,6 @@
 import { ApplicationFailure, rootCause, sleep } from '@temporalio/workflow';
 import type { ModelInput, ModelOutcome } from './contract/activities';
-import { exhausted } from './contract/budget';
+import { exhausted, limitsSpend } from './contract/budget';
 import { billOf, modelFaultOf } from './contract/failures';
 import type { UserMessage } from './contract/messages';
 import { neverTaken } from './contract/rejoin';
@@ -19,7 +19,7 @@ const MAX_OVERFLOWS = 4;
 
 /** One turn, with its retries and any compaction that it needs. With a `limit`, it is the last and has no tools. */
 export async function modelTurn(run: Run, limit?: Ending): Promise<Turn> {
-  const outOfBudget = overBudget(run) ?? (run.allowance && (await overBatchBudget(run)));
+  const outOfBudget = overBudget(run) ?? (run.allowance && (await overSharedBudget(run)));
   if (outOfBudget) return outOfBudget;
   if (limit) {
     run.state.note('loop', `${limit.error ?? ''} You have no tools now. Report what you found and what is left to do.`);
@@ -70,7 +70,7 @@ async function callModel(
 
   const wait = run.pod.beginWait();
   for (;;) {
-    const outOfBudget = overBudget(run) ?? (run.allowance && (await overBatchBudget(run)));
+    const outOfBudget = overBudget(run) ?? (run.allowance && (await overSharedBudget(run)));
     if (outOfBudget) return outOfBudget;
     const summary = choice.describe(name);
     run.show(summary);
@@ -91,11 +91,13 @@ async function callModel(
       progress.tally = addBill(progress.tally, attempt.value.bill, attempt.value.model);
       transcript.setup = attempt.value.setup?.digest ?? transcript.setup;
       choice.answered();
+      if (run.allowance) await run.allowance.book(attempt.value.bill);
       return attempt.value;
     }
     const { cause } = attempt;
     const fault = modelFaultOf(cause);
     progress.tally = addBill(progress.tally, billOf(attempt), fault?.model);
+    if (run.allowance) await run.allowance.book(billOf(attempt));
     if (neverTaken(cause)) continue;
     // Only a key that has worked is waited for, and a fallback's has not until that model has answered.
     const keyNeverWorked = choice.index > 0 && fault?.podFault && !progress.tally.usageByModel?.[fault.model ?? ''];
@@ -120,17 +122,14 @@ function overBudget(run: Run): Ended | undefined {
   return limit === undefined ? undefined : ended('budget_exceeded', limit);
 }
 
-async function overBatchBudget(run: Run): Promise<Ended | undefined> {
-  const refusal = await run.allowance?.secure(run.state.progress.tally, () =>
-    run.show("waiting for the batch's budget"),
-  );
+async function overSharedBudget(run: Run): Promise<Ended | undefined> {
+  const refusal = await run.allowance?.secure();
   return refusal === undefined ? undefined : ended('budget_exceeded', refusal);
 }
 
 /** An endpoint that reports no usage would let the run go on as if it were free. */
 function spendsBlindly({ start: { budget } }: Run, { bill, message }: Reply): Ended | undefined {
-  const limited = budget.maxCostUsd !== undefined || budget.maxTotalTokens !== undefined;
-  if (!limited || bill !== 'unmetered' || message.toolCalls.length === 0) return undefined;
+  if (!limitsSpend(budget) || bill !== 'unmetered' || message.toolCalls.length === 0) return undefined;
   return ended('failed', 'The budget cannot be kept, because the endpoint sent a reply with no usage.');
 }
 

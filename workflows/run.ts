@@ -17,7 +17,7 @@ const MOVED =
 export class Run {
   readonly transcript = new Transcript();
   readonly pod: PodLink;
-  /** Only in a batch that has a budget. */
+  /** Only where other agents spend from the same budget at the same time. */
   readonly allowance?: Allowance;
   /** The calls that turned out to write though they were scheduled as readers. Each waits for the one before. */
   lateWriters: Promise<unknown> = Promise.resolve();
@@ -30,7 +30,8 @@ export class Run {
     readonly state: RunState,
   ) {
     this.pod = new PodLink(start, this);
-    this.allowance = start.terms.batch && new Allowance(start.terms.batch);
+    const purseId = start.terms.batch?.batchId ?? start.purseId;
+    if (purseId !== undefined) this.allowance = new Allowance(this, purseId);
     this.title = uiText(task, 500);
   }
 
@@ -74,12 +75,15 @@ export class Run {
   }
 
   handover(): Handover {
-    const { terms, budget, maxToolRounds, grant, systemPrompt, outputSchema } = this.start;
+    const { terms, budget, tariff, purseId, ceilings, maxToolRounds, grant, systemPrompt, outputSchema } = this.start;
     const { placement } = this.pod;
     return {
       terms,
       placement,
       budget,
+      tariff,
+      purseId,
+      ceilings,
       maxToolRounds,
       grant,
       systemPrompt,

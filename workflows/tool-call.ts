@@ -98,8 +98,10 @@ export class PendingCall {
     if (outcome.submitted) this.run.state.progress.result = outcome.submitted;
     trackProcesses(this.run, outcome, this.label.effect === 'writes');
     if (outcome.remade) this.run.noteMove();
+    const { lastCall } = this.run.state.progress;
     switch (outcome.kind) {
       case 'result':
+        if (lastCall) lastCall.charactersSince += outcome.message.content.length;
         this.fingerprint = outcome.fingerprint;
         this.failed = outcome.message.isError;
         if (outcome.message.isError && !outcome.denied && EDITS.includes(this.call.name))

@@ -4,7 +4,7 @@ import type { ActivityInput, Opening, TranscriptSource } from '../../workflows/c
 import { tightest } from '../../workflows/contract/budget';
 import { treeKeyOf, type Workspace } from '../../workflows/contract/handover';
 import { errorMessage } from '../../workflows/contract/text';
-import { type Agent, checkPriced } from '../pod/agent';
+import { type Agent, checkPriced, tariffOf } from '../pod/agent';
 import { RunFault } from '../support/failures';
 import type { Work } from '../support/work';
 import { describeIssues } from '../support/schemas';
@@ -31,7 +31,7 @@ export async function openRun(services: Services, input: ActivityInput<'openRun'
     }));
   const { key } = input;
   const rootId = work.workflowId;
-  const opening = { budget, maxToolRounds: options.maxToolRounds ?? agent.maxToolRounds };
+  const opening = { budget, tariff: tariffOf(agent), maxToolRounds: options.maxToolRounds ?? agent.maxToolRounds };
   const terms = { ...services.terms, rootId, key, labels: options.labels, keysByRun: true } as const;
   if (origin && from.publishOnly) {
     const job = planPublishingOnly({ services, agent, work, options, origin });

@@ -2,7 +2,7 @@ import type { ChildPlan } from '../../workflows/contract/activities';
 import { tightest } from '../../workflows/contract/budget';
 import { taskProblem } from '../../workflows/contract/limits';
 import { type Caller, checkKey, findAgent, toolsOf } from '../pod/caller';
-import { checkPriced } from '../pod/agent';
+import { checkPriced, tariffOf } from '../pod/agent';
 import type { Services } from '../pod/services';
 import { checkToolNames, delegateSubtask } from '../tools/subagents';
 import type { ChildRequest } from '../tools/tool';
@@ -35,5 +35,6 @@ export async function planChild(
     // A folder has no checkpoints to merge, so there such children take turns in place.
     isolated: (request.isolated && caller.scope.workspace.kind !== 'dir') || undefined,
     budget,
+    tariff: tariffOf(agent),
   };
 }

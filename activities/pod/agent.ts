@@ -1,7 +1,9 @@
+import type { Tariff } from '../../workflows/contract/claims';
 import type { Budget } from '../../workflows/contract/run';
+import { emptyUsage } from '../../workflows/contract/usage';
 import type { McpPool } from '../mcp/pool';
 import type { Llm } from '../model/llm';
-import { hasPrice, type PricedModel } from '../model/prices';
+import { hasPrice, type PricedModel, priceUsage } from '../model/prices';
 import type { AgentHooks } from '../policy/hooks';
 import type { PermissionRule } from '../policy/permissions';
 import type { Privileges } from '../sandbox/confinement';
@@ -58,4 +60,18 @@ export function checkPriced(agent: Agent, { maxCostUsd }: Budget): void {
     `maxCostUsd cannot be kept, because no price is known for the model "${unpriced.model}". ` +
       `Give ${unpriced === agent ? '' : 'that fallback of '}the agent "${agent.id}" a cost, or limit maxTotalTokens instead.`,
   );
+}
+
+/** Undefined in a replay, whose agents end where the recorded ones did. */
+export function tariffOf(agent: Agent): Tariff | undefined {
+  if (!agent.seam.isBilled()) return undefined;
+  const models = [agent, ...agent.fallbacks];
+  const contextWindow = Math.max(...models.map((model) => model.contextWindow));
+  // A whole window of tokens, since some prices rise with the length of a request.
+  const rate = (count: 'inputTokens' | 'outputTokens') => {
+    const costs = models.map((model) => priceUsage(model, { ...emptyUsage(), [count]: contextWindow }).costUsd ?? NaN);
+    return Math.max(...costs) / contextWindow;
+  };
+  const usd = { input: rate('inputTokens'), output: rate('outputTokens') };
+  return { contextWindow, ...(!Number.isNaN(usd.input) && { usd }) };
 }

@@ -72,7 +72,7 @@ export const LIVE: Seam = {
 
 /** An `llm` throws this to end its agent with the given status. */
 export class AgentEnded extends Error {
-  constructor(readonly ending: { status: 'failed' | 'cancelled' | 'terminated'; error?: string }) {
+  constructor(readonly ending: { status: 'budget_exceeded' | 'failed' | 'cancelled' | 'terminated'; error?: string }) {
     super(`The agent ends here as ${ending.status}.`);
   }
 }

@@ -108,7 +108,8 @@ export class Cassette {
   endedEarly(position: string) {
     // A child has no ending of its own when its tree was stopped just as it was to start.
     const { status, error } = this.ending(position) ?? this.ending('') ?? {};
-    const early = status === 'failed' || status === 'cancelled' || status === 'terminated';
+    const early =
+      status === 'budget_exceeded' || status === 'failed' || status === 'cancelled' || status === 'terminated';
     return early && !this.nextTurn(position) ? { status, error } : undefined;
   }
 

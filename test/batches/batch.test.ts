@@ -62,13 +62,41 @@ test('one budget: a costly run and its subagent get what cheap runs leave, and t
   const spent = await (await client.startBatch(AGENT, tasks, { ...options, maxCostUsd: 5 * CALL_USD })).result();
   const calls = model.billed.calls - 8;
 
-  expect([5, 6]).toContain(calls);
+  expect(calls).toBe(5);
   expect(spent.usage.costUsd).toBeCloseTo(calls * CALL_USD, 9);
   expect(spent.runs).toMatchObject([
     { status: 'budget_exceeded', error: expect.stringContaining('$0.0006') },
     { status: 'budget_exceeded' },
     { status: 'budget_exceeded', notStarted: true, error: "Not started. The batch's budget of $0.0006 is spent." },
   ]);
+});
+
+test('tasks that each start many subagents keep to the budget, and the first is finished before others begin', async () => {
+  const { client, model, dir } = await rig(({ task, turn }) => {
+    if (task === 'child') return look;
+    return turn === 1 ? { calls: Array(10).fill(delegate('child', ['list_dir']).calls[0]) } : 'Done.';
+  });
+  const batch = await client.startBatch(AGENT, named(dir, 'a', 'b', 'c'), { maxCostUsd: 6 * CALL_USD });
+  const { runs } = await batch.result();
+
+  expect(model.billed.calls).toBe(6);
+  expect(runs.map(({ status }) => status).sort()).toEqual(['budget_exceeded', 'budget_exceeded', 'completed']);
+});
+
+test('a run that waits for an approval keeps no money from the others', async () => {
+  const agent = { permissions: [{ tool: 'list_dir', action: 'ask' }] };
+  const { client, dir, model } = await rig(({ turn }) => (turn === 1 ? look : 'Done.'), { agent });
+  const batch = await client.startBatch(AGENT, named(dir, 'a', 'b'), { maxCostUsd: 4 * CALL_USD });
+  await until(() => model.requests.length === 2);
+  for (const task of [1, 2])
+    await until(() =>
+      client
+        .attach(`${batch.id}.task-${task}`)
+        .approve()
+        .catch(() => false),
+    );
+
+  expect((await batch.result()).runs).toMatchObject([{ status: 'completed' }, { status: 'completed' }]);
 });
 
 test('a cancel reaches subagents, books what was spent and frees the stored tasks; a terminated run spoils nothing', async () => {

@@ -1,4 +1,6 @@
 import { atDepthTwo, byTask, call, delegate, echo, rig } from '../support/rig';
+import { until } from '../support/wait';
+import { replay } from '../views/helpers';
 
 const TOKENS = 110;
 const DOLLARS = 0.00012;
@@ -81,4 +83,41 @@ test('a run with a budget does not go on with an endpoint that reports no usage'
     unmeteredCalls: 1,
   });
   expect(await run('root')).toMatchObject({ status: 'completed', unmeteredCalls: 2 });
+});
+
+describe('subagents that work together', () => {
+  const several = (count, task, tools = []) => ({ calls: Array(count).fill(delegate(task, tools).calls[0]) });
+  const DEAR = { prompt_tokens: 100 * 100, completion_tokens: 100 * 10 };
+  const script = ({ task, turn }) => {
+    if (task === 'leaf') return { text: 'Found.', usage: DEAR };
+    if (turn > 1) return 'Done.';
+    return task === 'nested' ? several(2, 'flat', ['delegate_subtask']) : several(6, 'leaf');
+  };
+
+  test.each([
+    ['flat', 'maxCostUsd', 350 * DOLLARS],
+    ['nested', 'maxTotalTokens', 350 * TOKENS],
+  ])(
+    'stay within the budget though one call is above a share, and their cassette replays (%s, %s)',
+    async (task, key, limit) => {
+      const agent = { contextWindow: 1_000_000 };
+      const { start, asked } = await rig(script, { agent });
+      const run = await start(task, { budget: { [key]: limit } });
+      const result = await run.result();
+
+      expect(result).toMatchObject({ status: 'completed', text: 'Done.' });
+      expect([2, 3]).toContain(asked('leaf').length);
+      expect(await replay(await run.exportCassette(), agent)).toMatchObject({ text: 'Done.', divergence: undefined });
+    },
+  );
+
+  test('all call at once while there is plenty', async () => {
+    const { run, asked } = await rig(async (request) => {
+      if (request.task === 'leaf') await until(() => asked('leaf').length === 6);
+      return script(request);
+    });
+
+    expect(await run('flat', { budget: { maxCostUsd: 5 } })).toMatchObject({ status: 'completed', subagents: 6 });
+    expect(asked('flat')[1].results).toEqual(Array(6).fill('Found.'));
+  });
 });

@@ -6,25 +6,17 @@ import {
   defineSignal,
   getExternalWorkflowHandle,
   makeContinueAsNewFunc,
+  patched,
   setCurrentDetails,
   setHandler,
   upsertMemo,
   workflowInfo,
 } from '@temporalio/workflow';
-import {
-  type BatchInput,
-  type BatchMemo,
-  type BatchProgress,
-  type BatchState,
-  budgetIsSpent,
-  type Claim,
-  CLAIM,
-  CLAIM_ANSWER,
-  type ClaimAnswer,
-} from '../contract/batch';
+import { type BatchInput, type BatchMemo, type BatchProgress, type BatchState, runIdOf } from '../contract/batch';
+import { type Claim, CLAIM, CLAIM_ANSWER, FORESEES_CALLS } from '../contract/claims';
 import { describeSpend } from '../contract/labels';
 import { emptyTally } from '../contract/tally';
-import { Purse } from './purse';
+import { Purse } from '../purse';
 import { Runs } from './runs';
 import { Tasks } from './tasks';
 
@@ -54,11 +46,11 @@ class Batch {
     private readonly scope: CancellationScope,
   ) {
     const { workflowId } = workflowInfo();
-    this.state = input.state ?? firstState();
+    this.state = input.state ? resumed(input.state) : firstState();
     this.tasks = new Tasks(input.tasks, this.state);
     this.runs = new Runs(workflowId, input.plan, this.state);
-    this.purse = new Purse(workflowId, input.plan, this.state);
-    setHandler(defineSignal<[Claim]>(CLAIM), (claim) => this.purse.receive(claim));
+    this.purse = new Purse((task) => runIdOf(workflowId, task), input.plan, this.state);
+    setHandler(defineSignal<[Claim]>(CLAIM), (claim) => this.purse.receive(understood(claim)));
   }
 
   async run(): Promise<BatchProgress> {
@@ -109,12 +101,8 @@ class Batch {
   /** An agent that has ended meanwhile cannot be told. What it holds comes back with its parent's claim or its run. */
   private async answerClaims(): Promise<void> {
     const signals: Promise<void>[] = [];
-    while (signals.length < ANSWERS_AT_ONCE) {
-      const { claim, reserved } = this.purse.answer() ?? {};
-      if (!claim?.request) break;
-      const verdict = reserved === undefined ? { refusal: budgetIsSpent(this.input.plan.maxCostUsd) } : { reserved };
-      const answer: ClaimAnswer = { request: claim.request, ...verdict };
-      signals.push(getExternalWorkflowHandle(claim.agentId).signal(CLAIM_ANSWER, answer));
+    for (let next; signals.length < ANSWERS_AT_ONCE && (next = this.purse.answer());) {
+      signals.push(getExternalWorkflowHandle(next.agentId).signal(CLAIM_ANSWER, next.answer));
     }
     await Promise.allSettled(signals);
   }
@@ -158,6 +146,20 @@ class Batch {
     if (this.tasks.problem) throw ApplicationFailure.nonRetryable(this.tasks.problem);
     return this.progress;
   }
+}
+
+/** A worker of 4854d15 may have handled the newer claims of this batch's runs, and it knew no forecasts. */
+function understood(claim: Claim): Claim {
+  const { task, agentId, spent, request } = claim;
+  return claim.call && patched(FORESEES_CALLS) ? claim : { task, agentId, spent, tokens: claim.tokens, request };
+}
+
+function resumed(state: BatchState): BatchState {
+  if (patched(FORESEES_CALLS)) return state;
+  for (const account of Object.values(state.accounts).flatMap((tree) => Object.values(tree))) {
+    account.parked = account.reservedTokens = undefined;
+  }
+  return { ...state, waiting: state.waiting.map(understood) };
 }
 
 function firstState(): BatchState {

@@ -1,3 +1,4 @@
+import type { Tariff } from './claims';
 import type { Decision } from './controls';
 import type { ChildResult, Grant, Handover, Terms } from './handover';
 import type { CommandOutcome, FinishedWork, Job, PublishPlan, PushInput, PushOutcome } from './job';
@@ -165,7 +166,7 @@ export type ModelOutcome = {
   | { kind: 'empty'; cut?: true }
   | { kind: 'summary'; message: SummaryMessage; digest: string }
   | { kind: 'overflow'; error: string }
-  | { kind: 'stop'; status: 'failed' | 'cancelled' | 'terminated'; error?: string }
+  | { kind: 'stop'; status: 'budget_exceeded' | 'failed' | 'cancelled' | 'terminated'; error?: string }
 );
 
 export interface ToolInput {
@@ -198,6 +199,7 @@ export interface ChildPlan {
   maxToolRounds: number;
   maxTokens?: number;
   budget?: Budget;
+  tariff?: Tariff;
   outputSchema?: Handover['outputSchema'];
 }
 

@@ -1,3 +1,4 @@
+import type { Account, Amount, Claim } from './claims';
 import type { RunInput, RunStatus, Tally } from './run';
 
 /** The workflow type of a batch. Every other type is an agent's id. */
@@ -68,6 +69,8 @@ export interface BatchState extends BatchProgress {
   /** By task, and then by the agent's position in its tree. */
   accounts: Record<number, Record<string, Account>>;
   waiting: Claim[];
+  /** By kind of call. */
+  dearestCalls?: Record<string, Amount>;
 }
 
 /** Histories hold these indexes, so the order stays. */
@@ -96,27 +99,6 @@ export interface Membership {
 }
 
 export const MEMBERSHIP_MEMO = 'cyberineMembership';
-
-/** In dollars. An agent may call the model while it has spent less than `spent` and `reserved` together. */
-export interface Account {
-  spent: number;
-  reserved: number;
-}
-
-/** What an agent and its finished descendants have spent. It gives back whatever was reserved for them. */
-export interface Claim {
-  task: number;
-  agentId: string;
-  spent: number;
-  /** Asks for more. The answer names it. */
-  request?: string;
-}
-
-export type ClaimAnswer = { request: string } & ({ reserved: number } | { refusal: string });
-
-/** The names of two signals: to the batch, and back. */
-export const CLAIM = 'claimBudget';
-export const CLAIM_ANSWER = 'answerClaim';
 
 export interface RunEnding {
   task: number;

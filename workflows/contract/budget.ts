@@ -1,3 +1,4 @@
+import type { Amount } from './claims';
 import type { Budget, Tally } from './run';
 import { totalTokens } from './usage';
 
@@ -24,10 +25,16 @@ function remainder({ maxCostUsd, maxTotalTokens, maxSubagents }: Budget, spent: 
 /** Names the limit that forbids another model call, if one does. */
 export function exhausted(budget: Budget, spent: Tally): string | undefined {
   const left = remainder(budget, spent);
-  if (left.cost <= 0) return `The budget of $${Number(budget.maxCostUsd?.toPrecision(4))} (maxCostUsd) is spent.`;
-  if (left.tokens <= 0) return `The budget of ${Number(budget.maxTotalTokens)} tokens (maxTotalTokens) is spent.`;
-  return undefined;
+  if (left.cost <= 0) return limitIsSpent(budget, 'usd');
+  return left.tokens <= 0 ? limitIsSpent(budget, 'tokens') : undefined;
 }
+
+export function limitIsSpent({ maxCostUsd, maxTotalTokens }: Budget, unit: keyof Amount): string {
+  if (unit === 'usd') return `The budget of $${Number(maxCostUsd?.toPrecision(4))} (maxCostUsd) is spent.`;
+  return `The budget of ${Number(maxTotalTokens)} tokens (maxTotalTokens) is spent.`;
+}
+
+export const limitsSpend = (budget: Budget) => budget.maxCostUsd !== undefined || budget.maxTotalTokens !== undefined;
 
 /**
  * Budgets for up to `wanted` children that run together; fewer when the subagent limit admits fewer.

@@ -1,8 +1,10 @@
 import type { Job } from './job';
 import type { Membership } from './batch';
+import type { Amount, Ceiling, Tariff } from './claims';
 import type { UserMessage } from './messages';
 import type { Budget, RunResult, Tally } from './run';
 import type { Labels } from './run-labels';
+import type { Usage } from './usage';
 
 export type Workspace =
   | { kind: 'dir'; dir: string; shared?: boolean }
@@ -75,6 +77,10 @@ export interface Progress extends Pick<RunResult, 'check' | 'published' | 'notPu
   moved?: true;
   /** Background processes may be running on this pod, or have written what no checkpoint holds. */
   processes?: { id: string; queue: string };
+  /** Of an agent that has a purse: the last bill, and by how much tool results have lengthened the conversation. */
+  lastCall?: { usage: Usage; charactersSince: number };
+  /** Of an agent that has kept a purse, by kind of call. */
+  dearestCalls?: Record<string, Amount>;
 }
 
 /** The workflow's second argument, given to children and to continued runs. */
@@ -82,6 +88,11 @@ export interface Handover {
   terms: Terms;
   placement: Placement;
   budget: Budget;
+  tariff?: Tariff;
+  /** The ancestor that keeps the purse, where no batch does. */
+  purseId?: string;
+  /** The budgets above this agent that the purse guards. */
+  ceilings?: Ceiling[];
   maxToolRounds: number;
   grant?: Grant;
   systemPrompt?: string;
