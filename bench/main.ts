@@ -6,6 +6,7 @@ import { conversations } from './rows/conversations';
 import { delegation } from './rows/delegation';
 import { latency } from './rows/latency';
 import { openRuns } from './rows/open-runs';
+import { sandbox } from './rows/sandbox';
 import { throughput } from './rows/throughput';
 import { runSuite } from './support/suite';
 
@@ -21,6 +22,6 @@ const command = new Command('npm run bench --').option(
 );
 
 void runSuite(
-  { actions, latency, throughput, delegation, cancel, 'open-runs': openRuns, conversations, checkpoint },
+  { actions, latency, throughput, delegation, cancel, 'open-runs': openRuns, conversations, checkpoint, sandbox },
   command,
 );

@@ -1,4 +1,5 @@
 import { InvalidArgumentError } from 'commander';
+import { NOT_A_HOST, parseEntry } from '../activities/sandbox/network/hosts';
 import { type Labels, labelsProblem } from '../workflows/contract/run-labels';
 
 export const atLeast = (minimum: number) => (text: string) => {
@@ -9,6 +10,11 @@ export const atLeast = (minimum: number) => (text: string) => {
 export function dollars(text: string): number {
   if (/^\d*\.?\d+$/.test(text)) return Number(text);
   throw new InvalidArgumentError('Expected an amount such as 2.50.');
+}
+
+export function host(text: string, earlier: string[] = []): string[] {
+  if (parseEntry(text)) return [...earlier, text];
+  throw new InvalidArgumentError(`${NOT_A_HOST}.`);
 }
 
 /** Adds one `KEY=VALUE` to those before it. */

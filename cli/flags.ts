@@ -8,6 +8,9 @@ export interface Flags {
   json?: boolean;
   baseUrl?: string;
   model?: string;
+  /** False after `--no-sandbox`. */
+  sandbox?: boolean;
+  allowHost?: string[];
   agent?: string;
   id?: string;
   maxRounds?: number;

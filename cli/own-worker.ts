@@ -13,7 +13,7 @@ import { podOf } from '../workers/pod-identity';
 import type { RunningWorker } from '../workers/start-worker';
 import { asUsage, EXIT, UsageError } from './exit';
 import type { Flags } from './flags';
-import { printError } from './render/terminal';
+import { isNews, printError } from './render/terminal';
 import type { Launch, CommandContext } from './setup';
 import { outliveStrayErrors } from './stray-errors';
 
@@ -53,12 +53,13 @@ export async function startOwnWorker(context: CommandContext, { taskQueue, roots
       agents: context.agents,
       workspaceRoots: context.config?.workspaceRoots ?? roots,
       ...context.hidden,
+      ...context.confinement,
       temporal: context.server.target,
       taskQueue,
       deployment: undefined,
       drainSeconds: 0,
       logLevel: 'ERROR',
-      onWarning: (message) => printError(`warning: ${message}`),
+      onWarning: (message) => isNews(message) && printError(`warning: ${message}`),
     }),
   );
 }
@@ -71,9 +72,9 @@ export async function withOwnWorker<Started extends { id: string }>(
   begin: (runs: AgentClient) => Promise<Started>,
   finish: (flags: Flags, context: CommandContext, started: Started) => Promise<number>,
 ): Promise<number> {
-  const { config, baseUrl, model } = flags;
+  const { config, baseUrl, model, sandbox, allowHost } = flags;
   const taskQueue = ownQueue(flags.taskQueue, name);
-  const launch = { cwd: process.cwd(), config, baseUrl, model, taskQueue, roots };
+  const launch = { cwd: process.cwd(), config, baseUrl, model, sandbox, allowHost, taskQueue, roots };
   const worker = await startOwnWorker(context, launch);
   try {
     const started = await asUsage(() => begin(new AgentClient(context.client, { taskQueue })));

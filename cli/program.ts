@@ -1,6 +1,6 @@
 import { Command, Option } from 'commander';
 import { VERSION } from '../workers/package-paths';
-import { atLeast, dollars, label, time } from './arguments';
+import { atLeast, dollars, host, label, time } from './arguments';
 import type { Flags } from './flags';
 
 type Handler = (flags: Flags, ...args: string[]) => Promise<number>;
@@ -23,8 +23,10 @@ export function createProgram(exit: (code: number) => void): Command {
     const sub = program.command(usage).description(description);
     return sub.action(async () => exit(await (await load())(sub.optsWithGlobals<Flags>(), ...sub.args)));
   };
-  const withEndpoint = (sub: Command) =>
+  const withWorker = (sub: Command) =>
     sub
+      .option('--no-sandbox', "let the model's commands run unconfined")
+      .option('--allow-host <host>', 'let commands reach this host, *.domain or host:port; may be repeated', host)
       .option('--base-url <url>', 'use this OpenAI-compatible endpoint, with the key in CYBERINE_API_KEY')
       .option('--model <name>', "that endpoint's model, or another than a ready agent's default");
   const publishing = (sub: Command) =>
@@ -32,7 +34,7 @@ export function createProgram(exit: (code: number) => void): Command {
       .option('--branch <name>', "push the work to this branch of the run's repo")
       .option('--pr', 'push the work, and open a pull request');
   const describing = (sub: Command) =>
-    publishing(withEndpoint(sub))
+    publishing(withWorker(sub))
       .option('--setup <command>', 'run this before the first model call, such as "npm ci"')
       .option('--check <command>', 'complete only when this passes, such as "npm test"')
       .option('--output-schema <file>', 'a JSON Schema for the result')
@@ -63,7 +65,7 @@ export function createProgram(exit: (code: number) => void): Command {
       .option('--until <when>', 'only runs that started before then', time);
   const answering = (sub: Command) => sub.option('--by <name>', 'who answers (default: USER@HOST)');
   const serving = (sub: Command) =>
-    withEndpoint(sub)
+    withWorker(sub)
       .option('--max-runs <n>', 'how many runs this worker holds at a time', atLeast(1))
       .option('--drain-seconds <n>', 'how long calls get to finish after SIGTERM', atLeast(0))
       .option('--health-port <port>', 'serve /healthz and /readyz', atLeast(1))
@@ -97,7 +99,7 @@ export function createProgram(exit: (code: number) => void): Command {
   placing(describing(batch), 'an empty one');
   publishing(command('publish <id>', 'push the work of a run that has ended', async () => (await runs()).publish));
   tabulating(
-    withEndpoint(
+    withWorker(
       command('resume <id>', 'go on with a run or batch whose process died', async () => (await runs()).resume),
     ),
   );

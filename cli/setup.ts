@@ -2,6 +2,7 @@ import { basename } from 'node:path';
 import { Client, Connection } from '@temporalio/client';
 import { AgentClient } from '../client/agent-client';
 import type { LoopAgentAdapterOptions } from '../workers/adapter';
+import type { CyberineConfig } from '../workers/config/config';
 import { loadConfig, type LoadedConfig } from '../workers/config/load';
 import { endpointAgent, presetAgents, PRESETS } from '../workers/config/presets';
 import { directOnLoopback } from '../workers/connection';
@@ -13,6 +14,8 @@ import { printError } from './render/terminal';
 export interface Settings extends LoadedConfig {
   /** The first is the default. */
   agents: LoopAgentAdapterOptions[];
+  /** The config's settings, as the flags change them. */
+  confinement: Pick<CyberineConfig, 'sandbox' | 'sandboxNetwork'>;
 }
 
 export interface CommandContext extends Settings {
@@ -21,15 +24,35 @@ export interface CommandContext extends Settings {
   runs: AgentClient;
 }
 
-export type Launch = Pick<Flags, 'config' | 'baseUrl' | 'model'> & { cwd?: string };
+export type Launch = Pick<Flags, 'config' | 'baseUrl' | 'model' | 'sandbox' | 'allowHost'> & { cwd?: string };
 
-export async function loadSettings({ config: file, baseUrl, model, cwd = process.cwd() }: Launch): Promise<Settings> {
+export async function loadSettings(launch: Launch): Promise<Settings> {
+  const { config: file, baseUrl, model, cwd = process.cwd() } = launch;
   const loaded = await asUsage(() => loadConfig(cwd, file, (message) => printError(`warning: ${message}`)));
   if (baseUrl && !model) throw new UsageError('--base-url needs --model.');
   if (model && !baseUrl && loaded.config) throw new UsageError('With a config file, set the model there.');
   const endpoint = baseUrl && model ? [endpointAgent(baseUrl, model)] : [];
   const others = loaded.config?.agents ?? presetAgents(baseUrl ? undefined : model);
-  return { ...loaded, agents: [...endpoint, ...others.filter(({ id }) => id !== endpoint[0]?.id)] };
+  const agents = [...endpoint, ...others.filter(({ id }) => id !== endpoint[0]?.id)];
+  return { ...loaded, agents, confinement: confinementOf(launch, loaded.config) };
+}
+
+function confinementOf({ sandbox, allowHost = [] }: Launch, config?: CyberineConfig): Settings['confinement'] {
+  const network = config?.sandboxNetwork ?? [];
+  if (network === false && allowHost.length > 0)
+    throw new UsageError('--allow-host does not go with the sandboxNetwork: false of the config.');
+  return {
+    sandbox: sandbox === false ? 'off' : config?.sandbox,
+    sandboxNetwork: typeof network === 'boolean' ? network : [...network, ...allowHost],
+  };
+}
+
+/** With a server of the user's, a command only starts and follows runs, and each worker has its own settings. */
+export function warnOfWorkerFlags({ sandbox, allowHost }: Flags): void {
+  if (sandbox === false || allowHost)
+    printError(
+      'warning: --no-sandbox and --allow-host do not reach the workers of a server. Give them to "cyberine worker".',
+    );
 }
 
 export function noAgent(): UsageError {

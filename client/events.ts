@@ -25,6 +25,8 @@ export type EventBody =
   | { type: 'stepStart'; step: JobStep; subject: string }
   /** `output` is the command's, or else the commit, the request's address or the reason for a refusal. */
   | { type: 'stepEnd'; step: JobStep; passed: boolean; output: string }
+  /** The sandbox has refused this `host:port` to a command. It comes before the end of the call or step. */
+  | { type: 'hostBlocked'; host: string }
   | { type: 'subagentStart'; subagentId: string }
   | { type: 'subagentEvent'; subagentId: string; event: AgentEvent }
   /** `result` is left out only when the child's history has expired and none was recorded. */

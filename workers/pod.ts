@@ -5,6 +5,7 @@ import { Runtime } from '@temporalio/worker';
 import { createActivities } from '../activities';
 import { Conversations } from '../activities/pod/conversations';
 import { SetupCache } from '../activities/job/setup-cache';
+import { type Agent, problemOf } from '../activities/pod/agent';
 import { Calls } from '../activities/pod/calls';
 import { OpenRuns } from '../activities/pod/open-runs';
 import { ServerWatch } from '../activities/pod/server-watch';
@@ -14,6 +15,7 @@ import { withoutSecrets } from '../activities/sandbox/environment';
 import { disarmLeftovers } from '../activities/sandbox/guard/disarm';
 import { realPath } from '../activities/sandbox/paths';
 import { addSecret, addSetting, watchSecret } from '../activities/support/secrets';
+import { runBash } from '../activities/tools/builtin/run-bash';
 import { CheckpointStore, publicRemote } from '../activities/workspaces/git';
 import { localPath } from '../activities/workspaces/git/addresses';
 import { errorMessage } from '../workflows/contract/text';
@@ -73,8 +75,8 @@ export async function preparePod(options: PodOptions) {
     ...models.flatMap(({ apiKeyFile }) => (apiKeyFile ? keyFilePlace(apiKeyFile) : [])),
   ];
   const sandbox = await createSandbox({
-    mode: options.sandbox ?? 'auto',
-    network: options.sandboxNetwork ?? true,
+    mode: options.sandbox ?? 'required',
+    network: options.sandboxNetwork ?? [],
     hidden: [home, guardHome, ...settingsFiles, ...(localRemote ? [localRemote] : [])],
     guard: { home: guardHome, workerFiles: (root) => workerFiles(root, settingsFiles, servers) },
     workspaceRoots,
@@ -82,7 +84,14 @@ export async function preparePod(options: PodOptions) {
     warn,
   });
 
-  return function openPod(client: Client, { queue, dir }: PodIdentity, onEmbeddedServer: boolean) {
+  const { refusal } = sandbox;
+  const unfit = refusal ? [...agents.values()].filter(runsCommands) : [];
+  for (const agent of unfit) agent.unfit = refusal;
+  if (unfit.length > 0 && unfit.length === agents.size) throw new Error(refusal);
+  if (unfit.length > 0) warn(`This worker does not serve ${unfit.map(({ id }) => id).join(', ')}. ${refusal}`);
+
+  return function openPod(client: Client, { queue, dir }: PodIdentity, address: string, onEmbeddedServer: boolean) {
+    sandbox.keepFrom(address);
     const calls = new Calls(client, onEmbeddedServer);
     const server = new ServerWatch(client);
     const conversations = new Conversations(client);
@@ -150,7 +159,7 @@ export async function preparePod(options: PodOptions) {
       activities: createActivities(services, calls),
       room: () => maxRuns - runs.size,
       /** Those that it can run now. A key's file may appear later. */
-      agentIds: () => [...agents.values()].filter(({ key }) => !key.problem()).map(({ id }) => id),
+      agentIds: () => [...agents.values()].filter((agent) => !problemOf(agent)).map(({ id }) => id),
       reachesServer: () => !server.isAway,
       async close() {
         clearInterval(sweeper);
@@ -161,6 +170,9 @@ export async function preparePod(options: PodOptions) {
     };
   };
 }
+
+const runsCommands = ({ tools, setup, check }: Agent) =>
+  Boolean(setup || check) || tools.some(({ name }) => name === runBash.name);
 
 function realRoot(root: string): Promise<string> {
   return realpath(root).catch((error: unknown) => {

@@ -144,7 +144,7 @@ async function start(options: WorkerOptions, cleanups: Cleanups): Promise<Runnin
     enableNonLocalActivities: false,
   });
   const embedded = await isEmbeddedAt(target.address, home);
-  const pod = cleanups.adopt(openPod(client, identity, embedded), (opened) => opened.close());
+  const pod = cleanups.adopt(openPod(client, identity, target.address, embedded), (opened) => opened.close());
   const { activities } = pod;
   const shared = {
     activities,

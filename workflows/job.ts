@@ -67,5 +67,6 @@ async function runCommand(run: Run, name: 'runSetup' | 'runCheck', command: stri
   const outcome = await run.pod.callOrFail(name, { command }, uiLabel(title), COMMAND_TIMEOUT_MS);
   if (outcome.checkpoint) run.pod.placement.checkpoint = outcome.checkpoint;
   if (outcome.remade) run.noteMove();
+  run.state.noteBlocked(outcome);
   return outcome;
 }

@@ -25,7 +25,8 @@ export function loseProcesses({ state, pod }: Run): void {
 /** When the work in a workspace is over: stops them, and saves what they have written since the last checkpoint. */
 export async function endProcesses({ state, pod }: Run): Promise<void> {
   if (!pod.ownsWorkspace || !state.progress.processes) return;
-  const { checkpoint } = await pod.callOrFail('stopProcesses', { save: true }, 'stop background processes');
+  const stopped = await pod.callOrFail('stopProcesses', { save: true }, 'stop background processes');
   state.progress.processes = undefined;
-  if (checkpoint) pod.placement.checkpoint = checkpoint;
+  state.noteBlocked(stopped);
+  if (stopped.checkpoint) pod.placement.checkpoint = stopped.checkpoint;
 }

@@ -79,5 +79,6 @@ function finishedWork({ task, job, start, pod, state: { progress } }: Run): Fini
     report: reportOf(text, result?.value),
     check: check && { ...check, command: job.check ?? '' },
     usage: tally.usage,
+    blockedHosts: tally.blockedHosts,
   };
 }

@@ -1,3 +1,4 @@
+import { addBlocked } from './contract/blocked-hosts';
 import type { Progress } from './contract/handover';
 import type { UserMessage } from './contract/messages';
 import { emptyTally } from './contract/tally';
@@ -28,6 +29,10 @@ export class RunState {
   note(origin: UserMessage['origin'], content: string): void {
     const { notes } = this.progress;
     if (!notes.some((note) => note.content === content)) notes.push({ role: 'user', content, origin });
+  }
+
+  noteBlocked({ blockedHosts }: { blockedHosts?: string[] }): void {
+    this.progress.tally = addBlocked(this.progress.tally, blockedHosts);
   }
 
   result() {

@@ -96,6 +96,7 @@ export class PendingCall {
   private record(outcome: ToolOutcome): void {
     if (outcome.checkpoint) this.run.pod.placement.checkpoint = outcome.checkpoint;
     if (outcome.submitted) this.run.state.progress.result = outcome.submitted;
+    this.run.state.noteBlocked(outcome);
     trackProcesses(this.run, outcome, this.label.effect === 'writes');
     if (outcome.remade) this.run.noteMove();
     const { lastCall } = this.run.state.progress;

@@ -23,6 +23,8 @@ const SYSTEMS: Partial<Record<NodeJS.Platform, string>> = { linux: 'Linux', darw
  * and no absolute path of the workspace, so that providers' caches hit from one run to the next.
  */
 export function brief(place: Place, assignment: Assignment): Promise<string[]> {
+  // The network is made while the model thinks. If that fails, the first command tries again and says why.
+  if (assignment.runsCommands) place.confinement.ready().catch(() => undefined);
   return place.confinement.background.whilePaused(async () => {
     if (!assignment.hasTools) return standingInstructions(place);
     const [git, skills, instructions] = await Promise.all([
@@ -50,10 +52,18 @@ function sandboxFacts({ workspace, confinement: { root, sandboxed, network } }: 
   return [
     `Commands run in a sandbox. They can write only to ${writable}, to /tmp and to their home folder, and have no ` +
       'credentials and no sudo. Each sees only its own processes.',
-    network
-      ? 'Commands have the network.'
-      : 'Commands have no network, so nothing can be downloaded or installed from it. They do reach your background servers.',
+    networkFact(network),
   ];
+}
+
+function networkFact(network: Place['confinement']['network']): string {
+  if (!network) return 'Commands have the network.';
+  if (!network.leadsOut)
+    return 'Commands have no network, so nothing can be downloaded or installed from it. They do reach your background servers.';
+  return (
+    'Commands reach your background servers on localhost. All else goes through the HTTP proxy in their environment, ' +
+    'which lets through package registries and the hosts that the setup used or the user allowed, and refuses the rest.'
+  );
 }
 
 function jobFacts({ maxToolRounds, maxSubagentRounds, budget = {}, setup, check }: Assignment): string[] {

@@ -1,9 +1,19 @@
+import { describeBlocked } from '../../workflows/contract/blocked-hosts';
 import { clip, oneLine } from '../../workflows/contract/text';
 import { totalTokens, type Usage } from '../../workflows/contract/usage';
 import { inert, inertCodeBlock, inertMarkdown, printable } from './inert';
 
 /** Quoting and breaks can double a text. A body must then still fit GitHub's 65,536 characters, and a title 245. */
-const MAX = { report: 20_000, command: 1000, output: 6000, runId: 300, title: 120, subject: 72, message: 8000 };
+const MAX = {
+  report: 20_000,
+  command: 1000,
+  output: 6000,
+  hosts: 3000,
+  runId: 300,
+  title: 120,
+  subject: 72,
+  message: 8000,
+};
 const UNTITLED = 'Apply the changes of a coding agent';
 
 export interface RunSummary {
@@ -12,15 +22,17 @@ export interface RunSummary {
   check?: { command: string; passed: boolean; output: string };
   usage: Usage;
   runId: string;
+  blockedHosts?: string[];
 }
 
-export function pullRequestBody({ report, check, usage, runId }: RunSummary): string {
+export function pullRequestBody({ report, check, usage, runId, blockedHosts }: RunSummary): string {
   const cost = usage.costUsd === undefined ? 'price unknown' : `$${usage.costUsd.toFixed(4)}`;
   const run = inertMarkdown(oneLine(runId, MAX.runId).replaceAll('`', "'"));
   return [
     "### The agent's report",
     quoted(shortened(report, MAX.report) || 'It gave none.'),
     ...(check ? describeCheck(check) : ['No check was run.']),
+    ...(blockedHosts ? ['### Refused hosts', inertCodeBlock(shortened(describeBlocked(blockedHosts), MAX.hosts))] : []),
     `Run \`${run}\`: ${totalTokens(usage).toLocaleString('en-US')} tokens, ${cost}.`,
   ].join('\n\n');
 }

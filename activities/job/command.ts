@@ -7,6 +7,7 @@ import { type Caller, findAgent } from '../pod/caller';
 import type { Services } from '../pod/services';
 import { capture } from '../sandbox/capture';
 import type { Privileges } from '../sandbox/confinement';
+import type { TreeNetwork } from '../sandbox/network';
 import type { Work } from '../support/work';
 import { guarded } from '../tools/builtin/guarded';
 import { runBash } from '../tools/builtin/run-bash';
@@ -60,17 +61,20 @@ export async function throughPipeline(place: JobPlace, job: JobCommand): Promise
   if (step.kind !== 'result') throw new Error(`The ${job.name} gave no result.`);
   const { content, isError } = step.message;
   const output = clip(content, LIMITS.commandOutput);
-  return ran.outcome ? { passed: ran.outcome.passed && !isError, output } : { passed: false, output, blocked: true };
+  if (!ran.outcome) return { passed: false, output, blocked: true };
+  return { passed: ran.outcome.passed && !isError, output, blockedHosts: workspace.network?.takeBlocked() };
 }
 
 export async function runInSandbox(
   command: string,
   context: ToolContext,
   privileges?: Privileges,
+  network: TreeNetwork | undefined = context.confinement.network,
 ): Promise<CommandOutcome> {
   const { confinement, signal } = context;
   const { argv, ...shell } = inForeground(command);
-  const ran = await capture((program, args) => confinement.launch(program, args, privileges), argv, {
+  await confinement.ready();
+  const ran = await capture((program, args) => confinement.launch(program, args, privileges, network), argv, {
     ...shell,
     timeoutMs: TIMEOUT_MINUTES * 60_000,
     limit: LIMITS.commandOutput - 100,
@@ -78,7 +82,8 @@ export async function runInSandbox(
     files: privileges ? undefined : confinement.outputs,
     signal,
   });
-  if (ran.status === 0) return { passed: true, output: ran.output };
+  const output = withNote(ran.output, network?.explain(command, ran.output));
+  if (ran.status === 0) return { passed: true, output };
   const ending = ran.status === 'timeout' ? `Killed after ${TIMEOUT_MINUTES} minutes.` : describeEnding(ran);
-  return { passed: false, output: withNote(ran.output, ending) };
+  return { passed: false, output: withNote(output, ending) };
 }

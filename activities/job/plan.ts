@@ -40,13 +40,24 @@ export function planPublishingOnly(request: Request & { origin: Origin }): Job {
   if (workspace.kind !== 'checkout' || !report || !checkpoint) throw new RunFault(NEEDS_REPO);
   if (report.id !== terms.rootId)
     throw new RunFault(`"${report.id}" is a subagent. Publish its root, "${terms.rootId}".`);
-  const { id: runId, task = '', text, output, check, usage } = report;
+  const { id: runId, task = '', text, output, check, usage, blockedHosts } = report;
   const { repo, base, ref } = workspace;
   const publish = { message: publication?.plan.message, ...request.options.publish };
   const checked = check && { ...check, command: job?.check ?? '' };
   return {
     publish: planPublishing({ ...request, options: { publish } }, repo, publication),
-    earlierWork: { runId, key, base, ref, checkpoint, task, report: reportOf(text, output), check: checked, usage },
+    earlierWork: {
+      runId,
+      key,
+      base,
+      ref,
+      checkpoint,
+      task,
+      report: reportOf(text, output),
+      check: checked,
+      usage,
+      blockedHosts,
+    },
   };
 }
 

@@ -72,11 +72,17 @@ async function runCached(
 ): Promise<CommandOutcome> {
   const { services, scope, workspace, work } = place;
   const source = scope.workspace;
-  if (source.kind !== 'checkout' || source.repo === undefined) return runInSandbox(command, context, privileges);
+  // A folder may hold what a model wrote earlier, so its setup has the model's network.
+  if (source.kind !== 'checkout') return runInSandbox(command, context);
 
-  const { signal } = context;
+  const { signal, confinement } = context;
+  const { home, network } = confinement;
+  const run = () =>
+    network?.forSetup((wide) => runInSandbox(command, context, privileges, wide)) ??
+    runInSandbox(command, context, privileges);
+  if (source.repo === undefined) return run();
+
   const workTree = workspace.root;
-  const { home } = context.confinement;
   // When a checkout is made again on its pod, the home holds the model's files, which must not reach the cache.
   if (home) await remove(home);
   const key = await setupKey({
@@ -86,16 +92,21 @@ async function runCached(
     subdir: source.subdir,
     commit: source.base,
     blobs: await workspace.baseBlobs(signal),
-    extra: privileges && rootAgent(place).id,
+    // An entry that was made with another network knows no hosts.
+    extra: [privileges && rootAgent(place).id, network?.leadsOut, confinement.homeFiles],
   });
   let outcome: CommandOutcome = FROM_CACHE;
   const steps = {
     async run() {
-      outcome = await runInSandbox(command, context, privileges);
+      // A copy from the cache that failed has left an empty home, which the sandbox would not furnish.
+      if (home) await remove(home);
+      outcome = await run();
       return outcome.passed ? workspace.ignoredPaths(signal) : undefined;
     },
+    hosts: () => network?.setupHosts,
     onWait: (reason?: string) => (work.waitingFor = reason),
   };
-  await services.setupCache.restoreOrRun(key, { workTree, home }, steps, signal);
+  const cached = await services.setupCache.restoreOrRun(key, { workTree, home }, steps, signal);
+  if (cached) network?.allow(cached.hosts ?? []);
   return outcome;
 }

@@ -5,7 +5,7 @@ import { FAILURE } from '../../workflows/contract/failures';
 import { RESULT_TOOL } from '../../workflows/contract/job';
 import { agentQueue } from '../../workflows/contract/queues';
 import { tooManyTools } from '../model/client';
-import type { Agent } from '../pod/agent';
+import { type Agent, problemOf } from '../pod/agent';
 import { findAgent } from '../pod/caller';
 import type { Services } from '../pod/services';
 import { AgentMissing, RunFault } from '../support/failures';
@@ -15,7 +15,7 @@ import type { Work } from '../support/work';
 export async function admit(services: Services, work: Work, callsModel: boolean): Promise<Agent> {
   const agent = findAgent(services, work.agentId);
   const queue = agentQueue(services.sharedQueue, agent.id);
-  const problem = callsModel && agent.key.problem();
+  const problem = callsModel && problemOf(agent);
   if (problem)
     throw (await isPolled(services.client, queue, 'activity')) ? new AgentMissing(problem) : new RunFault(problem);
   // A full pod stops polling the shared queue, but not its agents' queues, whose pollers show that an agent exists.

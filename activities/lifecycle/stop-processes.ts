@@ -11,5 +11,7 @@ export async function stopProcesses(
   await runs.stopProcesses(scope.key);
   if (!save) return {};
   const workspace = await beforeAnyEffect(() => runs.enter(scope));
-  return workspace.write(scope.checkpoint, work, () => Promise.resolve({}));
+  return workspace.write(scope.checkpoint, work, () =>
+    Promise.resolve({ blockedHosts: workspace.network?.takeBlocked() }),
+  );
 }

@@ -37,7 +37,8 @@ export async function callTool(services: Services, input: ToolInput, work: Work)
   const fingerprint = result
     ? digest([callKey(input.call), outcome.message.content, outcome.message.images])
     : undefined;
-  return { ...outcome, fingerprint, ...(workspace.takeRemade() && { remade: true }) };
+  const blockedHosts = workspace.network?.takeBlocked();
+  return { ...outcome, fingerprint, blockedHosts, ...(workspace.takeRemade() && { remade: true }) };
 }
 
 function withWarning(outcome: ToolOutcome, warning: string, { services, work }: Invocation): ToolOutcome {

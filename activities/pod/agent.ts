@@ -50,6 +50,8 @@ export interface Agent extends Model {
   /** What that very command gets, and the model's do not. */
   setupPrivileges?: Privileges;
   check?: string;
+  /** Why this pod may not run it: it can run commands, and the sandbox does not work. */
+  unfit?: string;
 }
 
 export function checkPriced(agent: Agent, { maxCostUsd }: Budget): void {
@@ -75,3 +77,5 @@ export function tariffOf(agent: Agent): Tariff | undefined {
   const usd = { input: rate('inputTokens'), output: rate('outputTokens') };
   return { contextWindow, ...(!Number.isNaN(usd.input) && { usd }) };
 }
+/** Why this pod cannot run the agent now. */
+export const problemOf = ({ unfit, key }: Agent) => unfit ?? key.problem();

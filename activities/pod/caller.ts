@@ -1,6 +1,6 @@
 import type { Scope, ToolInput } from '../../workflows/contract/activities';
 import { positionOf } from '../../workflows/contract/handover';
-import type { Agent } from './agent';
+import { type Agent, problemOf } from './agent';
 import { AgentMissing, RunFault } from '../support/failures';
 import type { Work } from '../support/work';
 import type { Services } from './services';
@@ -29,7 +29,7 @@ export function findAgent({ agents }: Services, id: string): Agent {
 
 /** For an agent whose model is to be called. */
 export function checkKey(agent: Agent): void {
-  const problem = agent.key.problem();
+  const problem = problemOf(agent);
   if (problem) throw new AgentMissing(problem);
 }
 

@@ -80,7 +80,8 @@ export class OpenRuns {
   /** The files go in the background, since a folder of dependencies takes longer than `closeRun` may. */
   async release(key: string): Promise<void> {
     const folder = join(this.options.dir, key);
-    const stopped = this.stopProcesses(key);
+    const workspace = this.runs.get(key)?.workspace.catch(() => undefined);
+    const stopped = this.stopProcesses(key).then(async () => (await workspace)?.network?.close());
     const held = this.drop(key);
     // Renamed at once, so that a late call which enters the run again starts with a clean folder.
     const trash = held && existsSync(folder) ? `${folder}.${Date.now()}` : undefined;

@@ -4,7 +4,6 @@ import { Mutex } from 'async-mutex';
 import { Excerpt } from './excerpt';
 import type { OutputFile, OutputFiles } from './output-files';
 import { pause, tetherFromOutside } from './pause';
-import type { PrivateNetwork } from './private-network';
 import { type Ending, type Launch, relay, type Relayed } from './relay';
 
 export const MAX_RUNNING = 8;
@@ -98,10 +97,7 @@ export class BackgroundProcesses {
   private pauses = 0;
   private resume?: () => void;
 
-  constructor(
-    private readonly files: OutputFiles,
-    readonly network?: PrivateNetwork,
-  ) {}
+  constructor(private readonly files: OutputFiles) {}
 
   get running(): BackgroundProcess[] {
     return [...this.known.values()].filter(({ ending }) => !ending);
@@ -117,13 +113,12 @@ export class BackgroundProcesses {
   }
 
   start(command: BackgroundCommand, launch: Launch, signal: AbortSignal): Promise<BackgroundProcess> {
-    return this.changes.runExclusive(async () => {
+    return this.changes.runExclusive(() => {
       const { running } = this;
       if (running.length >= MAX_RUNNING) {
         const ids = running.map(({ id }) => id).join(', ');
         throw new Error(`At most ${MAX_RUNNING} background processes may run. Stop one of ${ids} first.`);
       }
-      await this.network?.open();
       signal.throwIfAborted();
       const started = new BackgroundProcess(`bg${++this.count}`, command, launch, this.files.create());
       this.known.set(started.id, started);
@@ -138,7 +133,6 @@ export class BackgroundProcesses {
     return this.changes.runExclusive(async () => {
       const theirs = this.running.filter(({ command }) => `${command.position}/`.startsWith(`${position}/`));
       await Promise.all(theirs.map((each) => each.stop()));
-      if (this.running.length === 0) this.network?.close();
     });
   }
 

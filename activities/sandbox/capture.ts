@@ -1,6 +1,6 @@
 import { Excerpt } from './excerpt';
 import type { OutputFile, OutputFiles } from './output-files';
-import { type Launch, relay } from './relay';
+import { type Ending, type Launch, relay } from './relay';
 
 export interface CaptureOptions {
   stdin: string;
@@ -15,13 +15,10 @@ export interface CaptureOptions {
   signal?: AbortSignal;
 }
 
-export interface Captured {
+export interface Captured extends Omit<Ending, 'status'> {
   /** Standard output and error, in the order written, as plain text. */
   output: string;
-  /** As a shell reports it: 128 plus its number for a signal. `killed` means the whole process group. */
-  status: number | 'timeout' | 'killed';
-  /** What the shell around the program said, such as `Killed`. */
-  remark: string;
+  status: Ending['status'] | 'timeout';
 }
 
 /** Runs a program to its end in bounded memory, then kills all that it left behind. Rejects when `signal` aborts. */
@@ -43,10 +40,10 @@ export async function capture(
   const stoppers = signal ? [late, signal] : [late];
   for (const stopper of stoppers) stopper.addEventListener('abort', kill);
   try {
-    const { status, remark } = await ended;
+    const { status, ...ending } = await ended;
     signal?.throwIfAborted();
     const output = excerpt.text(spill.file?.describe() ?? advice);
-    return { output, status: status === 'killed' && late.aborted ? 'timeout' : status, remark };
+    return { ...ending, output, status: status === 'killed' && late.aborted ? 'timeout' : status };
   } finally {
     for (const stopper of stoppers) stopper.removeEventListener('abort', kill);
     spill.file?.close();

@@ -33,12 +33,13 @@ export function tetherFromOutside(group: number): () => void {
   return () => watcher.kill('SIGKILL');
 }
 
-/** Empty where there is no /proc. */
-function membersOf(groups: readonly number[]) {
+/** The processes of these groups, and their descendants. Empty where there is no /proc. */
+export function membersOf(groups: readonly number[]) {
   const all = (attempt(() => readdirSync('/proc')) ?? []).filter(Number).flatMap((name) => {
     const stat = attempt(() => readFileSync(`/proc/${name}/stat`, 'latin1'));
-    const [state, parent, group] = stat?.slice(stat.lastIndexOf(')') + 2).split(' ') ?? [];
-    return state ? [{ pid: Number(name), state, parent: Number(parent), group: Number(group) }] : [];
+    const fields = stat?.slice(stat.lastIndexOf(')') + 2).split(' ') ?? [];
+    const [state, parent, group, pages] = [fields[0], Number(fields[1]), Number(fields[2]), Number(fields[21])];
+    return state ? [{ pid: Number(name), state, parent, group, pages }] : [];
   });
   const members = new Set(all.filter(({ group }) => groups.includes(group)));
   for (const { pid } of members) for (const each of all) if (each.parent === pid) members.add(each);

@@ -1,11 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { tail } from '../../workflows/contract/text';
 import type { TetheredProcess } from '../support/tethered-process';
+import { watchMemory } from './memory';
 import { Screen } from './screen';
 
+/** When memory runs out, the kernel kills the program before the worker. */
+const FIRST_TO_GO = 'echo 1000 2>/dev/null >/proc/self/oom_score_adj';
 // Node's "pipes" are sockets, on which opening /dev/stdin or /dev/stderr fails, so `cat` stands on both sides.
 // A child may keep the output open, so the end is announced in it: a mark, then the exit status.
-const RELAY = 'mark=$1; shift; { cat | "$@" 2>&1; printf "%s%03d" "$mark" $?; } | cat';
+const RELAY = `mark=$1; shift; { cat | { ${FIRST_TO_GO}; exec "$@" 2>&1; }; printf "%s%03d" "$mark" $?; } | cat`;
 const STATUS_DIGITS = 3;
 
 export type Launch = (command: string, args: readonly string[]) => TetheredProcess;
@@ -15,6 +18,8 @@ export interface Ending {
   status: number | 'killed';
   /** What the shell around the program said, such as `Killed`. */
   remark: string;
+  /** Says so if it failed for lack of memory. */
+  outOfMemory?: string;
 }
 
 export interface Relayed extends TetheredProcess {
@@ -36,6 +41,7 @@ export function relay(
   // It starts with a character that output seldom holds, so that hardly any text waits to be told from it.
   const mark = `\x1e${randomUUID()}`;
   const { child, kill } = launch('/bin/sh', ['-c', RELAY, 'sh', mark, ...argv]);
+  const endWatch = child.pid === undefined ? undefined : watchMemory(child.pid, kill);
   const screen = new Screen(emit);
   let status: number | undefined;
   let lingering: NodeJS.Timeout | undefined;
@@ -63,7 +69,8 @@ export function relay(
       clearTimeout(lingering);
       screen.add(status === undefined ? pending + remark : pending);
       screen.flush();
-      return { status: status ?? child.exitCode ?? 'killed', remark };
+      const outOfMemory = endWatch?.(status !== undefined && status !== 0);
+      return { status: status ?? child.exitCode ?? 'killed', remark, outOfMemory };
     },
   );
   return { child, kill, ended, flush: () => screen.flush() };

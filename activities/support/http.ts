@@ -40,6 +40,14 @@ function createDispatcher(): EnvHttpProxyAgent {
   });
 }
 
+/** The worker's own proxy for a host, unless `NO_PROXY` names that host or a domain of it. */
+export function proxyFor(scheme: 'http' | 'https', { host, port }: { host: string; port: number }): URL | undefined {
+  const exempt = (process.env.no_proxy ?? process.env.NO_PROXY ?? '').toLowerCase().split(/[,\s]+/);
+  const covers = (entry: string) => [`.${host}`, `.${host}:${port}`].some((name) => name.endsWith(`.${entry}`));
+  if (exempt.some((entry) => entry === '*' || covers(entry.replace(/^\*?\./, '')))) return undefined;
+  return proxyIn(`${scheme}_proxy`) ?? proxyIn('http_proxy');
+}
+
 /** As in curl, an address with no scheme is an HTTP proxy's. */
 function proxyIn(variable: string): URL | undefined {
   const name = variable in process.env ? variable : variable.toUpperCase();

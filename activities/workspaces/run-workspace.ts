@@ -111,6 +111,10 @@ export class RunWorkspace {
     await this.confined?.confinement.guard?.settle();
   }
 
+  get network(): Confinement['network'] {
+    return this.confined?.confinement.network;
+  }
+
   /** Whether background processes were running at the last checkpoint, and so may have written since. */
   get mayBeUnsaved(): boolean {
     return this.checkout !== undefined && this.ranAtLastWrite;

@@ -8,7 +8,7 @@ import type { Flags } from '../flags';
 import { checkAgent, rootsOf, withOwnWorker } from '../own-worker';
 import { checkFormat } from '../render/csv';
 import { printError } from '../render/terminal';
-import { type CommandContext, connect, loadSettings, noAgent } from '../setup';
+import { type CommandContext, connect, loadSettings, noAgent, warnOfWorkerFlags } from '../setup';
 import { finishBatch } from './commands';
 import { defaultsOf } from './defaults';
 import { readBatchFile } from './file';
@@ -82,7 +82,10 @@ async function runAgain(flags: Flags, earlierId: string): Promise<number> {
 async function start(flags: Flags, context: CommandContext, order: Order): Promise<number> {
   const { id, agent, tasks, concurrency, maxCostUsd } = order;
   const begin = (runs: AgentClient) => asUsage(() => runs.startBatch(agent, tasks, { id, concurrency, maxCostUsd }));
-  if (!context.server.embedded) return finishBatch(flags, context, await begin(context.runs));
+  if (!context.server.embedded) {
+    warnOfWorkerFlags(flags);
+    return finishBatch(flags, context, await begin(context.runs));
+  }
 
   checkAgent(context, agent);
   const { dir, repo } = flags;

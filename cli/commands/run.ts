@@ -16,7 +16,7 @@ import { checkAgent, findLaunch, forgetLaunch, rootsOf, startOwnWorker, withOwnW
 import { renderResult } from '../render/results';
 import { print, printError, printJson } from '../render/terminal';
 import { publishOf, runOptionsOf, workspaceOf } from '../run-input';
-import { loadSettings, noAgent, connect, type CommandContext, uiLink } from '../setup';
+import { warnOfWorkerFlags, loadSettings, noAgent, connect, type CommandContext, uiLink } from '../setup';
 
 export function run(flags: Flags, task = ''): Promise<number> {
   const from = flags.from === undefined ? undefined : { id: flags.from };
@@ -36,6 +36,7 @@ async function start(flags: Flags, given: RunInput): Promise<number> {
   const settings = await loadSettings(flags);
   const { agents } = settings;
   const isOnlyClient = await asUsage(() => configuredTarget() !== undefined);
+  if (isOnlyClient) warnOfWorkerFlags(flags);
   if (agents.length === 0 && !(isOnlyClient && (flags.agent ?? input.from))) throw noAgent();
 
   const context = await connect(flags, settings);
@@ -59,12 +60,12 @@ export async function publish(flags: Flags, id = ''): Promise<number> {
   if (!context.server.embedded) return finish(flags, context, await asUsage(() => begin(context.runs)));
 
   const origin = await asUsage(() => findOrigin(context.client, { id }));
-  // No model is called, so neither the run's key nor its --base-url is needed again.
+  // No model is called and no command is run, so neither the run's key, its --base-url nor a sandbox is needed.
   const standIn = { id: origin.agent ?? '', model: 'none', baseURL: 'http://localhost' };
   const agents = [context.agents.find((agent) => agent.id === standIn.id) ?? standIn];
   return withOwnWorker(
     flags,
-    { ...context, agents },
+    { ...context, agents, confinement: { sandbox: 'off' } },
     { name: newRunId(), roots: rootsOf({ task: '' }, origin) },
     begin,
     finish,
@@ -75,7 +76,9 @@ export async function resume(flags: Flags, id = ''): Promise<number> {
   const launch = await findLaunch(id);
   const given = { config: flags.config && resolve(flags.config), baseUrl: flags.baseUrl, model: flags.model };
   const overrides = Object.fromEntries(Object.entries(given).filter(([, value]) => value));
-  const context = await connect(flags, await loadSettings({ ...launch, ...overrides }));
+  const sandbox = flags.sandbox && launch?.sandbox;
+  const allowHost = [...(launch?.allowHost ?? []), ...(flags.allowHost ?? [])];
+  const context = await connect(flags, await loadSettings({ ...launch, ...overrides, sandbox, allowHost }));
   const [attached, batch] = [context.runs.attach(id), await findBatch(flags, context, id)];
   const { status, agent = '' } = await (batch ? batch.progress() : attached.report());
   const seeThrough = () => (batch ? finishBatch(flags, context, batch) : finish(flags, context, attached));

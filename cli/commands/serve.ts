@@ -54,9 +54,19 @@ export async function dev(flags: Flags): Promise<number> {
 
 /** The first signal drains the worker, and a second one ends it at once. */
 async function serve(flags: Flags, settings: Settings, more: Partial<Parameters<typeof startWorker>[0]>) {
-  const { config, agents, hidden } = settings;
+  const { config, agents, hidden, confinement } = settings;
   const { taskQueue, healthPort, metricsPort, maxRuns = config?.maxRuns, drainSeconds = config?.drainSeconds } = flags;
-  const options = { ...config, agents, ...hidden, taskQueue, healthPort, metricsPort, maxRuns, drainSeconds };
+  const options = {
+    ...config,
+    agents,
+    ...hidden,
+    ...confinement,
+    taskQueue,
+    healthPort,
+    metricsPort,
+    maxRuns,
+    drainSeconds,
+  };
   outliveStrayErrors((message, error) => logJson('ERROR', message, { error }));
   const running = await asUsage(() => startWorker({ ...options, ...more }));
   let signals = 0;

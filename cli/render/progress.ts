@@ -1,10 +1,11 @@
 import { create, type LogUpdate } from 'log-update';
 import type { AgentEvent } from '../../client/events';
+import { describeBlocked } from '../../workflows/contract/blocked-hosts';
 import { positionOf } from '../../workflows/contract/handover';
 import { describeCall, describeSpend } from '../../workflows/contract/labels';
 import { oneLine, tail } from '../../workflows/contract/text';
 import { addUsage, emptyUsage, type Usage } from '../../workflows/contract/usage';
-import { safe } from './terminal';
+import { isNews, safe } from './terminal';
 
 const MAX_ROWS = 12;
 
@@ -131,6 +132,8 @@ function describe(event: AgentEvent, rootId: string): string | undefined {
       return `> ${event.step}: ${oneLine(event.subject, 120)}`;
     case 'stepEnd':
       return event.passed ? undefined : `! ${event.step}: ${oneLine(tail(event.output, 300), 300)}`;
+    case 'hostBlocked':
+      return isNews(describeBlocked([event.host])) ? `! ${describeBlocked([event.host])}` : undefined;
     case 'compaction':
       return 'summarised the older turns';
     case 'permissionRequest': {

@@ -1,4 +1,5 @@
 import { flatten, type RunReport } from '../../client/history/report';
+import { allowFlags } from '../../workflows/contract/blocked-hosts';
 import { positionOf } from '../../workflows/contract/handover';
 import type { Message, SummaryMessage } from '../../workflows/contract/messages';
 import type { RunResult, Tally } from '../../workflows/contract/run';
@@ -46,10 +47,17 @@ export function renderResult(result: Omit<RunResult, 'status'> & { status: strin
   ].join('\n');
 }
 
-function jobLines({ output, check, published, notPublished }: Partial<Omit<RunResult, 'status'>>): string[] {
+function jobLines({
+  output,
+  check,
+  published,
+  notPublished,
+  blockedHosts,
+}: Partial<Omit<RunResult, 'status'>>): string[] {
   return [
     output !== undefined && `output:  ${JSON.stringify(output)}`,
     check && `check:   ${check.passed ? 'passed' : `failed\n${check.output}`}`,
+    blockedHosts && `refused: ${blockedHosts.join(', ')}. The worker allows that with ${allowFlags(blockedHosts)}`,
     published && `branch:  ${published.branch} at ${published.commit}`,
     published?.pullRequestUrl && `request: ${published.pullRequestUrl}`,
     notPublished,

@@ -16,6 +16,11 @@ export function printError(text: string): void {
   process.stderr.write(`${safe(text)}\n`);
 }
 
+const said = new Set<string>();
+
+/** True once for each text. A command's own worker warns at once of what the run's events tell later. */
+export const isNews = (text: string) => !said.has(text) && Boolean(said.add(text));
+
 export function printJson(value: unknown): void {
   print(JSON.stringify(value));
 }

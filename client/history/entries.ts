@@ -40,3 +40,11 @@ export type Fact =
   | { kind: 'closed'; ending: Ending; result?: ChildResult };
 
 export type Entry = Fact & { at: Date };
+
+/** The hosts that the sandbox has refused, by an entry that ends a call or a step. */
+export function blockedIn(entry: Entry): string[] | undefined {
+  if (entry.kind === 'toolEnded') return entry.outcome.blockedHosts;
+  return entry.kind === 'stepEnded' && 'blockedHosts' in entry.step.outcome
+    ? entry.step.outcome.blockedHosts
+    : undefined;
+}

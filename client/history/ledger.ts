@@ -1,9 +1,10 @@
+import { addBlocked } from '../../workflows/contract/blocked-hosts';
 import type { Steering } from '../../workflows/contract/controls';
 import type { ChildResult, Handover, Placement, Terms } from '../../workflows/contract/handover';
 import { PUSH_REF } from '../../workflows/contract/job';
 import { addBill, emptyTally } from '../../workflows/contract/tally';
 import { approvalRequest, type ApprovalRequest } from './approvals';
-import type { Entry } from './entries';
+import { blockedIn, type Entry } from './entries';
 import type { Link } from './fetch';
 import { HoldUp } from './hold-up';
 import { JobSteps } from './job-steps';
@@ -44,6 +45,7 @@ export class Ledger {
   apply(entry: Entry): void {
     this.holdUp.apply(entry);
     this.steps.apply(entry);
+    this.tally = addBlocked(this.tally, blockedIn(entry));
     switch (entry.kind) {
       case 'started':
         this.started ??= entry;

@@ -2,7 +2,7 @@ import { parseArguments } from '../../workflows/contract/labels';
 import { addUsage, emptyUsage, type Usage } from '../../workflows/contract/usage';
 import type { EventBody } from '../events';
 import { approvalRequest, requestId } from './approvals';
-import type { Entry } from './entries';
+import { blockedIn, type Entry } from './entries';
 import { describeHoldUp } from './hold-up';
 import { JobSteps } from './job-steps';
 
@@ -25,7 +25,8 @@ export class Narrator {
   constructor(private readonly runId: string) {}
 
   tell(entry: Entry): EventBody[] {
-    return [...this.steps.apply(entry), ...this.tellOfLoop(entry)];
+    const blocked = blockedIn(entry)?.map((host) => ({ type: 'hostBlocked', host }) as const) ?? [];
+    return [...blocked, ...this.steps.apply(entry), ...this.tellOfLoop(entry)];
   }
 
   private tellOfLoop(entry: Entry): EventBody[] {

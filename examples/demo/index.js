@@ -5,6 +5,7 @@ const { cpSync, mkdtempSync } = require('node:fs');
 const { tmpdir } = require('node:os');
 const { join } = require('node:path');
 const { createJiti } = require('jiti');
+const { probeSandbox } = require('../../dist/activities/sandbox/availability');
 const { loadConfig } = require('../../dist/workers/config/load');
 const { presetAgents } = require('../../dist/workers/config/presets');
 
@@ -19,7 +20,7 @@ async function chooseModel() {
   const [agent] = presetAgents();
   if (agent) {
     console.log(`Model: ${agent.model}, paid for with ${agent.apiKeyEnv}.`);
-    return { flags: [], close() {} };
+    return { flags: [], close() {}, isLive: true };
   }
   console.log(
     'Model: SCRIPTED, because no provider key is set. Its replies and token counts are canned.\n' +
@@ -28,6 +29,16 @@ async function chooseModel() {
   const { startScriptedModel } = await createJiti(__filename).import('../../test/support/scripted-model.ts');
   const { baseURL, close } = await startScriptedModel(require('./script'));
   return { flags: ['--base-url', baseURL, '--model', 'scripted'], close };
+}
+
+/** Only the scripted model, whose commands are in ./script.js, goes without the sandbox unasked. */
+async function sandboxFlags({ isLive }) {
+  const { provideBubblewrap } = await createJiti(__filename).import('../../test/support/conda.ts');
+  await provideBubblewrap();
+  const { problem } = await probeSandbox(true, process.env);
+  if (!problem || isLive) return [];
+  console.log(`Sandbox: NONE, which will do for the scripted model's commands. ${problem}`);
+  return ['--no-sandbox'];
 }
 
 async function main() {
@@ -40,6 +51,7 @@ async function main() {
   git('commit', '--quiet', '--no-verify', '--message', 'Add the cart');
   const passes = () => spawnSync(process.execPath, ['--test'], { cwd: dir }).status === 0;
   const model = await chooseModel();
+  const flags = [...model.flags, ...(await sandboxFlags(model)), ...process.argv.slice(2)];
   console.log(`Before: the tests in ${dir} ${passes() ? 'pass' : 'fail'}.\n`);
 
   // The demo brings its own worker, so it keeps to the embedded server.
@@ -49,7 +61,7 @@ async function main() {
   process.on('SIGINT', () => {});
   const job = ['--repo', dir, '--check', 'npm test', '--branch', BRANCH];
   const [code] = await once(
-    spawn(process.execPath, [cli, 'run', TASK, ...job, ...model.flags], { cwd: dir, env, stdio: 'inherit' }),
+    spawn(process.execPath, [cli, 'run', TASK, ...job, ...flags], { cwd: dir, env, stdio: 'inherit' }),
     'exit',
   );
   await model.close();

@@ -38,9 +38,9 @@ test('each run gets files of its own, with their modes, and links as links', asy
   expect([read(third, 'deps/a'), read(third, 'web/-b c\n'), sh(third, 'deps/tool')]).toEqual(['one', 'two', 'ran\n']);
   expect(['deps/in', 'out'].map((path) => readlinkSync(join(third, path)))).toEqual(['../source', outside]);
   expect(readdirSync(third)).toEqual(['deps', 'out', 'web']);
-  expect(await restore('other')).toBe(false);
+  expect(await restore('other')).toBeUndefined();
   rmSync(outside, { recursive: true });
-  expect(await restore('k')).toBe(false);
+  expect(await restore('k')).toBeUndefined();
 });
 
 test("nothing is read or written through a link, or over a checkout's own file", async () => {
@@ -50,7 +50,7 @@ test("nothing is read or written through a link, or over a checkout's own file",
   for (const path of ['web/secret', '../a', '/etc']) await save('bad', linked, [path]);
   await save('k', folder({ 'web/deps/a': '' }), ['web/deps']);
   const own = folder({ 'web/deps/a': 'tracked' });
-  expect([await restore('bad'), await restore('k', linked), await restore('k', own)]).toEqual([false, false, false]);
+  expect([await restore('bad'), await restore('k', linked), await restore('k', own)]).toEqual(Array(3).fill(undefined));
   expect([readdirSync(outside), read(own, 'web/deps/a'), warnings.length]).toEqual([['secret'], 'tracked', 5]);
 });
 
@@ -60,14 +60,17 @@ test('the paths of the old checkout and its home become those of the new', async
   sh(old.workTree, `mkdir deps; printf '\\351 %s' "$PWD/a ${old.home}" > deps/script; ln -s "$PWD/src" deps/link`);
   await cache.save('k', old, ['deps'], signal);
   const now = { workTree: join(folder(), 'é $& longer'), home: join(folder(), 'home') };
-  expect(await cache.restore('k', now, signal)).toBe(true);
+  expect(await cache.restore('k', now, signal)).toBeDefined();
   expect(readFileSync(join(now.workTree, 'deps/script'))).toEqual(
     Buffer.concat([Buffer.of(0o351), Buffer.from(` ${now.workTree}/a ${now.home}`)]),
   );
   expect(readlinkSync(join(now.workTree, 'deps/link'))).toBe(`${now.workTree}/src`);
   expect([readdirSync(now.home), read(now.home, 'go/mod')]).toEqual([['.gitconfig', 'go'], 'kept']);
   const furnished = { workTree: folder(), home: folder({ '.gitconfig': 'own' }) };
-  expect([await cache.restore('k', furnished, signal), read(furnished.home, '.gitconfig')]).toEqual([true, 'own']);
+  expect([await cache.restore('k', furnished, signal), read(furnished.home, '.gitconfig')]).toEqual([
+    expect.anything(),
+    'own',
+  ]);
 });
 
 test('a binary that holds the old path is not restored where the path has another length', async () => {
@@ -75,7 +78,7 @@ test('a binary that holds the old path is not restored where the path has anothe
   const [old, longer] = [folder({ 'deps/a': '' }), join(folder(), 'longer')];
   writeFileSync(join(old, 'deps/lib.so'), `\0${old}/lib\0`);
   await save('k', old);
-  expect([await restore('k', longer), readdirSync(longer)]).toEqual([false, []]);
+  expect([await restore('k', longer), readdirSync(longer)]).toEqual([undefined, []]);
   expect(warnings).toEqual([expect.stringContaining('deps/lib.so is a binary')]);
   const same = await restore('k');
   expect(same && read(same, 'deps/lib.so')).toBe(process.platform === 'linux' && `\0${same}/lib\0`);
@@ -107,7 +110,7 @@ test('of ten runs on two workers that start together, one does the setup', async
     };
     const onWait = (reason) => (waiting += reason ? 1 : -1);
     const restored = await caches[index % 2].restoreOrRun('k', { workTree }, { run, onWait }, signal);
-    return `${restored} ${read(workTree, 'made')}`;
+    return `${restored !== undefined} ${read(workTree, 'made')}`;
   });
   expect((await Promise.all(runs)).sort()).toEqual(['false yes', ...Array(9).fill('true yes')]);
   expect(waiting).toBe(0);
@@ -128,13 +131,13 @@ test('runs do not take turns at a setup that is not saved, and one that waits ca
   await until(() => waiting === 2);
   fail(new Error('Failed'));
   await expect(first).rejects.toThrow('Failed');
-  expect(await Promise.all(others)).toEqual([false, false]);
+  expect(await Promise.all(others)).toEqual([undefined, undefined]);
   expect(existsSync(join(dir, 'entries/k'))).toBe(false);
 });
 
 test('a cache that cannot be written costs only time', async () => {
   const { cache, warnings } = newCache(1e9, join(folder({ file: '' }), 'file'));
   const workTree = folder({ made: '' });
-  expect(await cache.restoreOrRun('k', { workTree }, { run: async () => ['made'] }, signal)).toBe(false);
+  expect(await cache.restoreOrRun('k', { workTree }, { run: async () => ['made'] }, signal)).toBeUndefined();
   expect(warnings).toContainEqual(expect.stringMatching(/not saved.*ENOTDIR/));
 });

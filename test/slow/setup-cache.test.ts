@@ -21,7 +21,7 @@ test("a virtualenv works in another checkout, and runs that checkout's code", as
   await cache.save('k', { workTree: old }, ['.venv/'], signal);
   rmSync(old, { recursive: true });
   const workTree = join(folder({ 'longer/app.py': 'print("new")' }), 'longer');
-  expect(await cache.restore('k', { workTree }, signal)).toBe(true);
+  expect(await cache.restore('k', { workTree }, signal)).toBeDefined();
   expect(sh(workTree, '.venv/bin/pip --version')).toMatch(`${workTree}/.venv/`);
   expect(sh(workTree, '. .venv/bin/activate; cd /; python -c "import app"')).toBe('new\n');
 });
@@ -45,7 +45,7 @@ test('a worker that is killed as it saves leaves no entry, and its lock and file
 
   const cache = new SetupCache({ dir, maxBytes: 1e9 });
   const next = folder({ 'deps/b': '' });
-  expect(await cache.restoreOrRun('k', { workTree: next }, { run: async () => ['deps'] }, signal)).toBe(false);
+  expect(await cache.restoreOrRun('k', { workTree: next }, { run: async () => ['deps'] }, signal)).toBeUndefined();
   await until(async () => {
     await cache.save('other', { workTree: next }, [], signal);
     return readdirSync(join(dir, 'scratch')).length === 0;
@@ -62,5 +62,5 @@ test('an entry that is evicted while it is copied is a miss', async () => {
   const { PATH } = process.env;
   process.env.PATH = `${standIn('cp', `cp "$@"; rm -r ${dir}/entries/k`)}:${PATH}`;
   const restored = await cache.restore('k', { workTree }, signal).finally(() => (process.env.PATH = PATH));
-  expect([restored, readdirSync(workTree)]).toEqual([false, []]);
+  expect([restored, readdirSync(workTree)]).toEqual([undefined, []]);
 });

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { join } from 'node:path';
+import { delimiter, dirname, join } from 'node:path';
 import which from 'which';
 import { cached } from './cache';
 
@@ -14,4 +14,12 @@ export async function program(name, packageName = name) {
     execFileSync(manager, ['create', '--yes', '--quiet', '--prefix', dir, ...channel, packageName]);
   });
   return join(prefix, 'bin', name);
+}
+
+/** On Linux, puts conda-forge's bubblewrap on `PATH` if the machine has none. Resolves with whether there is one. */
+export async function provideBubblewrap() {
+  if (process.platform !== 'linux') return false;
+  const path = await program('bwrap', 'bubblewrap').catch(() => undefined);
+  if (path && !which.sync('bwrap', { nothrow: true })) process.env.PATH += `${delimiter}${dirname(path)}`;
+  return path !== undefined;
 }

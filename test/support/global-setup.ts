@@ -3,10 +3,12 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { temporalBinary } from '../../dist/workers/embedded/binary';
 import { freePort, startDevServer } from '../../dist/workers/embedded/dev-server';
+import { provideBubblewrap } from './conda';
 
 /** Starts the Temporal server that the tests share, and makes them deaf to the user's keys and servers. */
 export default async function setup() {
   const binary = await temporalBinary();
+  await provideBubblewrap();
   for (const name of Object.keys(process.env)) {
     if (/^(TEMPORAL|CYBERINE|OPENAI|DEEPSEEK|OPENROUTER|ANTHROPIC|GEMINI)_/.test(name)) delete process.env[name];
   }

@@ -1,13 +1,21 @@
-import { execFileSync, spawn } from 'node:child_process';
+import { execFileSync, spawn, spawnSync } from 'node:child_process';
 import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { join } from 'node:path';
 
 export const CLI = join(__dirname, '../../dist/cli/main.js');
 
+export const hasSandbox = spawnSync('bwrap', '--unshare-all --ro-bind / / --proc /proc true'.split(' ')).status === 0;
+
+/** Where the sandbox cannot work, a command that has a worker of its own must be told to go without. */
+function unconfined([command], { TEMPORAL_ADDRESS }) {
+  const hasWorker = ['worker', 'dev', ...(TEMPORAL_ADDRESS ? [] : ['run', 'fork', 'batch'])].includes(command);
+  return hasWorker && !hasSandbox ? ['--no-sandbox'] : [];
+}
+
 /** Starts the built command. `exited` gives `{ code, signal, stdout, stderr }`; the last two also grow as it runs. */
 export function spawnCli(args, { cwd = process.env.CYBERINE_TEST_TMP, env = {}, nodeArgs = [], main = CLI } = {}) {
-  const child = spawn(process.execPath, [...nodeArgs, main, ...args], {
+  const child = spawn(process.execPath, [...nodeArgs, main, ...args, ...(main === CLI ? unconfined(args, env) : [])], {
     cwd,
     env: { ...process.env, ...env },
     stdio: ['ignore', 'pipe', 'pipe'],

@@ -260,7 +260,7 @@ describe.each(modes)('run_bash with sandbox %s', (mode) => {
   });
 });
 
-describe('where bubblewrap is missing', () => {
+(process.platform === 'linux' ? describe : describe.skip)('where bubblewrap is missing', () => {
   const options = { network: true, hidden: [], workspaceRoots: [], env: { PATH: '/nonexistent' } };
 
   test('auto warns once', async () => {
@@ -270,7 +270,14 @@ describe('where bubblewrap is missing', () => {
     expect(warn.mock.calls).toEqual([[expect.stringContaining('without a sandbox')]]);
   });
 
-  test('required refuses to start', async () => {
-    await expect(createSandbox({ ...options, mode: 'required' })).rejects.toThrow(/required.*Install bubblewrap/);
+  test('required runs no command, and names the cause and the remedy', async () => {
+    const workspace = folder();
+    const { call } = await toolsIn(workspace, { mode: 'required', env: options.env });
+    for (const background of [false, true]) {
+      const result = await call('run_bash', { command: 'echo >ran', background });
+      expect(result).toEqual(failure('bwrap is not on PATH'));
+      expect(result.content).toMatch(/Install.* bubblewrap.*--no-sandbox/);
+    }
+    expect(readdirSync(workspace)).toEqual([]);
   });
 });

@@ -1,10 +1,11 @@
-import { execFileSync, spawnSync } from 'node:child_process';
+import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { createSandbox } from '../../activities/sandbox';
 import { builtinTools } from '../../activities/tools/builtin';
 import { folder } from '../support/files';
+import { hasSandbox } from '../support/processes';
 
-export const hasSandbox = spawnSync('bwrap', '--unshare-all --ro-bind / / --proc /proc true'.split(' ')).status === 0;
+export { hasSandbox };
 export const modes = hasSandbox ? ['off', 'required'] : ['off'];
 
 export const git = (cwd, ...args) =>

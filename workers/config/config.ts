@@ -4,6 +4,7 @@ import type { WorkerInterceptors } from '@temporalio/worker';
 import { z } from 'zod';
 import { forgeConfigSchema } from '../../activities/forges/config';
 import type { Publishing } from '../../activities/pod/services';
+import { NOT_A_HOST, parseEntry } from '../../activities/sandbox/network/hosts';
 import type { AgentConfig } from '../adapter';
 
 /** The default export of `cyberine.config.ts`. */
@@ -11,10 +12,13 @@ export interface CyberineConfig {
   agents: readonly AgentConfig[];
   /** The folders under which a run may name a `dir` or a local `repo`. Default: the worker's current folder. */
   workspaceRoots?: readonly string[];
-  /** Default: `auto`. */
+  /** Default: `required`, by which no command runs without it. `auto` goes without where it does not work. */
   sandbox?: 'auto' | 'required' | 'off';
-  /** Whether sandboxed commands reach the network. Default: they do. */
-  sandboxNetwork?: boolean;
+  /**
+   * By default commands reach the package registries and the hosts that the setup used. A list adds hosts, as `host`,
+   * `*.domain` or either with `:port`. `true` gives them the worker's whole network, and `false` none.
+   */
+  sandboxNetwork?: boolean | readonly string[];
   /** How many root runs one worker holds at a time. Default: 500. */
   maxRuns?: number;
   /** How long calls in flight get to finish when the worker stops. Default: 60. */
@@ -43,7 +47,9 @@ export const configSchema = z.strictObject({
   agents: z.array(z.custom((agent) => typeof agent === 'object' && agent !== null, 'Expected an object')),
   workspaceRoots: z.array(z.string()).optional(),
   sandbox: z.enum(['auto', 'required', 'off']).optional(),
-  sandboxNetwork: z.boolean().optional(),
+  sandboxNetwork: z
+    .union([z.boolean(), z.array(z.string().refine(parseEntry, NOT_A_HOST))], 'Expected true, false or a list of hosts')
+    .optional(),
   maxRuns: z.int().positive().optional(),
   drainSeconds: z.number().nonnegative().optional(),
   podTimeoutSeconds: z.number().min(3).optional(),

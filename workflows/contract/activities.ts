@@ -47,7 +47,7 @@ export interface Activities {
   /** Stops the calls of this agent and its descendants at once; a heartbeat brings the same news seconds later. */
   abortCalls(input: { key: string; rootId?: string }): Promise<void>;
   /** Kills the tree's background processes on this pod. With `save`, takes a checkpoint of what they leave. */
-  stopProcesses(input: { scope: Scope; save?: true }): Promise<{ checkpoint?: string }>;
+  stopProcesses(input: { scope: Scope; save?: true }): Promise<{ checkpoint?: string; blockedHosts?: string[] }>;
   closeRun(input: { key: string }): Promise<void>;
 }
 
@@ -233,6 +233,8 @@ export type ToolOutcome = ToolStep & {
   remade?: true;
   /** A permission rule forbids the call, so there is nothing for the model to mend. */
   denied?: true;
+  /** The hosts that the sandbox has refused since the last outcome. */
+  blockedHosts?: string[];
   /** Once the tree has started a background process on this pod. `id` differs after a move or a restart. */
   processes?: { id: string; running: boolean };
 };

@@ -36,11 +36,14 @@ export interface FinishedWork {
   report: string;
   check?: CheckResult & { command: string };
   usage: Usage;
+  blockedHosts?: string[];
 }
 
 export interface CommandOutcome extends CheckResult {
   /** A hook or a rule kept it from running. */
   blocked?: true;
+  /** The hosts that the sandbox has refused since the last outcome. */
+  blockedHosts?: string[];
   /** Only when background processes had written since the last one. */
   checkpoint?: string;
   /** The checkout had to be made again, without its ignored files. */

@@ -56,6 +56,8 @@ export interface Tally {
   unpricedCalls: number;
   /** How many descendants were started. */
   subagents: number;
+  /** Tree-wide: each `host:port` that the sandbox refused to a command, up to 50. */
+  blockedHosts?: string[];
 }
 
 export interface CheckResult {

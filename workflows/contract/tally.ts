@@ -1,3 +1,4 @@
+import { addBlocked } from './blocked-hosts';
 import type { Tally } from './run';
 import { addUsage, emptyUsage, type Usage } from './usage';
 
@@ -22,8 +23,8 @@ export function addBill(tally: Tally, bill: Bill, model?: string): Tally {
 
 export function addChild(tally: Tally, child: Tally): Tally {
   return {
+    ...addBlocked(tally, child.blockedHosts),
     usage: addUsage(tally.usage, child.usage),
-    ownUsage: tally.ownUsage,
     ...addByModel(tally, child.usageByModel),
     unmeteredCalls: tally.unmeteredCalls + child.unmeteredCalls,
     unpricedCalls: tally.unpricedCalls + child.unpricedCalls,

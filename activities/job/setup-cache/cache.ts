@@ -36,6 +36,8 @@ export interface SetupSteps {
    * not stand for the setup: it failed, or it also changed other files.
    */
   run: () => Promise<string[] | undefined>;
+  /** The hosts that it has reached, which are kept with its files. */
+  hosts?: () => readonly string[] | undefined;
   /** Hears the reason when a wait begins, and `undefined` when it ends. */
   onWait?: (reason: string | undefined) => void;
 }
@@ -48,28 +50,40 @@ export class SetupCache {
     this.store = new Store(resolve(options.dir));
   }
 
-  /** Resolves with true if the files came from the cache. Of runs that start together, one does the setup. */
-  async restoreOrRun(key: string, places: SetupPlaces, steps: SetupSteps, signal: AbortSignal): Promise<boolean> {
-    if (await this.restore(key, places, signal)) return true;
+  /** Resolves with the entry if the files came from the cache. Of runs that start together, one does the setup. */
+  async restoreOrRun(
+    key: string,
+    places: SetupPlaces,
+    steps: SetupSteps,
+    signal: AbortSignal,
+  ): Promise<Entry | undefined> {
+    const cached = await this.restore(key, places, signal);
+    if (cached) return cached;
     const unlock = await this.attempt('locked', signal, () => this.leadOrWait(key, steps, signal));
     try {
-      if (await this.restore(key, places, signal)) return true;
+      const savedMeanwhile = await this.restore(key, places, signal);
+      if (savedMeanwhile) return savedMeanwhile;
       const ignored = await steps.run();
-      if (ignored) await this.save(key, places, ignored, signal);
-      return false;
+      if (ignored) await this.save(key, places, ignored, signal, steps.hosts?.());
+      return undefined;
     } finally {
       await unlock?.();
     }
   }
 
-  /** Leaves no file behind unless it resolves with true. */
-  async restore(key: string, places: SetupPlaces, signal: AbortSignal): Promise<boolean> {
+  /** Leaves no file behind unless it resolves with the entry. */
+  async restore(key: string, places: SetupPlaces, signal: AbortSignal): Promise<Entry | undefined> {
     const entry = await this.store.read(key);
-    if (!entry) return false;
-    return (await this.attempt('restored', signal, () => this.copyOut(key, entry, places, signal))) ?? false;
+    return entry && this.attempt('restored', signal, () => this.copyOut(key, entry, places, signal));
   }
 
-  async save(key: string, places: SetupPlaces, ignored: string[], signal: AbortSignal): Promise<void> {
+  async save(
+    key: string,
+    places: SetupPlaces,
+    ignored: string[],
+    signal: AbortSignal,
+    hosts: readonly string[] = [],
+  ): Promise<void> {
     await this.attempt('saved', signal, async () => {
       const sources = await sourcesOf(places, ignored);
       const roots = sources.map(({ root }) => root);
@@ -86,7 +100,7 @@ export class SetupCache {
           await copyPaths(source.root, copy, source.paths, signal);
           parts.push({ ...source, ties: await findTies(copy, roots, signal) });
         }
-        return { parts, bytes: await bytesOf([folder], signal) };
+        return { parts, hosts: [...hosts], bytes: await bytesOf([folder], signal) };
       });
       await this.store.shrinkTo(maxBytes);
     });
@@ -106,7 +120,7 @@ export class SetupCache {
     }
   }
 
-  private async copyOut(key: string, entry: Entry, places: SetupPlaces, signal: AbortSignal): Promise<true> {
+  private async copyOut(key: string, entry: Entry, places: SetupPlaces, signal: AbortSignal): Promise<Entry> {
     const parts = await Promise.all(entry.parts.map((part) => placed(part, places)));
     const moves = new Map(parts.map(({ root, to }) => [root, to]));
     const hasMoved = parts.some(({ root, to }) => root !== to);
@@ -118,7 +132,7 @@ export class SetupCache {
         if (hasMoved) await relocate(from, to, ties.paths, moves);
       }
       if ((await this.store.read(key))?.id !== entry.id) throw new Error('they were evicted meanwhile');
-      return true;
+      return entry;
     } catch (error) {
       for (const { paths, to } of parts) for (const path of paths) await remove(join(to, path));
       throw error;

@@ -16,7 +16,12 @@ const partSchema = z.object({
   paths: names,
   ties: z.object({ paths: names, outside: names }),
 });
-const entrySchema = z.object({ id: z.string(), bytes: z.number(), parts: z.array(partSchema) });
+const entrySchema = z.object({
+  id: z.string(),
+  bytes: z.number(),
+  parts: z.array(partSchema),
+  hosts: names.optional(),
+});
 
 export type Entry = z.output<typeof entrySchema>;
 export type Part = z.output<typeof partSchema>;

@@ -42,7 +42,8 @@ const SAID_OF: Partial<Record<NodeJS.Signals, string>> = {
 };
 
 /** Programs exit with codes over 128 of their own accord too, so a signal is named only if a shell saw it. */
-export function describeEnding({ status, output, remark }: Captured): string {
+export function describeEnding({ status, output, remark, outOfMemory }: Captured): string {
+  if (outOfMemory) return `${typeof status === 'number' ? `Exit code ${status}` : 'Killed'}. ${outOfMemory}`;
   if (typeof status !== 'number') return 'Killed by a signal.';
   const said = `${output.slice(-2_000)}\n${remark}`;
   const signal = Object.entries(SAID_OF).find(
@@ -51,5 +52,5 @@ export function describeEnding({ status, output, remark }: Captured): string {
   return signal ? `Exit code ${status}: signal ${signal[0]}.` : `Exit code ${status}.`;
 }
 
-export const withNote = (output: string, note: string): string =>
-  `${output}${output === '' || output.endsWith('\n') ? '' : '\n'}[${note}]`;
+export const withNote = (output: string, note?: string): string =>
+  note ? `${output}${output === '' || output.endsWith('\n') ? '' : '\n'}[${note}]` : output;

@@ -1,5 +1,5 @@
 import type { BackgroundProcess } from '../../../sandbox/background';
-import type { ToolContext, ToolOutput } from '../../tool';
+import type { ToolContext } from '../../tool';
 import { describeEnding, inBackground, withNote } from './bash';
 
 /** Long enough to see a command fail that cannot start at all. */
@@ -8,7 +8,12 @@ const READ_SECONDS = 5;
 /** Output comes in bursts, and a model should not spend a round on each line. */
 const BURST_MS = 200;
 
-export async function startProcess(command: string, limit: number, context: ToolContext): Promise<ToolOutput> {
+interface Report {
+  content: string;
+  isError: boolean;
+}
+
+export async function startProcess(command: string, limit: number, context: ToolContext): Promise<Report> {
   const { confinement, position, signal } = context;
   const launch = confinement.launch.bind(confinement);
   const started = await confinement.background.start({ ...inBackground(command), position, limit }, launch, signal);
@@ -33,11 +38,11 @@ export async function controlProcess(
   action: string,
   seconds: { asked: number | undefined; usual: number },
   context: ToolContext,
-): Promise<ToolOutput> {
+): Promise<Report> {
   const { signal } = context;
   if (action === 'stop' && !found.ending) {
     await found.stop();
-    return withNote(found.takeOutput(), `${found.id} is stopped.`);
+    return { content: withNote(found.takeOutput(), `${found.id} is stopped.`), isError: false };
   }
   if (action === 'read') {
     await found.waitFor('output', (seconds.asked ?? READ_SECONDS) * 1_000, signal);
@@ -52,10 +57,10 @@ export async function controlProcess(
   return report(found, `${found.id} is still running.`);
 }
 
-function report(found: BackgroundProcess, whileRunning: string): ToolOutput {
+function report(found: BackgroundProcess, whileRunning: string): Report {
   const { id, ending } = found;
   const output = found.takeOutput();
-  if (!ending) return withNote(output, whileRunning);
+  if (!ending) return { content: withNote(output, whileRunning), isError: false };
   const content = withNote(output, `${id} has ended. ${describeEnding({ ...ending, output })}`);
   return { content, isError: ending.status !== 0 };
 }

@@ -1,0 +1,103 @@
+import { execFileSync, fork } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { join } from 'node:path';
+import type { createSandbox } from '../../activities/sandbox';
+import type { runBash } from '../../activities/tools/builtin/run-bash';
+import { buildRelease } from '../../test/support/release';
+import { median, rotated, timed } from '../support/measure';
+import { figure, type Finding, spread } from '../support/report';
+import type { Stage } from '../support/stage';
+
+/** The last release whose commands had the worker's own network. */
+const BASELINE = '4854d15a9d839dd4bdd5d3626b873018a41f7789';
+const TODAY = join(__dirname, '../../dist');
+const load = createRequire(__filename);
+
+/** Gives a function that opens a new tree, whose own function runs a command through `run_bash`. */
+async function treesOf(stage: Stage, dist: string, network: boolean | string[]) {
+  const sandboxes = load(join(dist, 'activities/sandbox')) as { createSandbox: typeof createSandbox };
+  const tool = (load(join(dist, 'activities/tools/builtin/run-bash')) as { runBash: typeof runBash }).runBash;
+  const { workspace } = stage;
+  const options = { hidden: [], workspaceRoots: [workspace], secrets: [], warn: console.error };
+  const sandbox = await sandboxes.createSandbox({ ...options, mode: 'required', network });
+  return () => {
+    const confinement = sandbox.confine({ workspace, privateDir: mkdtempSync(join(stage.root, 'tree-')) });
+    if (Array.isArray(network)) stage.cleanups.push(async () => confinement.network?.close());
+    const context = { workspace, confinement, signal: new AbortController().signal, idempotencyKey: '', position: '' };
+    return async (command: string) => {
+      const output = await tool.execute({ command }, context);
+      if (typeof output !== 'string' && output.isError) throw new Error(output.content);
+    };
+  };
+}
+
+/** The milliseconds of each of two actions, which take turns after one round of warming up. */
+async function inTurn(count: number, ...actions: (() => Promise<void>)[]): Promise<[number[], number[]]> {
+  const samples: [number[], number[]] = [[], []];
+  for (let round = 0; round <= count; round++) {
+    for (const [index, action] of rotated([...actions.entries()], round)) {
+      const time = await timed(action);
+      if (round > 0) samples[index]?.push(time);
+    }
+  }
+  return samples;
+}
+
+export async function sandbox(stage: Stage): Promise<Finding[]> {
+  const [key, certificate] = [join(stage.root, 'key.pem'), join(stage.workspace, 'certificate.pem')];
+  const request = 'req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -days 1'.split(' ');
+  execFileSync('openssl', [...request, '-keyout', key, '-out', certificate], { stdio: 'pipe' });
+  const server = fork(join(__dirname, '../support/download-server.js'), [key, certificate], { execArgv: [] });
+  stage.cleanups.push(() => Promise.resolve(void server.kill()));
+  const [ports] = (await once(server, 'message')) as [Record<string, number>];
+
+  const hosts = Object.values(ports).map((port) => `localhost:${port}`);
+  const [today, released] = [
+    await treesOf(stage, TODAY, hosts),
+    await treesOf(stage, await buildRelease(BASELINE), true),
+  ];
+  const [proxied, direct] = [today(), released()];
+  const [count, few] = stage.quick ? [3, 1] : [101, 9];
+  const later = ([ours, before]: [number[], number[]], measure: string): Finding => {
+    const added = median(ours) - median(before);
+    const ratio = `${figure(added)} ms more than ${figure(median(before))} ms at 4854d15`;
+    return { measure, ours: spread(ours, ' ms'), ratio, target: '≤ 15 ms more', met: added <= 15 };
+  };
+  const findings = [
+    later(
+      await inTurn(
+        count,
+        () => proxied(':'),
+        () => direct(':'),
+      ),
+      'An empty command in the sandbox',
+    ),
+    later(
+      await inTurn(
+        few,
+        () => today()(':'),
+        () => released()(':'),
+      ),
+      'The same, when it has to make the network first',
+    ),
+  ];
+  for (const [scheme, port] of Object.entries(ports)) {
+    const download = `curl -fsS --noproxy '' --cacert certificate.pem -o /tmp/file ${scheme}://localhost:${port}; rm /tmp/file`;
+    const [ours, before] = await inTurn(
+      few,
+      () => proxied(`set -e; ${download}`),
+      () => direct(`set -e; unset {http,https}_proxy HTTPS_PROXY; ${download}`),
+    );
+    const ratio = median(ours) / median(before);
+    findings.push({
+      measure: `A download of 200 MB from loopback to a file, by ${scheme}`,
+      ours: spread(ours, ' ms'),
+      ratio: `${figure(ratio)} × the ${figure(median(before))} ms without the proxy`,
+      target: '≤ 1.5 ×',
+      met: ratio <= 1.5,
+    });
+  }
+  return findings;
+}
