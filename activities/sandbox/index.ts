@@ -16,7 +16,7 @@ import { planMounts } from './mounts';
 import { type NetworkRules, TreeNetwork } from './network';
 import { type Entry, parseEntry } from './network/hosts';
 import { listeningSockets } from './network/loopback';
-import { addressesIn, ASK_MANAGERS, namedRegistries, registrySettings } from './network/registries';
+import { addressesIn, ASK_MANAGERS, registrySettings, registryVariables } from './network/registries';
 import { OutputFiles } from './output-files';
 import { attempt, existingPaths, isWithin, realPath } from './paths';
 import { findToolchains } from './toolchains';
@@ -98,12 +98,23 @@ export async function createSandbox(options: SandboxOptions): Promise<Sandbox> {
     .flatMap((path) => attempt(() => realPath(path)) ?? [])
     // Pointing a setting at /dev/null is a common way to turn it off.
     .filter((path) => path !== '/dev/null');
-  const settings = registrySettings(userHome);
+  const [settings, variables] = [registrySettings(userHome), registryVariables(env)];
+  const registries = addressesIn(Object.values({ ...settings, ...variables }).join('\n'));
   const homeFiles = { '.gitconfig': GIT_IDENTITY, ...settings };
   const entries = network === true || !network ? undefined : network.flatMap((entry) => parseEntry(entry) ?? []);
-  const exits: NetworkRules['exits'] = entries && { listed: [...entries, ...namedRegistries(settings, env)], warn };
+  const exits: NetworkRules['exits'] = entries && { listed: [...entries, ...registries], warn };
   const rules = tools && { tools, exits };
-  const host = { ...options, env, bwrap, userHome, hidden, refusal, homeFiles, rules, registries: new Map() };
+  const host = {
+    ...options,
+    env: { ...variables, ...withoutSecrets(env) },
+    bwrap,
+    userHome,
+    hidden,
+    refusal,
+    homeFiles,
+    rules,
+    registries: new Map(),
+  };
   return {
     refusal,
     keepFrom(address) {

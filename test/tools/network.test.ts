@@ -167,14 +167,21 @@ describe('what an entry opens', () => {
     const [scoped, index, asked] = [await listener(), await listener(), await listener('127.0.0.2')];
     const HOME = folder({
       '.npmrc': `\ufeff@team:registry=http://user:leak@${scoped.name}/\r\n//${scoped.name}/:_authToken=leak\r\n`,
+      '.pip/pip.conf': '[global]\nextra-index-url = http://127.0.0.4:9/k3Jx9Qw2Lm8Zp5Rt7Vb1/simple\npassword = leak',
       'bin/npm': `#!/bin/sh\necho http://${asked.name}/`,
     });
     const workspace = folder({ 'bin/npm': '#!/bin/sh\necho http://127.0.0.3:9/' });
     for (const dir of [HOME, workspace]) chmodSync(join(dir, 'bin/npm'), 0o755);
     const PATH = `${workspace}/bin:${HOME}/bin:/usr/bin:/bin`;
-    const { bash } = await tree([], { workspace, env: { HOME, PATH, PIP_INDEX_URL: `http://${index.name}/simple` } });
+    const { bash } = await tree([], {
+      workspace,
+      env: { HOME, PATH, PIP_INDEX_URL: `http://me:leak@${index.name}/simple` },
+    });
 
     expect(await bash('cat ~/.npmrc')).toBe(`@team:registry=http://${scoped.name}/\n`);
+    expect(await bash('echo $PIP_INDEX_URL; cat ~/.pip/pip.conf')).toBe(
+      `http://${index.name}/simple\n[global]\nextra-index-url = http://127.0.0.4:9/[redacted]/simple\n`,
+    );
     for (const { name } of [scoped, index, asked]) expect(await bash(`curl -s ${name}`)).toBe(`GET / at ${name} \n`);
     expect(await bash('curl -s 127.0.0.3:9')).toContain('refused');
   });

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse, stringify } from 'yaml';
+import { addUrl, scrubLog } from '../../support/secrets';
 import { attempt } from '../paths';
 import { type Target, targetOf } from './hosts';
 
@@ -20,7 +21,6 @@ const SETTINGS = {
   '.condarc': channelLines,
 };
 const VARIABLE = /^(npm_config|yarn|corepack|pip|uv|conda|mamba|cargo)_.*(registry|index|channel|links)|^GOPROXY$/i;
-const CREDENTIALS = /(?<=:\/\/)[^\s/]*@|\/t\/[^\s/]+/g;
 
 /** Has each package manager say where it would go. Pip's usual index keeps its files on a second host. */
 export const ASK_MANAGERS = `exec 2>/dev/null
@@ -39,16 +39,22 @@ export const ASK_MANAGERS = `exec 2>/dev/null
 export function registrySettings(userHome: string): Record<string, string> {
   const copies = Object.entries(SETTINGS).flatMap(([path, pick]) => {
     const lines = attempt(() => pick(new TextDecoder().decode(readFileSync(join(userHome, path))))) ?? [];
-    const text = `${lines.join('\n').replace(CREDENTIALS, '')}\n`;
+    const text = `${withoutCredentials(lines.join('\n'))}\n`;
     return /[=:]/.test(text) ? [[path, text] as const] : [];
   });
   return Object.fromEntries(copies);
 }
 
-/** Those that can be known without asking a program. */
-export function namedRegistries(settings: Record<string, string>, env: NodeJS.ProcessEnv): Target[] {
-  const variables = Object.entries(env).flatMap(([name, value]) => (VARIABLE.test(name) ? [value] : []));
-  return addressesIn([...Object.values(settings), ...variables].join('\n'));
+/** The same for the worker's variables, of which commands get none that holds a password. */
+export function registryVariables(env: NodeJS.ProcessEnv): Record<string, string> {
+  const named = Object.entries(env).filter(([name, value]) => VARIABLE.test(name) && value?.includes('://'));
+  return Object.fromEntries(named.map(([name, value = '']) => [name, withoutCredentials(value)]));
+}
+
+/** Some registries take a token in the path. */
+function withoutCredentials(text: string): string {
+  for (const [url] of text.matchAll(/https?:\S+/g)) addUrl(url);
+  return scrubLog(text.replace(/(?<=:\/\/)[^\s/]*@/g, ''));
 }
 
 export function addressesIn(text: string): Target[] {
