@@ -19,9 +19,11 @@ export function bubblewrapArguments(options: {
   network: boolean;
   cwd: string;
   emptyFile: string;
+  /** A folder on disk. Files in memory belong to no process, so no command could be blamed for them. */
+  shm: string;
 }): string[] {
-  const args = isolation(options.network);
-  const readOnlyAtLast: string[] = [];
+  const args = [...isolation(options.network), '--bind', options.shm, '/dev/shm'];
+  const readOnlyAtLast = ['--remount-ro', '/dev'];
   for (const { access, path, source = path } of options.mounts) {
     if (access !== 'none') {
       args.push(access === 'write' ? '--bind' : '--ro-bind', source, path);

@@ -75,9 +75,7 @@ export class Guard {
   covers(real: string): boolean {
     const { fixed = [], named = [] } = this.watch ?? {};
     return (
-      relative(this.setting.root, real).toLowerCase().split('/').includes('.git') ||
-      [...fixed, ...named.flatMap(hops)].some((path) => isWithin(real, path)) ||
-      this.files.flatMap(hops).includes(real)
+      [...fixed, ...named.flatMap(hops)].some((path) => isWithin(real, path)) || this.files.flatMap(hops).includes(real)
     );
   }
 

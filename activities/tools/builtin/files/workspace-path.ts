@@ -62,7 +62,9 @@ function locate(path: string, context: ToolContext): WorkspacePath {
 
   const real = realPath(asStored(resolve(workspace, path)));
   if (isWithin(real, confinement.root) && !isHidden(real, context)) {
-    return { real, name: relative(workspace, real) || '.', guarded: confinement.guard?.covers(real) };
+    // An agent without commands needs no sandbox, and git then obeys what a `.git` holds with the worker's rights.
+    const isGits = relative(confinement.root, real).toLowerCase().split('/').includes('.git');
+    return { real, name: relative(workspace, real) || '.', guarded: isGits || confinement.guard?.covers(real) };
   }
   if (isWithin(real, confinement.top) && !isHidden(real, context) && GUIDANCE.test(relative(confinement.top, real))) {
     return { real, name: relative(workspace, real), readOnly: true };
