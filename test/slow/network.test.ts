@@ -50,59 +50,67 @@ async function commands(network, env) {
   return bash;
 }
 
-const withProgram = (name) => (hasSandbox && which.sync(name, { nothrow: true }) ? test : test.skip);
+const withProgram = (name) => (hasSandbox && which.sync(name, { nothrow: true }) ? describe : describe.skip);
 
-withProgram('pip3')("pip installs from the index in the user's pip.conf", async () => {
-  const info = 'tiny-1.0.dist-info';
-  const dir = folder({
-    'simple/tiny/index.html': '<a href="/tiny-1.0-py3-none-any.whl">tiny</a>',
-    'tiny.py': 'print("imported")',
-    [`${info}/METADATA`]: 'Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n',
-    [`${info}/WHEEL`]: 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n',
-    [`${info}/RECORD`]: '',
+withProgram('pip3')('pip3', () => {
+  test("pip installs from the index in the user's pip.conf", async () => {
+    const info = 'tiny-1.0.dist-info';
+    const dir = folder({
+      'simple/tiny/index.html': '<a href="/tiny-1.0-py3-none-any.whl">tiny</a>',
+      'tiny.py': 'print("imported")',
+      [`${info}/METADATA`]: 'Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n',
+      [`${info}/WHEEL`]: 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n',
+      [`${info}/RECORD`]: '',
+    });
+    execFileSync('python3', ['-m', 'zipfile', '-c', 'tiny-1.0-py3-none-any.whl', 'tiny.py', info], { cwd: dir });
+    const { url } = await serveFiles(dir);
+    const HOME = folder({
+      '.config/pip/pip.conf': `[global]\nindex-url = ${url}/simple\n`,
+    });
+    const PYENV_ROOT = process.env.PYENV_ROOT ?? join(process.env.HOME, '.pyenv');
+    const run = await commands([], { HOME, PYENV_ROOT });
+    expect(await run('pip3 install -q --disable-pip-version-check --target . tiny; python3 -c "import tiny"')).toMatch(
+      /imported\n$/,
+    );
   });
-  execFileSync('python3', ['-m', 'zipfile', '-c', 'tiny-1.0-py3-none-any.whl', 'tiny.py', info], { cwd: dir });
-  const { url } = await serveFiles(dir);
-  const HOME = folder({
-    '.config/pip/pip.conf': `[global]\nindex-url = ${url}/simple\n`,
-  });
-  const PYENV_ROOT = process.env.PYENV_ROOT ?? join(process.env.HOME, '.pyenv');
-  const run = await commands([], { HOME, PYENV_ROOT });
-  expect(await run('pip3 install -q --disable-pip-version-check --target . tiny; python3 -c "import tiny"')).toMatch(
-    /imported\n$/,
-  );
 });
 
-withProgram('micromamba')("conda installs from the channel in the user's .condarc", async () => {
-  const index = { name: 'tiny', version: '1.0', build: '0', build_number: 0, depends: [], noarch: 'generic' };
-  const paths = { paths: [{ _path: 'hello', path_type: 'hardlink', size_in_bytes: 9 }], paths_version: 1 };
-  const dir = folder({
-    'info/index.json': JSON.stringify(index),
-    'info/paths.json': JSON.stringify(paths),
-    hello: 'installed',
-    'noarch/repodata.json': JSON.stringify({ packages: { 'tiny-1.0-0.tar.bz2': index } }),
+withProgram('micromamba')('micromamba', () => {
+  test("conda installs from the channel in the user's .condarc", async () => {
+    const index = { name: 'tiny', version: '1.0', build: '0', build_number: 0, depends: [], noarch: 'generic' };
+    const paths = { paths: [{ _path: 'hello', path_type: 'hardlink', size_in_bytes: 9 }], paths_version: 1 };
+    const dir = folder({
+      'info/index.json': JSON.stringify(index),
+      'info/paths.json': JSON.stringify(paths),
+      hello: 'installed',
+      'noarch/repodata.json': JSON.stringify({ packages: { 'tiny-1.0-0.tar.bz2': index } }),
+    });
+    shell(dir, 'tar -cjf noarch/tiny-1.0-0.tar.bz2 info hello');
+    const { url } = await serveFiles(dir);
+    const run = await commands([], { HOME: folder({ '.condarc': `channels:\n  - ${url}\n` }) });
+    expect(await run('micromamba create -qy -p ./env tiny && cat env/hello')).toMatch(/installed$/);
   });
-  shell(dir, 'tar -cjf noarch/tiny-1.0-0.tar.bz2 info hello');
-  const { url } = await serveFiles(dir);
-  const run = await commands([], { HOME: folder({ '.condarc': `channels:\n  - ${url}\n` }) });
-  expect(await run('micromamba create -qy -p ./env tiny && cat env/hello')).toMatch(/installed$/);
 });
 
-withProgram('git')('git clones from a host that is allowed', async () => {
-  const repo = sourceRepo();
-  git(repo, 'update-server-info');
-  const { host, url } = await serveFiles(repo);
-  expect(await (await commands([host]))(`git clone -q ${url}/.git copy && cat copy/a.txt`)).toBe('one\n');
-  expect(await (await commands([]))(`git clone -q ${url}/.git copy`)).toContain(`--allow-host ${host}`);
+withProgram('git')('git', () => {
+  test('git clones from a host that is allowed', async () => {
+    const repo = sourceRepo();
+    git(repo, 'update-server-info');
+    const { host, url } = await serveFiles(repo);
+    expect(await (await commands([host]))(`git clone -q ${url}/.git copy && cat copy/a.txt`)).toBe('one\n');
+    expect(await (await commands([]))(`git clone -q ${url}/.git copy`)).toContain(`--allow-host ${host}`);
+  });
 });
 
-withProgram('javac')('a JVM finds the proxy', async () => {
-  // A JVM asks no proxy for an address of loopback.
-  const { port } = await serveFiles(folder({ a: 'fetched' }), '127.0.0.1');
-  const [host, url] = [`*.test.localhost:${port}`, `http://a.test.localhost:${port}`];
-  const main = `System.out.print(new String(new java.net.URI("${url}/a").toURL().openStream().readAllBytes()));`;
-  const program = `class A { public static void main(String[] a) throws Exception { ${main} } }`;
-  expect(await (await commands([host]))(`echo '${program}' >A.java; java A.java`)).toMatch(/fetched$/);
+withProgram('javac')('javac', () => {
+  test('a JVM finds the proxy', async () => {
+    // A JVM asks no proxy for an address of loopback.
+    const { port } = await serveFiles(folder({ a: 'fetched' }), '127.0.0.1');
+    const [host, url] = [`*.test.localhost:${port}`, `http://a.test.localhost:${port}`];
+    const main = `System.out.print(new String(new java.net.URI("${url}/a").toURL().openStream().readAllBytes()));`;
+    const program = `class A { public static void main(String[] a) throws Exception { ${main} } }`;
+    expect(await (await commands([host]))(`echo '${program}' >A.java; java A.java`)).toMatch(/fetched$/);
+  });
 });
 
 (hasSandbox ? describe : describe.skip)('cyberine run, with no config', () => {
