@@ -89,7 +89,7 @@ export function createProgram(exit: (code: number) => void): Command {
     'run the tasks in a file of JSON Lines or CSV',
     async () => (await batches()).batch,
   )
-    .option('--concurrency <n>', 'how many runs are at work together (default: 4)', atLeast(1))
+    .option('--concurrency <n>', 'how many runs are at work together (default: 4, or 1 in a shared folder)', atLeast(1))
     .option('--max-cost <usd>', 'the limit on what all runs spend together', dollars)
     .option('--id <id>', 'the id of the new batch')
     .addOption(

@@ -1,5 +1,5 @@
 import type { AgentClient } from '../../client/agent-client';
-import { newBatchId, optionsProblem } from '../../client/batch/start';
+import { newBatchId, optionsProblem, shareFolder } from '../../client/batch/start';
 import { findOrigin } from '../../client/history/origin';
 import type { RunInput } from '../../workflows/contract/run';
 import { errorMessage } from '../../workflows/contract/text';
@@ -44,8 +44,7 @@ export async function batch(flags: Flags, path?: string): Promise<number> {
 
 function workspaceWarnings(tasks: RunInput[], { scratch, concurrency }: Flags): string[] {
   const homeless = scratch ? 0 : tasks.filter(({ workspace, from }) => !workspace && !from).length;
-  const dirs = tasks.flatMap(({ workspace }) => (workspace && 'dir' in workspace ? workspace.dir : []));
-  const share = concurrency !== 1 && new Set(dirs).size < dirs.length;
+  const share = (concurrency ?? 1) > 1 && shareFolder(tasks);
   return [
     ...(homeless > 0
       ? [`Tasks that name no repo or folder work in an empty one: ${homeless} of ${tasks.length}.`]

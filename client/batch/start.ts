@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { join } from 'node:path';
 import { type Client, WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import { BATCH_LIMITS, BATCH_TYPE, type BatchInput, type BatchMemo, inBatch } from '../../workflows/contract/batch';
 import type { RunInput } from '../../workflows/contract/run';
@@ -9,7 +10,7 @@ import { bytesOf, closeShelf, shelve } from './shelf';
 export interface BatchOptions {
   /** Used once, as a run's is. */
   id?: string;
-  /** How many runs are at work together. Default: 4. */
+  /** How many runs are at work together. Default: 4, or 1 if tasks share a folder. */
   concurrency?: number;
   /** For all runs together. */
   maxCostUsd?: number;
@@ -21,7 +22,7 @@ export const newBatchId = () => `batch-${randomBytes(5).toString('hex')}`;
 export async function startBatch(
   client: Client,
   { taskQueue, agent, tasks }: { taskQueue: string; agent: string; tasks: RunInput[] },
-  { id = newBatchId(), concurrency = 4, maxCostUsd }: BatchOptions,
+  { id = newBatchId(), concurrency = shareFolder(tasks) ? 1 : 4, maxCostUsd }: BatchOptions,
 ): Promise<string> {
   const problem = optionsProblem({ id, concurrency, maxCostUsd }) ?? sizeProblem(tasks);
   if (problem) throw new Error(problem);
@@ -50,6 +51,15 @@ export async function startBatch(
     });
   }
   return id;
+}
+
+/** Runs that work in one folder together, or in one inside another's, would overwrite each other's files. */
+export function shareFolder(tasks: RunInput[]): boolean {
+  const dirs = tasks.flatMap(({ workspace }) => {
+    const { dir } = (workspace ?? {}) as { dir?: unknown };
+    return typeof dir === 'string' ? join(dir, '/') : [];
+  });
+  return dirs.sort().some((dir, index) => dirs[index + 1]?.startsWith(dir));
 }
 
 export function optionsProblem({ id, concurrency = 1, maxCostUsd = 0 }: BatchOptions): string | undefined {

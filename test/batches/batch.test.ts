@@ -76,7 +76,7 @@ test('tasks that each start many subagents keep to the budget, and the first is 
     if (task === 'child') return look;
     return turn === 1 ? { calls: Array(10).fill(delegate('child', ['list_dir']).calls[0]) } : 'Done.';
   });
-  const batch = await client.startBatch(AGENT, named(dir, 'a', 'b', 'c'), { maxCostUsd: 6 * CALL_USD });
+  const batch = await client.startBatch(AGENT, named(dir, 'a', 'b', 'c'), { concurrency: 4, maxCostUsd: 6 * CALL_USD });
   const { runs } = await batch.result();
 
   expect(model.billed.calls).toBe(6);
@@ -86,7 +86,7 @@ test('tasks that each start many subagents keep to the budget, and the first is 
 test('a run that waits for an approval keeps no money from the others', async () => {
   const agent = { permissions: [{ tool: 'list_dir', action: 'ask' }] };
   const { client, dir, model } = await rig(({ turn }) => (turn === 1 ? look : 'Done.'), { agent });
-  const batch = await client.startBatch(AGENT, named(dir, 'a', 'b'), { maxCostUsd: 4 * CALL_USD });
+  const batch = await client.startBatch(AGENT, named(dir, 'a', 'b'), { concurrency: 4, maxCostUsd: 4 * CALL_USD });
   await until(() => model.requests.length === 2);
   for (const task of [1, 2])
     await until(() =>
@@ -151,4 +151,18 @@ test("no agent may take the batch's workflow type", () => {
   expect(() => new LoopAgentAdapter(agentOn({ baseURL: 'http://localhost/v1' }, { id: 'cyberineBatch' }))).toThrow(
     'reserved',
   );
+});
+
+test('tasks that share a folder take turns, unless the concurrency is given', async () => {
+  const { client, dir } = await rig(() => 'Done.', { files: { 'a/b/file': '', 'a-b/file': '' } });
+  async function concurrency(...names) {
+    const batch = await client.startBatch(
+      AGENT,
+      names.flatMap((name) => named(`${dir}/${name}`, 'task')),
+    );
+    await batch.result();
+    return (await batch.progress()).concurrency;
+  }
+  const found = await Promise.all([concurrency('a', './a/'), concurrency('a/b', 'a-b', 'a'), concurrency('a', 'a-b')]);
+  expect(found).toEqual([1, 1, 4]);
 });
