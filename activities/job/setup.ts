@@ -3,6 +3,7 @@ import type { CommandOutcome } from '../../workflows/contract/job';
 import { LIMITS } from '../../workflows/contract/limits';
 import { clip } from '../../workflows/contract/text';
 import type { Privileges } from '../sandbox/confinement';
+import type { TreeNetwork } from '../sandbox/network';
 import { beforeAnyEffect } from '../support/failures';
 import type { Work } from '../support/work';
 import type { ToolContext } from '../tools/tool';
@@ -76,15 +77,18 @@ async function runCached(
   if (source.kind !== 'checkout') return runInSandbox(command, context);
 
   const { signal, confinement } = context;
-  const { home, network } = confinement;
-  const run = () =>
-    network?.forSetup((wide) => runInSandbox(command, context, privileges, wide)) ??
-    runInSandbox(command, context, privileges);
+  const { home, tmp, network } = confinement;
+  // When a checkout is made again on its pod, these hold the model's files, which must neither run nor reach the cache.
+  const clear = () => Promise.all((home ? [home, tmp.real] : []).map(remove));
+  const run = async () => {
+    await clear();
+    const inNetwork = (wide?: TreeNetwork) => runInSandbox(command, context, privileges, wide);
+    return network ? network.forSetup(inNetwork) : inNetwork();
+  };
   if (source.repo === undefined) return run();
 
   const workTree = workspace.root;
-  // When a checkout is made again on its pod, the home holds the model's files, which must not reach the cache.
-  if (home) await remove(home);
+  await clear();
   const key = await setupKey({
     command,
     workTree,
@@ -98,8 +102,6 @@ async function runCached(
   let outcome: CommandOutcome = FROM_CACHE;
   const steps = {
     async run() {
-      // A copy from the cache that failed has left an empty home, which the sandbox would not furnish.
-      if (home) await remove(home);
       outcome = await run();
       return outcome.passed ? workspace.ignoredPaths(signal) : undefined;
     },
