@@ -1,4 +1,4 @@
-// Turns a finished batch into the predictions that SWE-bench's harness reads. docs/batches.md has the whole procedure.
+// Turns a finished batch into the predictions that SWE-bench's harness reads. README.md has the whole procedure.
 import { execFileSync } from 'node:child_process';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
