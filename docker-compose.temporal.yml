@@ -50,7 +50,7 @@ services:
       DYNAMIC_CONFIG_FILE_PATH: /etc/temporal/dynamic-config.yaml
     volumes:
       - ./deploy/compose/dynamic-config.yaml:/etc/temporal/dynamic-config.yaml:ro
-    networks: [default, database]
+    networks: [default, database, ui]
     ports:
       - 127.0.0.1:7233:7233
     healthcheck:
@@ -75,6 +75,7 @@ services:
     restart: unless-stopped
     environment:
       TEMPORAL_ADDRESS: temporal:7233
+    networks: [ui]
     ports:
       - 127.0.0.1:8233:8080
     depends_on:
@@ -84,6 +85,12 @@ services:
     build:
       context: .
       dockerfile: deploy/Dockerfile
+    command:
+      - worker
+      - --max-cost=${CYBERINE_MAX_COST:-5}
+      - --max-runs=8
+      - --health-port=8080
+      - --metrics-port=9464
     restart: unless-stopped
     environment:
       TEMPORAL_ADDRESS: temporal:7233
@@ -95,12 +102,22 @@ services:
       GEMINI_API_KEY:
       OPENAI_API_KEY:
       OPENROUTER_API_KEY:
+      # For pull requests, and for git over HTTPS on github.com and gitlab.com.
+      GITHUB_TOKEN:
+      GITLAB_TOKEN:
+      # For other hosts: the `tokenEnv` of a forge in your config, and https://USER:TOKEN@HOST on a line for each.
+      FORGE_TOKEN:
+      CYBERINE_GIT_CREDENTIALS:
     volumes:
       # CYBERINE_HOME holds a pod's identity. A volume with no name gives each replica its own.
       - /var/lib/cyberine
       - checkpoints:/checkpoints
     # Longer than the 60 seconds for which a worker drains.
     stop_grace_period: 90s
+    # Near this limit the worker kills the largest command. With swap, the pod would crawl instead.
+    mem_limit: &memory ${CYBERINE_MEMORY:-8g}
+    memswap_limit: *memory
+    pids_limit: 8192
     cap_drop: [ALL]
     security_opt:
       - no-new-privileges:true
@@ -116,9 +133,10 @@ services:
       temporal-namespace: { condition: service_completed_successfully }
 
 networks:
-  # Out of the workers' reach, since the model's commands have the network.
+  # Both are out of the workers' reach, since a repository's setup may reach any host that its worker can.
   database:
     internal: true
+  ui:
 
 volumes:
   postgresql:

@@ -67,6 +67,7 @@ export function createProgram(exit: (code: number) => void): Command {
   const serving = (sub: Command) =>
     withWorker(sub)
       .option('--max-runs <n>', 'how many runs this worker holds at a time', atLeast(1))
+      .option('--max-cost <usd>', 'the limit on what a tree spends, for agents that set none', dollars)
       .option('--drain-seconds <n>', 'how long calls get to finish after SIGTERM', atLeast(0))
       .option('--health-port <port>', 'serve /healthz and /readyz', atLeast(1))
       .option('--metrics-port <port>', 'serve Prometheus metrics', atLeast(1));

@@ -10,11 +10,15 @@ RUN npm ci && npm prune --omit=dev --ignore-scripts
 
 FROM ${NODE_IMAGE}
 RUN apt-get update \
-  && apt-get install --yes --no-install-recommends bubblewrap ca-certificates git git-lfs openssh-client tini \
+  && apt-get install --yes --no-install-recommends \
+    bubblewrap ca-certificates git git-lfs openssh-client tini util-linux \
   && rm -rf /var/lib/apt/lists/* \
   && install -d -o node -g node /var/lib/cyberine /checkpoints /workspaces \
   && printf '#!/bin/sh\nexec node /app/dist/cli/main.js "$@"\n' > /usr/local/bin/cyberine \
   && chmod 755 /usr/local/bin/cyberine
+COPY deploy/gitconfig /etc/cyberine.gitconfig
+# Included, since git-lfs has put its filter in the system's file.
+RUN chmod 644 /etc/cyberine.gitconfig && git config --system include.path /etc/cyberine.gitconfig
 COPY --from=build /app/package.json /app/
 COPY --from=build /app/node_modules /app/node_modules
 COPY --from=build /app/dist /app/dist
@@ -27,4 +31,4 @@ WORKDIR /workspaces
 EXPOSE 8080 9464
 # tini reaps the processes that the model's commands orphan.
 ENTRYPOINT ["tini", "--", "cyberine"]
-CMD ["worker", "--health-port", "8080", "--metrics-port", "9464"]
+CMD ["worker", "--max-cost", "5", "--health-port", "8080", "--metrics-port", "9464"]

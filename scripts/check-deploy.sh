@@ -13,7 +13,8 @@ compose=$(docker-compose --file docker-compose.temporal.yml config --format json
 printf '%s' "$compose" | node -e '
   const { existsSync, readFileSync } = require("node:fs");
   const { services } = JSON.parse(readFileSync(0, "utf8"));
-  for (const [name, { image, build, entrypoint, restart, ports = [], volumes = [] }] of Object.entries(services)) {
+  for (const [name, service] of Object.entries(services)) {
+    const { image, build, entrypoint, restart, command, networks, ports = [], volumes = [] } = service;
     const check = (holds, fault) => {
       if (holds) return;
       console.error(`check-deploy: ${name} ${fault}.`);
@@ -25,6 +26,14 @@ printf '%s' "$compose" | node -e '
     check(entrypoint || restart === "unless-stopped", "would stay down after a reboot");
     check(ports.every((port) => port.host_ip === "127.0.0.1"), "publishes a port beyond loopback");
     check(volumes.every(({ type, source }) => type !== "bind" || existsSync(source)), "mounts a missing file");
+    const meetsWorkers = Object.keys(networks).some((network) => network in services.worker.networks);
+    check(!meetsWorkers || /^(worker|temporal|temporal-namespace)$/.test(name), "can be reached from the workers");
+    if (name !== "worker") continue;
+    check(command.some((flag) => /^--max-cost=\d/.test(flag)), "has no cost limit");
+    check(service.mem_limit > 0, "has no memory limit");
+    for (const obstacle of ["seccomp", "apparmor", "systempaths"]) {
+      check(service.security_opt.includes(`${obstacle}=unconfined`), `leaves ${obstacle} in the way of bubblewrap`);
+    }
   }
 '
 

@@ -20,12 +20,10 @@ export default {
   agents: [
     {
 ${fields.join('\n')}
-      budget: { maxCostUsd: 5 },
-      permissions: [{ tool: 'run_bash', specifier: 'git push *', action: 'ask' }],
+      budget: { maxCostUsd: 5 }, // for each run, with its subagents
       // mcp: ['./mcp.json'],
     },
   ],
-  sandbox: 'auto',
 } satisfies CyberineConfig;
 `,
   );

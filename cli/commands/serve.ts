@@ -54,7 +54,11 @@ export async function dev(flags: Flags): Promise<number> {
 
 /** The first signal drains the worker, and a second one ends it at once. */
 async function serve(flags: Flags, settings: Settings, more: Partial<Parameters<typeof startWorker>[0]>) {
-  const { config, agents, hidden, confinement } = settings;
+  const { config, hidden, confinement } = settings;
+  const agents = settings.agents.map(({ budget, ...agent }) => ({
+    ...agent,
+    budget: { ...budget, maxCostUsd: budget?.maxCostUsd ?? flags.maxCost },
+  }));
   const { taskQueue, healthPort, metricsPort, maxRuns = config?.maxRuns, drainSeconds = config?.drainSeconds } = flags;
   const options = {
     ...config,

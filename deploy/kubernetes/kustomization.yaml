@@ -3,6 +3,7 @@ kind: Kustomization
 
 resources:
   - worker.yaml
+  - network-policy.yaml
   - autoscaling.yaml
 
 images:

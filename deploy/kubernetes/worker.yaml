@@ -34,6 +34,7 @@ spec:
           args:
             - worker
             - --task-queue=cyberine
+            - --max-cost=5
             - --max-runs=8
             - --drain-seconds=60
             - --health-port=8080
@@ -63,6 +64,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: { cpu: '1', memory: 2Gi, ephemeral-storage: 10Gi }
+            # Near this limit the worker kills the largest command.
             limits: { memory: 8Gi }
           securityContext:
             allowPrivilegeEscalation: false

@@ -79,7 +79,9 @@ test.each([
 test('init writes a TypeScript config that loads with no build step, and never overwrites one', async () => {
   const cwd = folder();
   expect((await cyberine(['init'], { cwd })).code).toBe(0);
-  expect(readFileSync(join(cwd, 'cyberine.config.ts'), 'utf8')).toContain('loop-deepseek-build');
+  const written = readFileSync(join(cwd, 'cyberine.config.ts'), 'utf8');
+  expect(written).toMatch(/loop-deepseek-build.*maxCostUsd: 5/s);
+  expect(written).not.toMatch(/sandbox|'ask'/);
   expect((await cyberine(['mcp'], { cwd })).code).toBe(0);
   expect(await cyberine(['init'], { cwd })).toMatchObject({
     code: 2,

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
+import { BlockList } from 'node:net';
 import { join } from 'node:path';
 import { temporal as proto } from '@temporalio/proto';
 import { parse } from 'yaml';
@@ -67,12 +68,40 @@ describe('on a real API server, after the commands in deploy/README.md', () => {
   test('a pod is admitted with all that bubblewrap needs, and what it refers to exists', async () => {
     await createPod('cyberine');
     const { hostUsers, containers, terminationGracePeriodSeconds } = (await get('pod')).spec;
-    const [{ securityContext, envFrom, args }] = containers;
+    const [{ securityContext, envFrom, args, resources }] = containers;
+    expect([args.join(' '), resources.limits.memory]).toEqual([expect.stringMatching(/--max-cost=\d/), '8Gi']);
     // A server drops the fields of a feature that it has switched off.
     expect({ hostUsers, ...securityContext }).toMatchObject({ hostUsers: false, procMount: 'Unmasked' });
     const [{ configMapRef }, { secretRef }] = envFrom;
     await cluster.sh(`kubectl get -n cyberine configmap/${configMapRef.name} secret/${secretRef.name}`);
     expect(terminationGracePeriodSeconds).toBeGreaterThan(Number(/--drain-seconds=(\d+)/.exec(args.join(' '))[1]));
+  });
+
+  test('the network policy covers the workers, and lets them out to public addresses, DNS and Temporal alone', async () => {
+    const { podSelector, policyTypes, ingress, egress } = (await get('networkpolicy')).spec;
+    expect((await get('deployment')).spec.template.metadata.labels).toMatchObject(podSelector.matchLabels);
+    expect(policyTypes).toEqual(['Ingress', 'Egress']);
+    const within = (address, cidr) => {
+      const list = new BlockList();
+      list.addSubnet(cidr.split('/')[0], Number(cidr.split('/')[1]));
+      return list.check(address);
+    };
+    const covers = ({ ipBlock, namespaceSelector }, place) =>
+      ipBlock
+        ? within(place, ipBlock.cidr) && !ipBlock.except.some((cidr) => within(place, cidr))
+        : namespaceSelector.matchLabels['kubernetes.io/metadata.name'] === place;
+    const allowedBy = (rules) => (target) => {
+      const [place, port] = target.split(':');
+      return rules.some(
+        ({ to, from = to, ports }) => from.some((peer) => covers(peer, place)) && ports.some((it) => it.port === +port),
+      );
+    };
+    const open = ['203.0.113.7:443', 'kube-system:53', 'temporal:7233'];
+    const closed = ['169.254.169.254:80', '10.0.0.1:443', '172.20.0.1:443', '192.168.0.1:80', 'temporal:8080'];
+    expect([...open, ...closed, 'default:443'].filter(allowedBy(egress))).toEqual(open);
+    expect(['monitoring:9464', 'monitoring:8080', 'default:9464'].filter(allowedBy(ingress))).toEqual([
+      'monitoring:9464',
+    ]);
   });
 
   test('a namespace without the labels refuses that pod', async () => {
