@@ -44,7 +44,7 @@ function cutOffSource({ repo, base_commit: commit }) {
   const source = join(home, 'swe-bench-sources', repo, `${commit}.git`);
   if (existsSync(source)) return source;
   console.error(`Fetching ${repo} at ${commit}`);
-  mkdirSync(dirname(source), { recursive: true });
+  mkdirSync(dirname(source), { recursive: true, mode: 0o700 });
   const draft = mkdtempSync(`${source}.draft-`);
   try {
     git('init', '--bare', '--template=', '--initial-branch=main', draft);
