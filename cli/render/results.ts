@@ -1,5 +1,5 @@
 import { flatten, type RunReport } from '../../client/history/report';
-import { allowFlags } from '../../workflows/contract/blocked-hosts';
+import { describeBlocked } from '../../workflows/contract/blocked-hosts';
 import { positionOf } from '../../workflows/contract/handover';
 import type { Message, SummaryMessage } from '../../workflows/contract/messages';
 import type { RunResult, Tally } from '../../workflows/contract/run';
@@ -57,7 +57,7 @@ function jobLines({
   return [
     output !== undefined && `output:  ${JSON.stringify(output)}`,
     check && `check:   ${check.passed ? 'passed' : `failed\n${check.output}`}`,
-    blockedHosts && `refused: ${blockedHosts.join(', ')}. The worker allows that with ${allowFlags(blockedHosts)}`,
+    blockedHosts && `network: ${describeBlocked(blockedHosts)}`,
     published && `branch:  ${published.branch} at ${published.commit}`,
     published?.pullRequestUrl && `request: ${published.pullRequestUrl}`,
     notPublished,

@@ -162,7 +162,7 @@ withProgram('javac')('javac', () => {
     await until(() => run.stderr.includes(`--allow-host ${host}`));
     write(cwd, { opened: '' });
 
-    expect((await run.exited).stdout).toContain(`refused: ${host}`);
+    expect((await run.exited).stdout).toContain(`network: The sandbox refused ${host}`);
     expect((await cyberine([...args, '--allow-host', host], options)).stdout).toMatch(/^\nfetched\n\nstatus/);
   });
 });

@@ -55,6 +55,8 @@ describe('what an entry opens', () => {
   test("* opens other addresses, but none of the worker's own or of its Temporal server", async () => {
     expect(await opens('*', '198.51.100.7:80')).toBe(true);
     expect(await opens('*', '198.51.100.7:8233', { host: '198.51.100.7', port: 7233 })).toBe(false);
+    expect(await opens('*', '198.51.100.8:7233', { host: '198.51.100.7', port: 7233 })).toBe(false);
+    expect(await opens('*', '198.51.100.8:443', { host: '198.51.100.7', port: 443 })).toBe(true);
     for (const host of own) expect(await opens('*', `${host}:80`)).toBe(false);
   });
 

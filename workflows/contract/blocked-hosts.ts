@@ -11,9 +11,8 @@ export function addBlocked(tally: Tally, hosts?: readonly string[]): Tally {
   };
 }
 
-export const allowFlags = (hosts: readonly string[]) =>
-  hosts.map((host) => `--allow-host ${host.startsWith('[') ? `'${host}'` : host}`).join(' ');
-
+/** Whoever steers the model chooses the hosts, so the flag comes with a caution. */
 export function describeBlocked(hosts: readonly string[]): string {
-  return `The sandbox refused ${hosts.join(', ')}. The worker allows that with ${allowFlags(hosts)}.`;
+  const flags = hosts.map((host) => `--allow-host ${host.startsWith('[') ? `'${host}'` : host}`);
+  return `The sandbox refused ${hosts.join(', ')}. If the model can be trusted there, give the worker ${flags.join(' ')}`;
 }

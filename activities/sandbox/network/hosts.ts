@@ -82,7 +82,10 @@ export async function findRoute(
   { through, temporal }: { through?: URL; temporal?: Target },
 ): Promise<Route | undefined> {
   const isExact = ({ host, port }: Entry) => port !== undefined && !host.startsWith('*');
-  const entries = all.filter((it) => matches(it, target) && (isExact(it) || !temporal || !matches(temporal, target)));
+  // A server's replicas have other addresses than its name, but the same port.
+  const mayBeTemporal =
+    target.port === temporal?.port && (![80, 443].includes(target.port) || matches(temporal, target));
+  const entries = all.filter((entry) => matches(entry, target) && (isExact(entry) || !mayBeTemporal));
   // A name is looked up only once it is allowed, since the question alone could carry data out.
   if (entries.length === 0) return undefined;
   // Behind a proxy, outside names often do not resolve.

@@ -125,7 +125,7 @@ export class TreeNetwork implements Gate {
   explain(command: string, output: string): string | undefined {
     for (const host of this.missed?.in(`${command}\n${output}`) ?? []) this.refuse(host);
     const hosts = take(this.refused.untold);
-    return hosts && `${describeBlocked(hosts)} Only the user can pass that, so go on without, or say what you need.`;
+    return hosts && `${describeBlocked(hosts)}\nOnly the user can do that. Go on without, or say what you need.`;
   }
 
   /** The hosts that were refused since the last call, for the run's history. */
