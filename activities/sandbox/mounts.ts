@@ -19,7 +19,7 @@ export interface Layout {
   /** Read-only, though they lie in a writable place. */
   guarded?: readonly string[];
   hidden: readonly string[];
-  /** For a hidden file or folder, what shows in its place. Default: nothing. */
+  /** What shows in the place of a hidden or guarded path. */
   standIns?: ReadonlyMap<string, string>;
   workspaceRoots: readonly string[];
   toolchains: readonly string[];
@@ -65,7 +65,7 @@ export function planMounts(layout: Layout): Mount[] {
 
 /** A folder that holds other mounts stays an empty one, in which they can be made, and gets its entries one by one. */
 function withStandIn(hidden: Mount, source: string | undefined, plan: readonly Mount[]): Mount[] {
-  if (!source || hidden.access !== 'none') return [hidden];
+  if (!source || hidden.access === 'write') return [hidden];
   const isFree = ({ path }: Mount) => !plan.some((other) => other !== hidden && isWithin(other.path, path));
   if (isFree(hidden)) return [{ access: 'read', path: hidden.path, source }];
   const inside = entries(source).map((each): Mount => ({

@@ -47,6 +47,34 @@ const contents = (dir) => SECRETS.map((path) => readFileSync(join(dir, path), 'u
     },
   );
 
+  test.each([
+    ['in the same command', ['git checkout -q next; echo 1 >sub/a; git commit -qam work']],
+    ['in a later one', ['git checkout -q next', 'echo 1 >sub/a; git add -A; git commit -qm work']],
+  ])("a commit after a checkout, %s, keeps that branch's hidden and guarded files", async (_, commands) => {
+    const files = [CONFIG, 'keys/é [1].txt', 'my hooks/post-merge'];
+    const dir = repository({ ...TRACKED, 'my hooks/post-merge': 'committed\n' });
+    git(dir, 'config', 'core.hooksPath', 'my hooks');
+    git(dir, 'checkout', '-qb', 'next');
+    for (const path of files) writeFileSync(join(dir, path), 'on the next branch\n');
+    git(dir, 'commit', '-qam', 'next');
+    git(dir, 'checkout', '-q', 'main');
+    const { bash } = await toolsInDir(dir, { settings });
+    for (const command of commands) await bash(command);
+
+    expect(git(dir, 'log', '-1', '--format=%s', '--name-status', 'next')).toBe('work\n\nM\tsub/a\n');
+    // The user's own git sees that these were left behind.
+    expect(git(dir, 'diff', '-z', '--name-only')).toBe(`${files.join('\0')}\0`);
+  });
+
+  test("the user's uncommitted edit of a guarded file shows, is not committed, and stays a change", async () => {
+    const dir = repository({ 'hooks/post-merge': 'committed\n', a: '' });
+    git(dir, 'config', 'core.hooksPath', 'hooks');
+    writeFileSync(join(dir, 'hooks/post-merge'), 'edited\n');
+    const { bash } = await toolsInDir(dir, { settings });
+    expect(await bash('echo 1 >a; git commit -qam work; cat hooks/post-merge')).toBe('edited\n');
+    expect(git(dir, 'status', '--short')).toBe(' M hooks/post-merge\n');
+  });
+
   test('a new repository takes none in', async () => {
     const dir = folder({ '.env': 'secret', a: '' });
     await (await toolsInDir(dir, { settings })).bash('git init -q; git add -A; git commit -qm first');

@@ -135,7 +135,7 @@ export class Guard {
       this.watch = this.survey(this.found, trees);
       this.removeNote = leaveNote(this.watch, this.setting.home);
     }
-    await this.standIns?.update(trees);
+    await this.standIns?.update(trees, this.readOnly);
   }
 
   /** Nothing of the model's is running, and what it planted is gone, so all that is found here is the user's. */

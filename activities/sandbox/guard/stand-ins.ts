@@ -9,23 +9,36 @@ import { indexText } from './repositories';
 /** The bytes of an index entry that stand before its path: the file's times and size, and the id of its content. */
 const ENTRY_BYTES = 80;
 
-/** It runs in the sandbox, because git obeys what the model writes. In a conflict, either side will do. */
+/**
+ * It runs in the sandbox, because git obeys what the model writes. Each path follows its kind. In a conflict, either side
+ * will do. A checkout cannot replace these files, so a filter gives git what the index has whenever it reads one.
+ */
 const PREPARE = String.raw`
   root=$1 seen=$2; shift 2
   literal() { printf '%s\n' "$1" | sed 's/[][*?\\ ]/\\&/g'; }
-  for path; do
+  git config -f /tmp/config filter.cyberine.clean 'git cat-file blob :0:%f 2>/dev/null || cat'
+  while [ $# -gt 0 ]; do
+    kind=$1 path=$2; shift 2
     cd "$(dirname "$path")" || continue
     top=$(git rev-parse --show-toplevel) && own=$(git rev-parse --absolute-git-dir) || top=$root own=$root/.git
     if mkdir -p "/tmp/git$own" && [ ! -e "/tmp/git$own/ignore" ]; then
       { cat "$(git config --path core.excludesFile)"; echo; } >"/tmp/git$own/ignore"
       git config -f "/tmp/git$own/config" core.excludesFile "$seen/git$own/ignore"
+      git config -f "/tmp/git$own/config" core.attributesFile "$seen/git$own/attributes"
       git config -f /tmp/config "includeIf.gitdir:$(literal "$own").path" "$seen/git$own/config"
     fi
-    literal "/$(realpath -s --relative-to="$top" "$path")" >>"/tmp/git$own/ignore"
+    pattern=$(literal "/$(realpath -s --relative-to="$top" "$path")")
+    [ "$kind" = hidden ] && printf '%s\n' "$pattern" >>"/tmp/git$own/ignore"
     git --literal-pathspecs ls-files -z -- "$path" >/tmp/tracked
-    [ -s /tmp/tracked ] && for stage in '' --stage=2 --stage=3; do
-      git checkout-index -qz $stage --stdin --prefix="/tmp/shown$top/" </tmp/tracked
-    done
+    [ -s /tmp/tracked ] || continue
+    printf '%s\n' "$pattern" "$pattern/**" | sed 's/\\ /?/g; s/$/ filter=cyberine/' >>"/tmp/git$own/attributes"
+    if [ "$kind" = guarded ]; then
+      mkdir -p "/tmp/shown$PWD" && cp -a "$path" "/tmp/shown$PWD/"
+    else
+      for stage in '' --stage=2 --stage=3; do
+        git checkout-index -qz $stage --stdin --prefix="/tmp/shown$top/" </tmp/tracked
+      done
+    fi
   done
 `;
 
@@ -44,8 +57,9 @@ export interface StandInSetting {
 }
 
 /**
- * Keeps git in the sandbox from taking hidden files for changed. One that is tracked shows as the index has it, which
- * `git show` would tell anyway. One that is not is ignored. Nothing of this is written to the repository.
+ * Keeps git in the sandbox from taking the files that it cannot write for changed. A hidden one that is tracked shows as
+ * the index has it, which `git show` would tell anyway, and any other is ignored. A guarded one shows as a copy, so that
+ * the index never takes the times of the user's own file for those of its content. No setting is written to the repository.
  */
 export class StandIns {
   /** What a command's sandbox needs for it. */
@@ -57,15 +71,23 @@ export class StandIns {
     private readonly launch: LaunchApart,
   ) {}
 
-  /** Does nothing unless an index of these work trees has changed what it says of a hidden file. */
-  async update(trees: readonly string[]): Promise<void> {
-    const { root, top, hidden } = this.setting;
-    const paths = hidden.filter((path) => isWithin(path, top) && !isWithin(root, path) && entryAt(path));
-    if (paths.length === 0 || stampOf(paths, trees) === this.stamp) return;
+  /** Does nothing unless a guarded file has changed, or what an index of these work trees says of any of the files. */
+  async update(trees: readonly string[], readOnly: readonly string[]): Promise<void> {
+    const { root, top } = this.setting;
+    const isInTree = (path: string) => isWithin(path, top) && !isWithin(root, path) && entryAt(path);
+    const hidden = this.setting.hidden.filter(isInTree);
+    const guarded = readOnly.filter((path) => isInTree(path) && !`${path}/`.includes('/.git/'));
+    const paths = [...hidden, ...guarded];
+    const stamp = () => `${stampOf(paths, trees)}${guarded.map((path) => entryAt(path)?.ctimeMs).join()}`;
+    if (paths.length === 0 || stamp() === this.stamp) return;
     const ownDir = this.newFolder();
     const folder = join(ownDir, 'tmp');
     this.current = undefined;
-    await this.run(PREPARE, [root, folder, ...paths], ownDir);
+    await this.run(
+      PREPARE,
+      [root, folder, ...paths.flatMap((path) => [hidden.includes(path) ? 'hidden' : 'guarded', path])],
+      ownDir,
+    );
     const shown = new Map(
       paths
         .map((path) => [path, join(folder, 'shown', path)] as const)
@@ -75,7 +97,7 @@ export class StandIns {
     const env = { GIT_CONFIG_COUNT: '1', GIT_CONFIG_KEY_0: 'include.path', GIT_CONFIG_VALUE_0: join(folder, 'config') };
     this.current = { folder, shown, env };
     if (shown.size > 0) await this.run(REFRESH, [...shown.keys()], this.newFolder());
-    this.stamp = stampOf(paths, trees);
+    this.stamp = stamp();
   }
 
   /** Each is written once, since a background process may still have an earlier one mounted. */
