@@ -7,8 +7,6 @@ export const REDACTED = '[redacted]';
 const SHORTEST = 8;
 /** Such as the placeholder key of a local server: `x`, `ollama` or `anything`. */
 const WORD = /^(.{0,7}|[A-Z]?[a-z]{1,11})$/;
-/** Such as `google-oauth` or `86400000`, which a setting may hold though its name speaks of a secret. */
-const PHRASE = /^(.{0,11}|[a-z_.:/ -]{0,19}|\d+)$/i;
 
 const SECRET_NAME =
   /key(?!cloak|board|word|space)|token(?!izer)|secret|pass|pwd|auth(?!or(?!i[sz]))|cred|cookie|bearer|jwt|session|signature|private|webhook|(^|[\W_])(pat|pw|sig|salt|dsn)($|[\W_])/i;
@@ -56,7 +54,7 @@ export function addSetting(name: string, value: string, holder = ''): void {
   const byName = SECRET_NAME.test(name) && !SETTING_NAME.test(name);
   const byForm = !ID_NAME.test(name) && looksSecret(rest);
   if (value.length < 6 || !(byName || byForm)) return;
-  remember(value, TOKEN_FORM.test(value) || (byName && (byForm || !PHRASE.test(value))), holder);
+  remember(value, TOKEN_FORM.test(value) || (byName && byForm), holder);
 }
 
 export function addUrl(address: string, holder = ''): void {
@@ -66,7 +64,10 @@ export function addUrl(address: string, holder = ''): void {
   // A token often stands where the user's name would.
   if (!password || looksSecret(user)) addSetting('token', user, holder);
   const basic = Buffer.from(`${user}:${password}`).toString('base64');
-  if (password) for (const spelling of [password, url.password, basic]) addSecret(spelling, holder);
+  // A database's password is often the project's own name.
+  const isSure = looksSecret(password) || /[^\w.-]/.test(password);
+  if (password)
+    for (const spelling of [password, url.password, basic]) remember(spelling, isSure || spelling === basic, holder);
   for (const [name, value] of url.searchParams) addSetting(name, value, holder);
   for (const segment of url.pathname.split('/')) addSetting('segment', segment, holder);
 }

@@ -71,3 +71,13 @@ test("a setting that only may be a secret is hidden in the log, but not in the m
   const text = Object.values(settings).join(' ');
   expect([secrets.scrub(text), secrets.scrubLog(text)]).toEqual([text, '[redacted] [redacted] [redacted]']);
 });
+
+test.each([
+  ['DATABASE_URL', 'postgres://blog_app:blog_app@localhost/blog_app', 'from blog_app import models'],
+  ['JWT_PUBLIC_KEY_PATH', 'config/jwt/public.pem'],
+  ['AUTH0_AUDIENCE', 'https://api.example.com'],
+  ['SESSION_ENGINE', 'django.contrib.sessions.backends.cache'],
+])("a project's own %s garbles none of its files", (name, value, text = value) => {
+  secrets.addSetting(name, value);
+  expect(secrets.scrub(text)).toBe(text);
+});
