@@ -101,7 +101,6 @@ export class Purse {
     const { waiting, running } = this.books;
     if (waiting.length === 0) return undefined;
     const { wholePot, meanRun } = this;
-    const atWork = running.filter((task) => this.hasBegun(task) && !this.isParked(task)).length;
     for (const claim of waiting) {
       const { task, call } = claim;
       const known = this.dearestLike(claim);
@@ -111,14 +110,15 @@ export class Purse {
       const spent = empty.find(({ holders }) => holders === 0);
       if (spent) return { claim, pots, refusal: spent.refusal ?? limitIsSpent(spent.budget, spent.unit) };
       if (empty.length > 0) continue;
-      if (!call || this.hasBegun(task)) return { claim, pots };
+      if (!call) return { claim, pots };
       const guess = known ? CALLS_PER_RUN.known * known.usd : CALLS_PER_RUN.worst * call.worst.usd;
-      if (this.paysForOneMore(atWork, meanRun ?? guess)) return { claim, pots };
+      const older = running.filter((other) => other < task && !this.isParked(other)).length;
+      if (this.paysForOneMore(older, meanRun ?? guess)) return { claim, pots };
     }
     return undefined;
   }
 
-  /** A run that the budget cuts short has mostly wasted its money, so only as many begin as the rest would pay for. */
+  /** A run that the budget cuts short has mostly wasted its money, so only as many work as the rest would pay for. */
   private paysForOneMore(atWork: number, costOfRun: number): boolean {
     return atWork === 0 || (this.plan.maxCostUsd ?? Infinity) - this.booked + DUST >= (atWork + 1) * costOfRun;
   }
@@ -146,10 +146,6 @@ export class Purse {
       const below = tree.flatMap(([other, account]) => (isWithin(other, position) ? account : []));
       return potOf(budget, below);
     });
-  }
-
-  private hasBegun(task: number): boolean {
-    return Object.values(this.books.accounts[task] ?? {}).some((account) => account.spent > 0 || holds(account));
   }
 
   private isParked(task: number): boolean {

@@ -133,6 +133,13 @@ test.each([
   expect(byTask.filter(Boolean)).toEqual(Array(runs).fill(20));
 });
 
+test('runs whose calls grow dearer are finished one after another, and not all cut short', () => {
+  const growing = Array(8).fill({ calls: [1, 2, 3, 4, 5, 6, 7, 8] });
+  const { byTask } = play(growing, { maxCostUsd: 100, concurrency: 8 }, ORDER);
+
+  expect(byTask.filter((spent) => spent === 36)).toHaveLength(2);
+});
+
 test('with plenty left, every place has a call in flight', () => {
   const inTurn = Array.from({ length: 10 }, (_, index) => index);
 
