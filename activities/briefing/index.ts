@@ -58,7 +58,7 @@ function sandboxFacts({ workspace, confinement: { root, sandboxed, network } }: 
 
 function networkFact(network: Place['confinement']['network']): string {
   if (!network) return 'Commands have the network.';
-  if (!network.leadsOut)
+  if (!network.listed)
     return 'Commands have no network, so nothing can be downloaded or installed from it. They do reach your background servers.';
   return (
     'Commands reach your background servers on localhost. All else goes through the HTTP proxy in their environment, ' +

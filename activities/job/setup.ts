@@ -96,8 +96,8 @@ async function runCached(
     subdir: source.subdir,
     commit: source.base,
     blobs: await workspace.baseBlobs(signal),
-    // An entry that was made with another network knows no hosts.
-    extra: [privileges && rootAgent(place).id, network?.leadsOut, confinement.homeFiles],
+    // A setup may pass without a download that was refused, so it runs again when other hosts are allowed.
+    extra: [privileges && rootAgent(place).id, network?.listed, confinement.homeFiles],
   });
   let outcome: CommandOutcome = FROM_CACHE;
   const steps = {

@@ -38,13 +38,14 @@ const GIT_IDENTITY = '[user]\n\tname = cyberine\n\temail = cyberine@localhost\n'
 export async function createSandbox(options: SandboxOptions): Promise<Sandbox> {
   const { mode, network, warn, env = process.env } = options;
   const { bwrap, network: tools, problem } = mode === 'off' ? {} : await probeSandbox(network !== true, env);
-  const exposed = `can reach the network${bwrap ? '' : " and every file that the worker's user can"}`;
-  if (mode === 'auto' && problem)
-    warn(`${problem} Until then commands ${exposed}${bwrap ? '' : ', without a sandbox'}.`);
-  if (mode === 'off' && (Array.isArray(network) ? network.length > 0 : !network))
-    warn(`sandboxNetwork has no effect while sandbox is 'off': commands ${exposed}.`);
+  const isLimited = network === false || (network !== true && network.length > 0);
+  // Under `auto`, a sandbox that works does not open a network that the user has closed.
+  const isRefused = problem && (mode === 'required' || (bwrap && isLimited));
   const instead = "Or let the model's commands run unconfined, with --no-sandbox or sandbox: 'off'.";
-  const refusal = mode === 'required' && problem ? `No command may run. ${problem} ${instead}` : undefined;
+  const refusal = isRefused ? `No command may run. ${problem} ${instead}` : undefined;
+  const exposed = `can reach the network${bwrap ? '' : " and every file that the worker's user can"}`;
+  if (problem && !isRefused) warn(`${problem} Until then commands ${exposed}${bwrap ? '' : ', without a sandbox'}.`);
+  if (mode === 'off' && isLimited) warn(`sandboxNetwork has no effect while sandbox is 'off': commands ${exposed}.`);
 
   const userHome = realPath(env.HOME ?? homedir());
   const hidden = [...options.hidden, ...credentialPaths(userHome, env)]
@@ -54,7 +55,7 @@ export async function createSandbox(options: SandboxOptions): Promise<Sandbox> {
   const [settings, variables] = [registrySettings(userHome), registryVariables(env)];
   const registries = addressesIn(Object.values({ ...settings, ...variables }).join('\n'));
   const homeFiles = { '.gitconfig': GIT_IDENTITY, ...settings };
-  const entries = network === true || !network ? undefined : network.flatMap((entry) => parseEntry(entry) ?? []);
+  const entries = typeof network === 'boolean' ? undefined : network.flatMap((entry) => parseEntry(entry) ?? []);
   const exits: NetworkRules['exits'] = entries && { listed: [...entries, ...registries], warn };
   const rules = tools && { tools, exits };
   const host = {

@@ -26,7 +26,7 @@ function findLimit() {
   if (!tightest) return undefined;
   // The cache of files gives way by itself, and is not counted.
   const used = (stat = read(join(tightest.dir, 'memory.stat'))) => held.reduce((sum, it) => sum + valueIn(stat, it), 0);
-  return { bytes: tightest.bytes, used };
+  return { bytes: tightest.bytes, used, events: join(tightest.dir, first ? 'memory.oom_control' : 'memory.events') };
 }
 
 const limit = findLimit();
@@ -50,7 +50,7 @@ function look(): void {
   timer = setTimeout(look, room < 0 ? 100 : Math.min(10 + room / BYTES_PER_MS, 1000)).unref();
 }
 
-const kernelKills = () => valueIn(read('/proc/vmstat'), 'oom_kill');
+const kernelKills = () => valueIn(read(limit?.events ?? '/proc/vmstat'), 'oom_kill');
 
 /** Watches a command. What it returns ends the watch, and says what lack of memory had to do with a failure. */
 export function watchMemory(group: number, kill: () => void): (hasFailed: boolean) => string | undefined {

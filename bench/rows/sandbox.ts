@@ -60,28 +60,25 @@ export async function sandbox(stage: Stage): Promise<Finding[]> {
   ];
   const [proxied, direct] = [today(), released()];
   const [count, few] = stage.quick ? [3, 1] : [101, 9];
-  const later = ([ours, before]: [number[], number[]], measure: string): Finding => {
+  const later = ([ours, before]: [number[], number[]], measure: string, limit?: number): Finding => {
     const added = median(ours) - median(before);
     const ratio = `${figure(added)} ms more than ${figure(median(before))} ms at 4854d15`;
-    return { measure, ours: spread(ours, ' ms'), ratio, target: '≤ 15 ms more', met: added <= 15 };
+    const target = limit ? { target: `≤ ${limit} ms more`, met: added <= limit } : { target: '' };
+    return { measure, ours: spread(ours, ' ms'), ratio, ...target };
   };
+  const empty = (tree: () => (command: string) => Promise<void>) => () => tree()(':');
   const findings = [
     later(
       await inTurn(
         count,
-        () => proxied(':'),
-        () => direct(':'),
+        empty(() => proxied),
+        empty(() => direct),
       ),
       'An empty command in the sandbox',
+      15,
     ),
-    later(
-      await inTurn(
-        few,
-        () => today()(':'),
-        () => released()(':'),
-      ),
-      'The same, when it has to make the network first',
-    ),
+    // A run makes its network during its first model call.
+    later(await inTurn(few, empty(today), empty(released)), "The same, with the making of a tree's network"),
   ];
   for (const [scheme, port] of Object.entries(ports)) {
     const download = `curl -fsS --noproxy '' --cacert certificate.pem -o /tmp/file ${scheme}://localhost:${port}; rm /tmp/file`;

@@ -1,9 +1,11 @@
+import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { chmodSync } from 'node:fs';
+import { chmodSync, symlinkSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { connect, createServer as createTcpServer } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
+import which from 'which';
 import { findRoute, parseEntry, parseTarget } from '../../activities/sandbox/network/hosts';
 import { withEnv } from '../checkpoints/fixtures';
 import { folder } from '../support/files';
@@ -143,6 +145,24 @@ describe('what an entry opens', () => {
     expect(other.seen).toEqual([]);
   });
 
+  test("passes a large download and upload unchanged, and a sloppy server's reply as it is", async () => {
+    const bytes = randomBytes(30e6);
+    const files = await listener('127.0.0.2', createServer());
+    files.server.removeAllListeners('request').on('request', async (asked, answer) => {
+      answer.end(asked.method === 'PUT' ? String(bytes.equals(Buffer.concat(await asked.toArray()))) : bytes);
+    });
+    const sloppy = await listener('127.0.0.2', createTcpServer());
+    sloppy.server.on('connection', (socket) => socket.resume().end('HTTP/1.1 204 None\r\n\r\nmore'));
+    const { bash } = await tree([files.name, sloppy.name]);
+
+    // The pause fills the buffers on the way.
+    for (const tunnel of ['', '-p'])
+      expect(await bash(`curl -s ${tunnel} ${files.name} | { sleep 0.2; cat; } | curl -sT - ${files.name}/a`)).toBe(
+        'true',
+      );
+    expect(await bash(`curl -si ${sloppy.name}`)).toMatch(/^HTTP.1.1 204 None\nConnection: close\n/);
+  });
+
   test('says 502 of an allowed host that does not answer, and calls it no refusal', async () => {
     const { server, name } = await listener();
     server.close();
@@ -162,6 +182,7 @@ describe('what an entry opens', () => {
 
     expect([await trees[0].bash(ask), await trees[1].bash(ask)]).toEqual(['one', 'two']);
     expect(await trees[2].bash(`curl -s localhost:${port}`)).toContain('Exit code 7');
+    expect(await trees[2].bash(`${serve('three')} & ${ask}; kill %1`)).toBe('three');
     expect(seen).toEqual([]);
   });
 
@@ -212,7 +233,14 @@ describe('what an entry opens', () => {
   });
 
   test('with the network off, has a loopback and no proxy', async () => {
-    const { bash } = await tree(false, { env: { http_proxy: 'http://proxy.invalid' } });
-    expect(await bash('env | grep -ci proxy; :')).toBe('0\n');
+    const { bash } = await tree(false, { env: { http_proxy: 'http://proxy.invalid', GONOPROXY: 'kept' } });
+    expect(await bash('env | grep -i proxy')).toBe('GONOPROXY=kept\n');
+  });
+
+  test('under auto, a network that was turned off is not opened for want of nsenter', async () => {
+    const bin = folder();
+    symlinkSync(which.sync('bwrap'), join(bin, 'bwrap'));
+    const { bash } = await toolsIn(folder(), { mode: 'auto', network: false, env: { PATH: bin } });
+    expect(await bash(':')).toMatch(/No command may run.*nsenter/);
   });
 });

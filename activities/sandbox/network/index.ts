@@ -1,11 +1,11 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { isIPv4, type Socket } from 'node:net';
+import type { Socket } from 'node:net';
 import { dirname } from 'node:path';
 import { describeBlocked, MAX_BLOCKED_HOSTS } from '../../../workflows/contract/blocked-hosts';
 import { errorMessage } from '../../../workflows/contract/text';
 import { proxyFor } from '../../support/http';
 import { attempt } from '../paths';
-import { type Entry, findRoute, isLoopbackHost, nameOf, type Route, type Target } from './hosts';
+import { type Entry, findRoute, isLoopbackHost, nameOf, type Route, type Target, unbracketed } from './hosts';
 import { MissedServices } from './loopback';
 import { type Namespace, type NamespaceTools, openNamespace } from './namespace';
 import { createProxy, type Gate, Refusal, tunnel } from './proxy';
@@ -14,6 +14,7 @@ import { createProxy, type Gate, Refusal, tunnel } from './proxy';
 const PROXY: Target = { host: '127.0.0.1', port: 24_128 };
 /** They take the worker's descriptors. */
 const MAX_CONNECTIONS = 512;
+const PROXY_VARIABLE = /(^|_)(https?|all|ftp|grpc|no)_proxy$|^npm_config_(no)?proxy$/i;
 const ANY_HOST: Entry = { host: '*' };
 
 /** What holds for the networks of all trees on a worker. */
@@ -52,8 +53,9 @@ export class TreeNetwork implements Gate {
     this.setupHosts = attempt(() => readFileSync(rules.hostsFile, 'utf8').split('\n')) ?? [];
   }
 
-  get leadsOut(): boolean {
-    return this.rules.exits !== undefined;
+  /** Undefined where nothing leads out. */
+  get listed(): readonly Entry[] | undefined {
+    return this.rules.exits?.listed;
   }
 
   /** The command that runs its arguments in the network. It is empty until that is open. */
@@ -64,7 +66,7 @@ export class TreeNetwork implements Gate {
   /** `env`, with this network's proxy in place of the worker's. */
   environment(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
     const { exits } = this.rules;
-    const others = Object.fromEntries(Object.entries(env).filter(([name]) => !/(_|no)proxy$/i.test(name)));
+    const others = Object.fromEntries(Object.entries(env).filter(([name]) => !PROXY_VARIABLE.test(name)));
     if (!exits) return others;
     // A name that is listed with every port means the worker's loopback, which only the proxy reaches.
     const own = ['localhost', '127.0.0.1', '::1', '0.0.0.0'].filter(
@@ -164,8 +166,8 @@ export class TreeNetwork implements Gate {
     const { tools, exits } = this.rules;
     const services = new Map<string, { here: Target; there: Target }>();
     for (const { host, port } of exits?.listed ?? []) {
-      const here = /^(\w.*\.)?localhost$/.test(host) ? PROXY.host : host;
-      if (port && isIPv4(here) && here.startsWith('127.'))
+      const here = /^(\w.*\.)?localhost$/.test(host) ? PROXY.host : unbracketed(host);
+      if (port && /^(127(\.\d+){3}|::1)$/.test(here))
         services.set(`${here}:${port}`, { here: { host: here, port }, there: { host, port } });
     }
     const forwards = [...services.values()];
@@ -179,7 +181,7 @@ export class TreeNetwork implements Gate {
         this.clients.add(client.setNoDelay());
         client.allowHalfOpen = true;
         client.on('error', () => undefined).once('close', () => this.clients.delete(client));
-        if (there) void tunnel(this, there, client);
+        if (there) tunnel(this, there, client).catch(() => client.destroy());
         else proxy(client);
       });
     }

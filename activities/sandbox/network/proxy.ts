@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { createServer, type IncomingMessage, request, type ServerResponse, STATUS_CODES } from 'node:http';
+import { createServer, type IncomingMessage, request, STATUS_CODES } from 'node:http';
 import { connect, type Socket } from 'node:net';
 import { pipeline } from 'node:stream/promises';
 import { connect as connectTls } from 'node:tls';
@@ -14,79 +14,90 @@ export interface Gate {
 
 export class Refusal extends Error {}
 
-const HOP_BY_HOP = /^(host|connection|keep-alive|upgrade|proxy-.*)$/i;
+const HOP_BY_HOP = /^(host|connection|keep-alive|upgrade|expect|proxy-.*)$/i;
+/** A download is read into one buffer, again and again. With a new one for each 64 KB it takes twice as long. */
+const BUFFER_BYTES = 512 * 1024;
 
 /** Gives the function that serves one connection as an HTTP proxy. */
 export function createProxy(gate: Gate): (client: Socket) => void {
-  const server = createServer({ requestTimeout: 0, requireHostHeader: false }, (asked, answer) => {
-    forward(gate, asked, answer).catch((error: unknown) => fail(asked.socket, error, answer.headersSent));
+  const options = { requestTimeout: 0, requireHostHeader: false, maxHeaderSize: 256 * 1024 };
+  const server = createServer(options, (asked) => {
+    forward(gate, asked).catch((error: unknown) => fail(asked.socket, error));
   });
   server.on('connect', ({ url = '' }: IncomingMessage, client: Socket, head: Buffer) => {
     client.unshift(head);
-    void tunnel(gate, parseTarget(url), client, 'HTTP/1.1 200 OK\r\n\r\n');
+    tunnel(gate, parseTarget(url), client, 'HTTP/1.1 200 OK\r\n\r\n').catch((error: unknown) => fail(client, error));
   });
   return (client) => server.emit('connection', client);
 }
 
 /** Joins a connection to a target, and sends it `greeting` first. */
 export async function tunnel(gate: Gate, target: Target | undefined, client: Socket, greeting = ''): Promise<void> {
-  try {
-    if (!target) throw new Refusal('That is no host and port.');
-    const route = await gate.route(target, 'https');
-    const server = await dial(target, route, client);
-    if ('through' in route) await askForTunnel(server, target, route.through);
-    gate.onReached(target);
-    client.write(greeting);
-    client.pipe(server).pipe(client);
-  } catch (error) {
-    fail(client, error, greeting === '');
-  }
+  if (!target) throw new Refusal('That is no host and port.');
+  const { server } = await dial(gate, target, client, 'https');
+  client.write(greeting);
+  client.pipe(server);
 }
 
-/** Each request is judged apart, and names no other host to a server that has many. */
-async function forward(gate: Gate, asked: IncomingMessage, answer: ServerResponse): Promise<void> {
+/** Only the one request that was judged goes on, and it names no other host to a server that has many. */
+async function forward(gate: Gate, asked: IncomingMessage): Promise<void> {
   const url = URL.parse(asked.url ?? '');
   const target = url?.protocol === 'http:' ? targetOf(url) : undefined;
   if (!url || !target) throw new Refusal('That is no http:// address.');
-  const route = await gate.route(target, 'http');
-  const server = await dial(target, route, asked.socket);
-  const through = 'through' in route ? route.through : undefined;
-  const sent = request({
-    createConnection: () => server,
-    method: asked.method,
-    path: `${through ? url.origin : ''}${url.pathname}${url.search}`,
-    headers: { ...endToEnd(asked), host: url.host, ...credentialsOf(through) },
-  });
-  const [reply] = (await once(asked.pipe(sent), 'response')) as [IncomingMessage];
-  sent.on('error', () => answer.destroy());
-  gate.onReached(target);
-  await pipeline(reply, answer.writeHead(reply.statusCode ?? 502, endToEnd(reply)));
+  const { server, through } = await dial(gate, target, asked.socket, 'http');
+  const kept = asked.rawHeaders.flatMap((name, at, all) =>
+    at % 2 || HOP_BY_HOP.test(name) ? [] : [[name, all[at + 1]]],
+  );
+  const headers = [['Host', url.host], ...kept, ['Connection', 'close'], ...Object.entries(credentialsOf(through))];
+  const line = `${asked.method} ${through ? url.origin : ''}${url.pathname}${url.search} HTTP/${asked.httpVersion}`;
+  server.write([line, ...headers.map((pair) => pair.join(': ')), '\r\n'].join('\r\n'), 'latin1');
+  const body = asked.headers['transfer-encoding'] ? chunked(asked) : asked;
+  await pipeline(body, server, { end: false }).catch(() => asked.socket.destroy());
 }
 
-const endToEnd = ({ headers }: IncomingMessage) =>
-  Object.fromEntries(Object.entries(headers).filter(([name]) => !HOP_BY_HOP.test(name)));
+async function* chunked(body: AsyncIterable<Buffer>) {
+  for await (const piece of body) yield* [`${piece.length.toString(16)}\r\n`, piece, '\r\n'];
+  yield '0\r\n\r\n';
+}
 
-/** The connection lasts no longer than its client's. */
-async function dial({ host, port }: Target, route: Route, client: Socket): Promise<Socket> {
+/** Connects to a target, and from then on passes what it sends to the client. Neither connection outlasts the other. */
+async function dial(gate: Gate, target: Target, client: Socket, scheme: 'http' | 'https') {
+  const route = await gate.route(target, scheme);
   if (client.destroyed) throw new Error('The client has gone.');
-  const server =
+  // A reply ends its connection, and must say so, or the client would send its next request there.
+  let isStatusLine = scheme === 'http';
+  const deliver = (bytes: Buffer) => {
+    const end = isStatusLine ? bytes.indexOf('\n') + 1 : 0;
+    isStatusLine &&= end === 0;
+    const parts = end ? [bytes.subarray(0, end), 'Connection: close\r\n', bytes.subarray(end)] : [bytes];
+    for (const part of parts) client.write(part, () => client.writableLength === 0 && server.resume());
+    return client.writableLength === 0;
+  };
+  const buffer = Buffer.allocUnsafe(BUFFER_BYTES);
+  const through = 'through' in route ? route.through : undefined;
+  const server: Socket =
     'through' in route
       ? dialProxy(route.through)
       : connect({
-          host: unbracketed(host),
-          port,
+          host: unbracketed(target.host),
+          port: target.port,
           allowHalfOpen: true,
           noDelay: true,
           autoSelectFamily: true,
           autoSelectFamilyAttemptTimeout: 1000,
           // A second look could give an address that was not judged.
           lookup: (_host, _options, found) => process.nextTick(found, null, route.addresses),
+          onread: { buffer, callback: (length) => deliver(buffer.subarray(0, length)) },
         });
   const drop = () => server.destroy(new Error('The client has gone.'));
   client.once('close', drop);
   server.once('close', () => client.off('close', drop)).on('error', () => undefined);
   await once(server, 'connect');
-  return server.once('error', () => client.destroy());
+  if (through && scheme === 'https') await askForTunnel(server, target, through);
+  gate.onReached(target);
+  server.on('data', (bytes) => deliver(bytes) || server.pause());
+  server.once('end', () => client.end()).once('error', () => client.destroy());
+  return { server, through };
 }
 
 function dialProxy({ protocol, hostname, port }: URL): Socket {
@@ -99,6 +110,7 @@ function dialProxy({ protocol, hostname, port }: URL): Socket {
 async function askForTunnel(server: Socket, target: Target, proxy: URL): Promise<void> {
   const headers = { host: nameOf(target), connection: 'keep-alive', ...credentialsOf(proxy) };
   const sent = request({ createConnection: () => server, method: 'CONNECT', path: nameOf(target), headers }).end();
+  sent.on('error', () => undefined);
   const [{ statusCode }, , head] = (await once(sent, 'connect')) as [IncomingMessage, Socket, Buffer];
   if (statusCode !== 200) throw new Error(`The worker's own proxy answered ${statusCode}.`);
   server.unshift(head);
@@ -110,9 +122,7 @@ function credentialsOf(proxy?: URL): Record<string, string> {
   return { 'proxy-authorization': `Basic ${Buffer.from(pair).toString('base64')}` };
 }
 
-/** `isMute`: the client expects no answer of a proxy's, or has begun to get another. */
-function fail(client: Socket, error: unknown, isMute: boolean): void {
-  if (isMute) return void client.destroy();
+function fail(client: Socket, error: unknown): void {
   const status = error instanceof Refusal ? 403 : 502;
   const head = `HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nContent-Type: text/plain\r\nConnection: close`;
   client.resume().end(`${head}\r\n\r\n${errorMessage(error)}\n`);
