@@ -1,4 +1,5 @@
 import type { BatchProgressReport, BatchReport, TaskResult } from '../../client/batch/agent-batch';
+import { describeBlocked, MAX_BLOCKED_HOSTS } from '../../workflows/contract/blocked-hosts';
 import type { RunInput } from '../../workflows/contract/run';
 import { oneLine } from '../../workflows/contract/text';
 import { totalTokens, type Usage } from '../../workflows/contract/usage';
@@ -52,6 +53,7 @@ export function renderBatch(report: BatchReport, tasks: RunInput[], link?: strin
     ['calls with no usage', gap('unmeteredCalls')],
     ['calls with no known price', gap('unpricedCalls')],
   ]);
+  const blocked = [...new Set(runs.flatMap(({ blockedHosts }) => blockedHosts ?? []))].slice(0, MAX_BLOCKED_HOSTS);
   const isCutShort = status === 'completed' && report.started < taskCount;
   const isUnfinished = status !== 'running' && runs.some((run) => run.status !== 'completed');
   return [
@@ -61,6 +63,7 @@ export function renderBatch(report: BatchReport, tasks: RunInput[], link?: strin
     `batch:   ${id}${status === 'completed' ? '' : ` (${status})`}`,
     `tasks:   ${listed([...counts, ['waiting', taskCount - runs.length]])}${isCutShort ? ', as the budget is spent' : ''}`,
     `spend:   ${spend(usage, maxCostUsd)}${gaps && ` (without ${gaps})`}`,
+    ...(blocked.length > 0 ? [`network: ${describeBlocked(blocked)}`] : []),
     ...(link ? [`UI:      ${link}`] : []),
     ...(isUnfinished ? [`"cyberine batch --retry ${id}" runs the tasks that did not complete.`] : []),
   ].join('\n');

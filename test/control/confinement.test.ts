@@ -33,6 +33,15 @@ const DEFAULT = { sandbox: undefined };
     expect(stdout).toContain(`--allow-host ${address} --allow-host child.invalid:443`);
   });
 
+  test("a batch's table names the hosts that its runs were refused", async () => {
+    const script = byTask({ a: [bash('curl -s a.invalid'), echo], b: [bash('curl -s b.invalid a.invalid'), echo] });
+    const { client } = await rig(script, { worker: { ...DEFAULT, onWarning() {} } });
+    const batch = await client.startBatch(AGENT, [{ task: 'a' }, { task: 'b' }]);
+    await batch.result();
+    const { stdout } = await cyberine(['show', batch.id], { env: { TEMPORAL_ADDRESS: address } });
+    expect(stdout).toContain('worker --allow-host a.invalid:80 --allow-host b.invalid:80\n');
+  });
+
   test('the model and the check reach what the setup did, also from the cache, and no other tree does', async () => {
     // It stands for the internet: the worker's own proxy, which answers for two addresses that exist only in documentation.
     const outside = createServer(({ url }, answer) => answer.end(`${url} `)).listen(0, '127.0.0.1');

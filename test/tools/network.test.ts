@@ -4,7 +4,7 @@ import { chmodSync, symlinkSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { connect, createServer as createTcpServer } from 'node:net';
 import { networkInterfaces } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import which from 'which';
 import { findRoute, parseEntry, parseTarget } from '../../activities/sandbox/network/hosts';
 import { withEnv } from '../checkpoints/fixtures';
@@ -195,7 +195,7 @@ describe('what an entry opens', () => {
     });
     const workspace = folder({ 'bin/npm': '#!/bin/sh\necho http://127.0.0.3:9/' });
     for (const dir of [HOME, workspace]) chmodSync(join(dir, 'bin/npm'), 0o755);
-    const PATH = `${workspace}/bin:${HOME}/bin:/usr/bin:/bin`;
+    const PATH = `${workspace}/bin:${HOME}/bin:${dirname(which.sync('bwrap'))}:/usr/bin:/bin`;
     const { bash } = await tree([], {
       workspace,
       env: { HOME, PATH, PIP_INDEX_URL: `http://me:leak@${index.name}/simple` },
