@@ -4,8 +4,9 @@ import { mkdtempSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import type { createSandbox } from '../../activities/sandbox';
-import type { runBash } from '../../activities/tools/builtin/run-bash';
+import type { Tool } from '../../activities/tools/tool';
 import { buildRelease } from '../../test/support/release';
+import { workerFiles } from '../../workers/worker-files';
 import { median, rotated, timed } from '../support/measure';
 import { figure, type Finding, spread } from '../support/report';
 import type { Stage } from '../support/stage';
@@ -16,14 +17,17 @@ const TODAY = join(__dirname, '../../dist');
 const load = createRequire(__filename);
 
 /** Gives a function that opens a new tree, whose own function runs a command through `run_bash`. */
-async function treesOf(stage: Stage, dist: string, network: boolean | string[]) {
+async function treesOf(stage: Stage, dist: string, network: boolean | string[], dir?: string) {
   const sandboxes = load(join(dist, 'activities/sandbox')) as { createSandbox: typeof createSandbox };
-  const tool = (load(join(dist, 'activities/tools/builtin/run-bash')) as { runBash: typeof runBash }).runBash;
-  const { workspace } = stage;
-  const options = { hidden: [], workspaceRoots: [workspace], secrets: [], warn: console.error };
+  const { builtinTools } = load(join(dist, 'activities/tools/builtin')) as { builtinTools: Tool[] };
+  const tool = builtinTools.find(({ name }) => name === 'run_bash') as Tool;
+  const workspace = dir ?? stage.workspace;
+  const guard = { home: join(stage.root, 'guard'), workerFiles: (root: string) => workerFiles(root, [], []) };
+  const options = { hidden: [], workspaceRoots: [workspace], secrets: [], guard, warn: console.error };
   const sandbox = await sandboxes.createSandbox({ ...options, mode: 'required', network });
   return () => {
-    const confinement = sandbox.confine({ workspace, privateDir: mkdtempSync(join(stage.root, 'tree-')) });
+    const privateDir = mkdtempSync(join(stage.root, 'tree-'));
+    const confinement = sandbox.confine({ workspace, privateDir, isUsers: dir !== undefined });
     if (Array.isArray(network)) stage.cleanups.push(async () => confinement.network?.close());
     const context = { workspace, confinement, signal: new AbortController().signal, idempotencyKey: '', position: '' };
     return async (command: string) => {
@@ -59,6 +63,12 @@ export async function sandbox(stage: Stage): Promise<Finding[]> {
     await treesOf(stage, await buildRelease(BASELINE), true),
   ];
   const [proxied, direct] = [today(), released()];
+  const dir = join(stage.root, 'users-folder');
+  execFileSync('git', ['clone', '--quiet', join(__dirname, '../..'), dir]);
+  const [guarded, unguarded] = [
+    (await treesOf(stage, TODAY, [], dir))(),
+    (await treesOf(stage, await buildRelease(BASELINE), true, dir))(),
+  ];
   const [count, few] = stage.quick ? [3, 1] : [101, 9];
   const later = ([ours, before]: [number[], number[]], measure: string, limit?: number): Finding => {
     const added = median(ours) - median(before);
@@ -75,6 +85,15 @@ export async function sandbox(stage: Stage): Promise<Finding[]> {
         empty(() => direct),
       ),
       'An empty command in the sandbox',
+      15,
+    ),
+    later(
+      await inTurn(
+        count,
+        empty(() => guarded),
+        empty(() => unguarded),
+      ),
+      'The same in a dir, with the search after it',
       15,
     ),
     // A run makes its network during its first model call.

@@ -15,7 +15,7 @@ export async function setup(stage: Stage): Promise<Finding[]> {
     askedAt = performance.now();
     return ANSWER;
   };
-  // The sandbox would hide the user's npm settings, and with them a mirror.
+  // The sandbox would withhold the user's npm cache and a mirror's credentials.
   const ours = await startOurs(stage, { config: { workspaceRoots: [repo], sandbox: 'off' } });
   async function secondsToFirstCall(): Promise<number> {
     const startedAt = performance.now();
