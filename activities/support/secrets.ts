@@ -7,12 +7,14 @@ export const REDACTED = '[redacted]';
 const SHORTEST = 8;
 /** Such as the placeholder key of a local server: `x`, `ollama` or `anything`. */
 const WORD = /^(.{0,7}|[A-Z]?[a-z]{1,11})$/;
+/** Unlike `google-oauth`, `86400000` or a module's name, which a setting may hold though its name speaks of a secret. */
+const MIXED = /^(?=.*\d)(?=.*[a-z]).{12}/is;
 
 const SECRET_NAME =
   /key(?!cloak|board|word|space)|token(?!izer)|secret|pass|pwd|auth(?!or(?!i[sz]))|cred|cookie|bearer|jwt|session|signature|private|webhook|(^|[\W_])(pat|pw|sig|salt|dsn)($|[\W_])/i;
 /** `AUTH_HOST` says where a secret goes, and is none. */
 const SETTING_NAME =
-  /(^|[\W_])(host(name)?|domain|region|method|mode|type|config_key_\d+|(?<!(webhook|secret).)(ur[li]|endpoint))$/i;
+  /(^|[\W_])(host(name)?|domain|region|method|mode|type|path|file|dir|config_key_\d+|(?<!(webhook|secret).)(ur[li]|endpoint))$/i;
 const ID_NAME = /(^|[\W_])id$/i;
 const TOKEN_FORM = /^([sr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox\w-|AKIA|AIza|eyJ|npm_|hf_)\S{9}|PRIVATE KEY/;
 const UUID_FORM = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
@@ -54,7 +56,7 @@ export function addSetting(name: string, value: string, holder = ''): void {
   const byName = SECRET_NAME.test(name) && !SETTING_NAME.test(name);
   const byForm = !ID_NAME.test(name) && looksSecret(rest);
   if (value.length < 6 || !(byName || byForm)) return;
-  remember(value, TOKEN_FORM.test(value) || (byName && byForm), holder);
+  remember(value, TOKEN_FORM.test(value) || (byName && (byForm || MIXED.test(rest))), holder);
 }
 
 export function addUrl(address: string, holder = ''): void {

@@ -25,7 +25,9 @@ export async function setStage({ seed, paceMs, settings, agent }, defer) {
     const systemPrompt = `This is release ${release}.`;
     const agentsOf = (_, index) =>
       APIS.map((api) => provider.agentOn(api, { id: agentId(index + 1, api), systemPrompt, ...agent }));
-    return { agents: Array.from({ length: release }, agentsOf).flat(), ...sources.config, ...settings };
+    const agents = Array.from({ length: release }, agentsOf).flat();
+    // The witness must hear of a command even while its worker, and so the worker's proxy, is frozen.
+    return { agents, sandboxNetwork: true, ...sources.config, ...settings };
   };
   const env = { ...sources.env, TEMPORAL_ADDRESS: server.address, CYBERINE_CHECKPOINT_REMOTE: remote.url };
   const cluster = await startCluster({ configOf, env, keys: provider.keys }, defer);

@@ -74,8 +74,8 @@ test("a setting that only may be a secret is hidden in the log, but not in the m
 
 test.each([
   ['DATABASE_URL', 'postgres://blog_app:blog_app@localhost/blog_app', 'from blog_app import models'],
-  ['JWT_PUBLIC_KEY_PATH', 'config/jwt/public.pem'],
-  ['AUTH0_AUDIENCE', 'https://api.example.com'],
+  ['JWT_PUBLIC_KEY_PATH', 'config/rs256/public.pem'],
+  ['AUTH0_AUDIENCE', 'https://api2.example.com'],
   ['SESSION_ENGINE', 'django.contrib.sessions.backends.cache'],
 ])("a project's own %s garbles none of its files", (name, value, text = value) => {
   secrets.addSetting(name, value);
