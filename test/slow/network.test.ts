@@ -5,10 +5,12 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import which from 'which';
 import { git, shell, sourceRepo, write } from '../checkpoints/fixtures';
+import { AgentClient } from '../../client';
+import { fleet, held } from '../fleet/fleet';
 import { folder } from '../support/files';
 import { startGitea } from '../support/gitea';
 import { cyberine, hasSandbox, spawnCli } from '../support/processes';
-import { bash, byTask, defer, echo, scripted } from '../support/rig';
+import { AGENT, bash, byTask, defer, echo, scripted, temporal } from '../support/rig';
 import { until } from '../support/wait';
 import { toolsIn } from '../tools/harness';
 
@@ -164,5 +166,30 @@ withProgram('javac')('javac', () => {
 
     expect((await run.exited).stdout).toContain(`network: The sandbox refused ${host}`);
     expect((await cyberine([...args, '--allow-host', host], options)).stdout).toMatch(/^\nfetched\n\nstatus/);
+  });
+});
+
+(hasSandbox ? describe : describe.skip)('after kill -9 of its pod', () => {
+  test.each([
+    ['on another', false],
+    ['on that pod, restarted', true],
+  ])('a run still reaches the hosts of its setup %s, and keeps its refusals', async (_, sameHome) => {
+    // The worker's own proxy stands for the internet, and answers for addresses that exist only in documentation.
+    const outside = createServer((_, answer) => answer.end('reached')).listen(0, '127.0.0.1');
+    await once(outside, 'listening');
+    defer(() => outside.close());
+    const env = { http_proxy: `http://127.0.0.1:${outside.address().port}`, no_proxy: '127.0.0.1' };
+    const later = held(bash('curl -sf 198.51.100.1'));
+    const script = byTask({ task: [bash('curl -sf 198.51.100.2'), later, echo] });
+    const { spawn, asked, taskQueue } = await fleet(script, { sandbox: undefined, podTimeoutSeconds: 3 });
+    const first = await spawn({ env });
+    const job = { task: 'task', workspace: { repo: sourceRepo() }, setup: 'curl -sf 198.51.100.1' };
+    const run = await new AgentClient(temporal, { taskQueue }).start(AGENT, job);
+    await until(() => asked('task').length === 2);
+    await first.end('SIGKILL');
+    await spawn({ env, home: sameHome ? first.home : undefined });
+    later.release();
+
+    expect(await run.result()).toMatchObject({ text: 'reached', blockedHosts: ['198.51.100.2:80'] });
   });
 });
