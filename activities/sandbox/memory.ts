@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { attempt } from './paths';
-import { membersOf } from './pause';
+import { allProcesses, membersOf } from './pause';
 
 /** Faster than a program can fill memory, so that the next look comes before the limit does. */
 const BYTES_PER_MS = 4_000_000;
@@ -42,12 +42,17 @@ function look(): void {
   timer = undefined;
   if (!limit || running.size === 0) return;
   const room = limit.bytes - limit.used() - Math.min(limit.bytes / 8, 512e6);
-  const sizeOf = (group: number) => membersOf([group]).reduce((sum, { pages }) => sum + pages * PAGE_BYTES, 0);
-  const sizes = room < 0 ? [...running].map(([group, kill]) => ({ kill, bytes: sizeOf(group) })) : [];
+  if (room < 0) killLargest(limit.bytes);
+  timer = setTimeout(look, room < 0 ? 100 : Math.min(10 + room / BYTES_PER_MS, 1000)).unref();
+}
+
+function killLargest(limitBytes: number): void {
+  const all = allProcesses();
+  const sizeOf = (group: number) => membersOf([group], all).reduce((sum, { pages }) => sum + pages * PAGE_BYTES, 0);
+  const sizes = [...running].map(([group, kill]) => ({ kill, bytes: sizeOf(group) }));
   const [largest] = sizes.sort((a, b) => b.bytes - a.bytes);
   // Small commands are not what fills the memory.
-  if (largest && largest.bytes > limit.bytes / 32) largest.kill();
-  timer = setTimeout(look, room < 0 ? 100 : Math.min(10 + room / BYTES_PER_MS, 1000)).unref();
+  if (largest && largest.bytes > limitBytes / 32) largest.kill();
 }
 
 const kernelKills = () => valueIn(read(limit?.events ?? '/proc/vmstat'), 'oom_kill');

@@ -33,14 +33,20 @@ export function tetherFromOutside(group: number): () => void {
   return () => watcher.kill('SIGKILL');
 }
 
-/** The processes of these groups, and their descendants. Empty where there is no /proc. */
-export function membersOf(groups: readonly number[]) {
-  const all = (attempt(() => readdirSync('/proc')) ?? []).filter(Number).flatMap((name) => {
-    const stat = attempt(() => readFileSync(`/proc/${name}/stat`, 'latin1'));
-    const fields = stat?.slice(stat.lastIndexOf(')') + 2).split(' ') ?? [];
-    const [state, parent, group, pages] = [fields[0], Number(fields[1]), Number(fields[2]), Number(fields[21])];
-    return state ? [{ pid: Number(name), state, parent, group, pages }] : [];
-  });
+/** Undefined once the process has gone, and where there is no /proc. */
+export function processOf(pid: number) {
+  const stat = attempt(() => readFileSync(`/proc/${pid}/stat`, 'latin1'));
+  const fields = stat?.slice(stat.lastIndexOf(')') + 2).split(' ') ?? [];
+  const [state, parent, group] = [fields[0], Number(fields[1]), Number(fields[2])];
+  return state ? { pid, state, parent, group, startedAt: fields[19], pages: Number(fields[21]) } : undefined;
+}
+
+export function allProcesses() {
+  return (attempt(() => readdirSync('/proc')) ?? []).filter(Number).flatMap((name) => processOf(Number(name)) ?? []);
+}
+
+/** The processes of these groups, and their descendants. */
+export function membersOf(groups: readonly number[], all = allProcesses()) {
   const members = new Set(all.filter(({ group }) => groups.includes(group)));
   for (const { pid } of members) for (const each of all) if (each.parent === pid) members.add(each);
   return [...members];

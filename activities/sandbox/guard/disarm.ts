@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { mkdirSync, readdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { attempt, entryAt, hops, isWithin, smallFile, targetOf } from '../paths';
+import { processOf } from '../pause';
 import { type Obeyed, obeyedIn } from './obeyed';
 import { openUp, type Repositories, RepositoryFinder, type Search } from './repositories';
 
@@ -111,8 +112,7 @@ export async function disarm(watch: Watch, finder: RepositoryFinder, home: strin
 
 /** Tells a process from a later one that has its id. Undefined once it has ended. */
 function identityOf(pid: number): string | undefined {
-  const started = smallFile(`/proc/${pid}/stat`)?.split(') ').at(-1)?.split(' ')[19];
-  return attempt(() => process.kill(pid, 0)) && `${pid}-${started ?? 0}-`;
+  return attempt(() => process.kill(pid, 0)) && `${pid}-${processOf(pid)?.startedAt ?? 0}-`;
 }
 
 /** Stores a watch for `disarmLeftovers`. Gives what removes it. */
