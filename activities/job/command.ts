@@ -73,7 +73,7 @@ export async function runInSandbox(
 ): Promise<CommandOutcome> {
   const { confinement, signal } = context;
   const { argv, ...shell } = inForeground(command);
-  await confinement.ready();
+  await confinement.ready(network);
   const ran = await capture((program, args) => confinement.launch(program, args, privileges, network), argv, {
     ...shell,
     timeoutMs: TIMEOUT_MINUTES * 60_000,

@@ -73,20 +73,18 @@ export class OpenRuns {
 
   /** Kills the background processes of the agent at `position` and of its descendants. Default: the whole tree's. */
   async stopProcesses(key: string, position?: string): Promise<void> {
-    const workspace = await this.runs.get(key)?.workspace.catch(() => undefined);
-    await workspace?.stopProcesses(position);
+    await (await this.workspaceOf(key))?.stopProcesses(position);
   }
 
   /** The files go in the background, since a folder of dependencies takes longer than `closeRun` may. */
   async release(key: string): Promise<void> {
     const folder = join(this.options.dir, key);
-    const workspace = this.runs.get(key)?.workspace.catch(() => undefined);
-    const stopped = this.stopProcesses(key).then(async () => (await workspace)?.network?.close());
+    const closed = this.workspaceOf(key).then((workspace) => workspace?.close());
     const held = this.drop(key);
     // Renamed at once, so that a late call which enters the run again starts with a clean folder.
     const trash = held && existsSync(folder) ? `${folder}.${Date.now()}` : undefined;
     if (trash) renameSync(folder, trash);
-    await Promise.all([stopped, this.options.onRelease(key)]);
+    await Promise.all([closed, this.options.onRelease(key)]);
     if (trash) this.discard(trash);
   }
 
@@ -123,6 +121,10 @@ export class OpenRuns {
       if (!(await this.hasEnded(run.rootId, key))) queued += Number(isRecent);
       else if (run.idleSweeps > 0) await this.release(key);
     }
+  }
+
+  private async workspaceOf(key: string): Promise<RunWorkspace | undefined> {
+    return this.runs.get(key)?.workspace.catch(() => undefined);
   }
 
   /** What a failure leaves is found by the next sweep, which reports it. */

@@ -83,9 +83,9 @@ export function confine(host: Host, places: RunPlaces, earlier?: Confinement): C
     outputs,
     background,
     guard: view.guard,
-    async ready() {
+    async ready(through = network) {
       if (host.refusal) throw new Error(host.refusal);
-      await network?.open();
+      await through?.open();
     },
     launch,
   };

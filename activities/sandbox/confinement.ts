@@ -32,8 +32,8 @@ export interface Confinement {
   background: BackgroundProcesses;
   /** Only a folder of the user's has one. Whatever writes there for the model runs inside its `around`. */
   guard?: Guard;
-  /** Each command waits for this first. It rejects where none may run, for want of the sandbox. */
-  ready(): Promise<void>;
+  /** Each command waits for this, which opens its network. It rejects where none may run, for want of the sandbox. */
+  ready(network?: TreeNetwork): Promise<void>;
   /**
    * Starts an untrusted program in the workspace, with no credentials, in the sandbox where there is one.
    * With `privileges`, it gets an empty home and temp folder that no other program sees, and that go when it ends.

@@ -111,6 +111,11 @@ export class RunWorkspace {
     await this.confined?.confinement.guard?.settle();
   }
 
+  async close(): Promise<void> {
+    await this.stopProcesses();
+    await this.network?.close();
+  }
+
   get network(): Confinement['network'] {
     return this.confined?.confinement.network;
   }

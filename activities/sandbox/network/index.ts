@@ -107,7 +107,6 @@ export class TreeNetwork implements Gate {
   async forSetup<Value>(use: (network: TreeNetwork) => Promise<Value>): Promise<Value> {
     const network = new TreeNetwork(this.rules, true);
     try {
-      await network.open();
       return await use(network);
     } finally {
       await network.close();
