@@ -16,6 +16,8 @@ const BASELINE = '4854d15a9d839dd4bdd5d3626b873018a41f7789';
 const TODAY = join(__dirname, '../../dist');
 const load = createRequire(__filename);
 
+type Runner = (command: string) => Promise<void>;
+
 /** Gives a function that opens a new tree, whose own function runs a command through `run_bash`. */
 async function treesOf(stage: Stage, dist: string, network: boolean | string[], dir?: string) {
   const sandboxes = load(join(dist, 'activities/sandbox')) as { createSandbox: typeof createSandbox };
@@ -58,46 +60,29 @@ export async function sandbox(stage: Stage): Promise<Finding[]> {
   const [ports] = (await once(server, 'message')) as [Record<string, number>];
 
   const hosts = Object.values(ports).map((port) => `localhost:${port}`);
-  const [today, released] = [
-    await treesOf(stage, TODAY, hosts),
-    await treesOf(stage, await buildRelease(BASELINE), true),
-  ];
+  const baseline = await buildRelease(BASELINE);
+  const [today, released] = [await treesOf(stage, TODAY, hosts), await treesOf(stage, baseline, true)];
   const [proxied, direct] = [today(), released()];
   const dir = join(stage.root, 'users-folder');
   execFileSync('git', ['clone', '--quiet', join(__dirname, '../..'), dir]);
   const [guarded, unguarded] = [
     (await treesOf(stage, TODAY, [], dir))(),
-    (await treesOf(stage, await buildRelease(BASELINE), true, dir))(),
+    (await treesOf(stage, baseline, true, dir))(),
   ];
   const [count, few] = stage.quick ? [3, 1] : [101, 9];
-  const later = ([ours, before]: [number[], number[]], measure: string, limit?: number): Finding => {
+  async function later(measure: string, samples: number, runners: Runner[], limit?: number): Promise<Finding> {
+    const [ours, before] = await inTurn(samples, ...runners.map((run) => () => run(':')));
     const added = median(ours) - median(before);
     const ratio = `${figure(added)} ms more than ${figure(median(before))} ms at 4854d15`;
     const target = limit ? { target: `≤ ${limit} ms more`, met: added <= limit } : { target: '' };
     return { measure, ours: spread(ours, ' ms'), ratio, ...target };
-  };
-  const empty = (tree: () => (command: string) => Promise<void>) => () => tree()(':');
+  }
+  const inNewTrees = [today, released].map((newTree) => (command: string) => newTree()(command));
   const findings = [
-    later(
-      await inTurn(
-        count,
-        empty(() => proxied),
-        empty(() => direct),
-      ),
-      'An empty command in the sandbox',
-      15,
-    ),
-    later(
-      await inTurn(
-        count,
-        empty(() => guarded),
-        empty(() => unguarded),
-      ),
-      'The same in a dir, with the search after it',
-      15,
-    ),
+    await later('An empty command in the sandbox', count, [proxied, direct], 15),
+    await later('The same in a dir, with the search after it', count, [guarded, unguarded], 15),
     // A run makes its network during its first model call.
-    later(await inTurn(few, empty(today), empty(released)), "The same, with the making of a tree's network"),
+    await later("The same, with the making of a tree's network", few, inNewTrees),
   ];
   for (const [scheme, port] of Object.entries(ports)) {
     const download = `curl -fsS --noproxy '' --cacert certificate.pem -o /tmp/file ${scheme}://localhost:${port}; rm /tmp/file`;
