@@ -37,6 +37,12 @@ export function isNotFound(error: unknown): boolean {
   return error instanceof WorkflowNotFoundError || grpcCode(error) === GRPC.notFound;
 }
 
+/** For the `catch` of a request about a workflow that may have ended or expired. */
+export function unlessGone(error: unknown): undefined {
+  if (!isNotFound(error)) throw error;
+  return undefined;
+}
+
 /** Repeats a request that is safe to repeat for as long as the server is busy, or away as in a restart. */
 export async function outlastOutage<Value>(request: () => Promise<Value>, signal?: AbortSignal): Promise<Value> {
   for (;;) {

@@ -1,7 +1,7 @@
 import type { Client } from '@temporalio/client';
 import { diffCheckpoints, pruneCheckpoints } from '../activities/workspaces/git';
 import { readTree } from '../client/history/report';
-import { isNotFound } from '../client/service-errors';
+import { unlessGone } from '../client/service-errors';
 import { treeKeyOf } from '../workflows/contract/handover';
 import { configuredRemote, cyberineHome, defaultRemote } from './config/environment';
 
@@ -26,13 +26,9 @@ export async function pruneRuns(client: Client, olderThanMs: number): Promise<st
 async function keysOfOpenRuns(client: Client): Promise<Set<string>> {
   const keys = new Set<string>();
   for await (const { workflowId } of client.workflow.list({ query: "ExecutionStatus = 'Running'" })) {
-    try {
-      const { runId, raw } = await client.workflow.getHandle(workflowId).describe();
-      keys.add(raw.workflowExecutionInfo?.firstRunId || runId);
-    } catch (error) {
-      // The list of workflows lags behind their deletion.
-      if (!isNotFound(error)) throw error;
-    }
+    // The list of workflows lags behind their deletion.
+    const run = await client.workflow.getHandle(workflowId).describe().catch(unlessGone);
+    if (run) keys.add(run.raw.workflowExecutionInfo?.firstRunId || run.runId);
   }
   return keys;
 }

@@ -15,7 +15,7 @@ import { withoutSecrets } from '../activities/sandbox/environment';
 import { disarmLeftovers } from '../activities/sandbox/guard/disarm';
 import { realPath } from '../activities/sandbox/paths';
 import { addSecret, addSetting, watchSecret } from '../activities/support/secrets';
-import { runBash } from '../activities/tools/builtin/run-bash';
+import { hasRunBash } from '../activities/tools/builtin/run-bash';
 import { CheckpointStore, publicRemote } from '../activities/workspaces/git';
 import { localPath } from '../activities/workspaces/git/addresses';
 import { errorMessage } from '../workflows/contract/text';
@@ -171,8 +171,7 @@ export async function preparePod(options: PodOptions) {
   };
 }
 
-const runsCommands = ({ tools, setup, check }: Agent) =>
-  Boolean(setup || check) || tools.some(({ name }) => name === runBash.name);
+const runsCommands = ({ tools, setup, check }: Agent) => Boolean(setup || check) || hasRunBash(tools);
 
 function realRoot(root: string): Promise<string> {
   return realpath(root).catch((error: unknown) => {

@@ -1,7 +1,7 @@
 import { type BatchPlan, type BatchState, budgetIsSpent } from './contract/batch';
 import { limitIsSpent } from './contract/budget';
 import { type Account, type Amount, amountOf, type Claim, type ClaimAnswer, eachUnit, UNITS } from './contract/claims';
-import { positionOf } from './contract/handover';
+import { isAtOrBelow, positionOf } from './contract/handover';
 import type { Budget } from './contract/run';
 
 /** A sum of prices is not exact, and a rounding error is no money. */
@@ -42,7 +42,9 @@ export class Purse {
     const { books } = this;
     const { task, spent, tokens, parked, call } = claim;
     const position = this.positionIn(claim);
-    books.waiting = books.waiting.filter((other) => other.task !== task || !isWithin(this.positionIn(other), position));
+    books.waiting = books.waiting.filter(
+      (other) => other.task !== task || !isAtOrBelow(this.positionIn(other), position),
+    );
     // The oldest runs come first, since they are the nearest to their end.
     const next = call ? books.waiting.findIndex((other) => other.task > task) : -1;
     if (claim.request) books.waiting.splice(next < 0 ? books.waiting.length : next, 0, claim);
@@ -52,7 +54,7 @@ export class Purse {
       dearest[kind] = eachUnit((unit) => Math.max(last[unit], dearest[kind]?.[unit] ?? 0));
     }
     if (!books.running.includes(task)) return;
-    const others = Object.entries(books.accounts[task] ?? {}).filter(([other]) => !isWithin(other, position));
+    const others = Object.entries(books.accounts[task] ?? {}).filter(([other]) => !isAtOrBelow(other, position));
     books.accounts[task] = { ...Object.fromEntries(others), [position]: { spent, tokens, reserved: 0, parked } };
   }
 
@@ -143,7 +145,7 @@ export class Purse {
   private potsAbove({ task, call }: Claim): Pot[] {
     return (call?.ceilings ?? []).map(({ position, budget }) => {
       const tree = Object.entries(this.books.accounts[task] ?? {});
-      const below = tree.flatMap(([other, account]) => (isWithin(other, position) ? account : []));
+      const below = tree.flatMap(([other, account]) => (isAtOrBelow(other, position) ? account : []));
       return potOf(budget, below);
     });
   }
@@ -160,8 +162,6 @@ export class Purse {
     return positionOf(agentId, this.rootIdOf(task));
   }
 }
-
-const isWithin = (position: string, ancestor: string) => `${position}/`.startsWith(`${ancestor}/`);
 
 const holds = ({ reserved, reservedTokens = 0 }: Account) => reserved > 0 || reservedTokens > 0;
 

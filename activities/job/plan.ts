@@ -8,7 +8,7 @@ import type { Services } from '../pod/services';
 import { judge } from '../policy/permissions';
 import { RunFault } from '../support/failures';
 import type { Work } from '../support/work';
-import { runBash } from '../tools/builtin/run-bash';
+import { hasRunBash, runBash } from '../tools/builtin/run-bash';
 import { commandSubjects } from '../tools/builtin/shell/subjects';
 import { checkBranch } from './branches';
 
@@ -62,7 +62,7 @@ export function planPublishingOnly(request: Request & { origin: Origin }): Job {
 }
 
 async function planCommands({ agent, options }: Request, inherited: Job = {}): Promise<Job> {
-  const runsCommands = agent.tools.some(({ name }) => name === runBash.name);
+  const runsCommands = hasRunBash(agent.tools);
   const job: Job = {};
   for (const name of ['setup', 'check'] as const) {
     const asked = options[name];

@@ -77,5 +77,6 @@ export function tariffOf(agent: Agent): Tariff | undefined {
   const usd = { input: rate('inputTokens'), output: rate('outputTokens') };
   return { contextWindow, ...(!Number.isNaN(usd.input) && { usd }) };
 }
+
 /** Why this pod cannot run the agent now. */
 export const problemOf = ({ unfit, key }: Agent) => unfit ?? key.problem();

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import { Mutex } from 'async-mutex';
+import { isAtOrBelow } from '../../workflows/contract/handover';
 import { Excerpt } from './excerpt';
 import type { OutputFile, OutputFiles } from './output-files';
 import { pause, tetherFromOutside } from './pause';
@@ -131,7 +132,7 @@ export class BackgroundProcesses {
   /** Kills those that the agent at `position` and its descendants started. Default: all. */
   stopAll(position = ''): Promise<void> {
     return this.changes.runExclusive(async () => {
-      const theirs = this.running.filter(({ command }) => `${command.position}/`.startsWith(`${position}/`));
+      const theirs = this.running.filter(({ command }) => isAtOrBelow(command.position, position));
       await Promise.all(theirs.map((each) => each.stop()));
     });
   }

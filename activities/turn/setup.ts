@@ -4,6 +4,7 @@ import { withInstructions } from '../mcp/instructions';
 import type { Caller } from '../pod/caller';
 import type { Services } from '../pod/services';
 import { scrub } from '../support/secrets';
+import { hasRunBash } from '../tools/builtin/run-bash';
 import { definitionOf } from '../tools/definitions';
 import { inEarlierWords, markOwnWords } from './own-words';
 import { DEFAULT_PROMPT } from './system-prompt';
@@ -39,7 +40,7 @@ async function firstPrompt(caller: Caller, { limits }: ModelInput, userPrompt?: 
     { workspace: workspace.path, confinement: workspace.confinement },
     {
       hasTools: tools.length > 0,
-      runsCommands: tools.some(({ name }) => name === 'run_bash'),
+      runsCommands: hasRunBash(tools),
       maxToolRounds: limits?.maxToolRounds,
       maxSubagentRounds: tools.some(({ name }) => name === 'delegate_subtask')
         ? caller.agent.maxSubagentRounds

@@ -1,5 +1,5 @@
 import type { BatchProgressReport, BatchReport, TaskResult } from '../../client/batch/agent-batch';
-import { describeBlocked, MAX_BLOCKED_HOSTS } from '../../workflows/contract/blocked-hosts';
+import { describeBlocked, mergeBlocked } from '../../workflows/contract/blocked-hosts';
 import type { RunInput } from '../../workflows/contract/run';
 import { oneLine } from '../../workflows/contract/text';
 import { totalTokens, type Usage } from '../../workflows/contract/usage';
@@ -53,7 +53,7 @@ export function renderBatch(report: BatchReport, tasks: RunInput[], link?: strin
     ['calls with no usage', gap('unmeteredCalls')],
     ['calls with no known price', gap('unpricedCalls')],
   ]);
-  const blocked = [...new Set(runs.flatMap(({ blockedHosts }) => blockedHosts ?? []))].slice(0, MAX_BLOCKED_HOSTS);
+  const blocked = mergeBlocked(runs.map(({ blockedHosts }) => blockedHosts));
   const isCutShort = status === 'completed' && report.started < taskCount;
   const isUnfinished = status !== 'running' && runs.some((run) => run.status !== 'completed');
   return [

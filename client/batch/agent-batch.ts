@@ -6,7 +6,7 @@ import { addUsage, type Usage } from '../../workflows/contract/usage';
 import { AgentRun } from '../agent-run';
 import type { RunReport } from '../history/report';
 import { inBatches } from '../listing';
-import { isNotFound, outlastOutage, RunNotFoundError } from '../service-errors';
+import { outlastOutage, RunNotFoundError, unlessGone } from '../service-errors';
 import { readTasks } from './shelf';
 import { type BatchStatus, type Standing, standingOf, stopRuns } from './standing';
 
@@ -84,12 +84,7 @@ export class AgentBatch {
   /** Stops the runs that are at work, and starts no more. `result()` tells when they have stopped. */
   async cancel(): Promise<void> {
     await this.standing();
-    await this.client.workflow
-      .getHandle(this.id)
-      .cancel()
-      .catch((error: unknown) => {
-        if (!isNotFound(error)) throw error;
-      });
+    await this.client.workflow.getHandle(this.id).cancel().catch(unlessGone);
     const standing = await this.standing();
     const runIds = standing.running.map((task) => runIdOf(this.id, task));
     if (standing.status === 'terminated') await stopRuns(this.client, this.id, runIds);

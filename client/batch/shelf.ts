@@ -4,7 +4,7 @@ import { type BatchInput, pageId, type Shelf } from '../../workflows/contract/ba
 import type { RunInput } from '../../workflows/contract/run';
 import { historyEvents } from '../history/fetch';
 import { decodeValues } from '../sdk-internals';
-import { isNotFound } from '../service-errors';
+import { unlessGone } from '../service-errors';
 
 /** Below the size from which Temporal warns of a payload. A larger task gets a page to itself. */
 const PAGE_BYTES = 400_000;
@@ -55,11 +55,7 @@ function paginate(tasks: RunInput[]): RunInput[][] {
 
 export async function closeShelf(client: Client, shelf: Shelf): Promise<void> {
   for (let page = 0; page < shelf.pages; page++) {
-    try {
-      await client.workflow.getHandle(pageId(shelf, page)).terminate('Its batch has ended.');
-    } catch (error) {
-      if (!isNotFound(error)) throw error;
-    }
+    await client.workflow.getHandle(pageId(shelf, page)).terminate('Its batch has ended.').catch(unlessGone);
   }
 }
 

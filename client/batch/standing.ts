@@ -8,7 +8,7 @@ import {
 } from '../../workflows/contract/batch';
 import { emptyTally } from '../../workflows/contract/tally';
 import { inBatches } from '../listing';
-import { isNotFound, RunNotFoundError } from '../service-errors';
+import { isNotFound, RunNotFoundError, unlessGone } from '../service-errors';
 
 /** Of the batch itself. It is `completed` when it has nothing more to do, however its runs have ended. */
 export type BatchStatus = 'running' | 'completed' | 'failed' | 'cancelled' | 'terminated';
@@ -66,9 +66,4 @@ export async function stopRuns(client: Client, batchId: string, runIds: Iterable
   });
   // Since it yields nothing, one step runs them all.
   await stops.next();
-}
-
-function unlessGone(error: unknown): undefined {
-  if (!isNotFound(error)) throw error;
-  return undefined;
 }

@@ -4,7 +4,7 @@ import { type ChildResult, publicPart } from '../../workflows/contract/handover'
 import type { RunResult, RunStatus } from '../../workflows/contract/run';
 import type { Labels } from '../../workflows/contract/run-labels';
 import { addChild, emptyTally } from '../../workflows/contract/tally';
-import { isNotFound, RunNotFoundError } from '../service-errors';
+import { RunNotFoundError, unlessGone } from '../service-errors';
 import type { ApprovalRequest } from './approvals';
 import { type AgentRef, journal } from './journal';
 import { type ChildRecord, Ledger } from './ledger';
@@ -131,17 +131,8 @@ export async function rebuildResult(client: Client, ref: AgentRef): Promise<Chil
 
 /** Asks for statuses only, so that a tree is not read again and again while it winds down. */
 async function untilClosed(client: Client, agents: { id: string }[], deadline: number): Promise<void> {
-  const isRunning = (id: string) =>
-    client.workflow
-      .getHandle(id)
-      .describe()
-      .then(
-        ({ status }) => status.name === 'RUNNING',
-        (error: unknown) => {
-          if (!isNotFound(error)) throw error;
-          return false;
-        },
-      );
+  const isRunning = async (id: string) =>
+    (await client.workflow.getHandle(id).describe().catch(unlessGone))?.status.name === 'RUNNING';
   await sleep(POLL_MS);
   for (const { id } of agents) while (Date.now() < deadline && (await isRunning(id))) await sleep(POLL_MS);
 }

@@ -1,4 +1,4 @@
-import { execFileSync, spawnSync } from 'node:child_process';
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, readFileSync } from 'node:fs';
 import { connect, createSecureServer } from 'node:http2';
@@ -6,12 +6,11 @@ import { join } from 'node:path';
 import { freePort } from '../../workers/embedded/dev-server';
 import { sourceRepo } from '../checkpoints/fixtures';
 import { folder } from '../support/files';
-import { cyberine } from '../support/processes';
+import { cyberine, hasSandbox } from '../support/processes';
 import { address, AGENT, bash, byTask, call, defer, delegate, echo, temporal } from '../support/rig';
 import { until } from '../support/wait';
 import { fleet, gate } from './fleet';
 
-const hasSandbox = spawnSync('bwrap', '--unshare-all --ro-bind / / --proc /proc true'.split(' ')).status === 0;
 if (!hasSandbox) console.warn('bubblewrap does not work here, so the test of a sandboxed worker is skipped.');
 
 test('a worker serves health, readiness and metrics by agent, and logs JSON with run ids', async () => {

@@ -128,5 +128,7 @@ export const turnKey = (position: string, turn: number) => `${position}@${turn}`
 export const positionOf = (id: string, rootId: string) =>
   id.slice(id.startsWith(rootId) ? rootId.length : id.indexOf('/'));
 
+export const isAtOrBelow = (position: string, ancestor: string) => `${position}/`.startsWith(`${ancestor}/`);
+
 /** For a child whose usual id would be too long: the tree's key takes the place of the root's id. */
 export const shortId = (key: string, position: string) => `~${key}${position}`;

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { REDACTED } from '../../support/secrets';
 import { defineTool } from '../tool';
 import { checkForeignEdit, checkMarks, isPlainUtf8 } from './files/damage';
 import { closestLines, lineRanges, showLines } from './files/excerpts';
@@ -106,8 +107,8 @@ function listPlaces({ content }: EditedFile, spans: readonly Span[]): string {
 
 function whyNoMatch({ content }: EditedFile, oldText: string): string {
   if (content.includes('\r') && !content.includes('\n')) return 'Its lines end in a bare CR. Edit one line at a time.';
-  if (oldText.includes('[redacted]') && !content.includes('[redacted]')) {
-    return '[redacted] stands for a secret that you are not shown. Edit the text around it.';
+  if (oldText.includes(REDACTED) && !content.includes(REDACTED)) {
+    return `${REDACTED} stands for a secret that you are not shown. Edit the text around it.`;
   }
   const closest = closestLines(content, oldText);
   if (!closest) return 'Nothing in it is close. Read the file again and copy the text exactly.';

@@ -52,6 +52,8 @@ export const runBash = defineTool({
   },
 });
 
+export const hasRunBash = (tools: readonly { name: string }[]) => tools.some(({ name }) => name === runBash.name);
+
 async function run({ command, timeout_seconds, background, process }: z.output<typeof schema>, context: ToolContext) {
   if (process) {
     const seconds = { asked: timeout_seconds, usual: DEFAULT_SECONDS };
