@@ -76,18 +76,19 @@ export function addUrl(address: string, holder = ''): void {
 
 /** Hides the known secrets. If a server has written the text, name it as the `holder`. */
 export function scrub(text: string, holder?: string): string {
-  return hide(text, holder === undefined ? [] : (doubtful.get(holder) ?? []));
+  return hider(doubtfulOf(holder))(text);
 }
 
 export function scrubJson<Json>(json: Json, holder?: string): Json {
-  const scrubText = (_key: string, value: unknown) => (typeof value === 'string' ? scrub(value, holder) : value);
+  const hide = hider(doubtfulOf(holder));
+  const scrubText = (_key: string, value: unknown) => (typeof value === 'string' ? hide(value) : value);
   return JSON.parse(JSON.stringify(json, scrubText)) as Json;
 }
 
 /** For logs and errors, from which no file is written: it also hides what only may be a secret. */
 export function scrubLog(text: string): string {
   const more = [...doubtful.values()].flatMap((values) => [...values].filter(({ length }) => length >= SHORTEST));
-  return hide(text, more).replace(/:\/\/[^\s/]+@/g, `://${REDACTED}@`);
+  return hider(more)(text).replace(/:\/\/[^\s/]+@/g, `://${REDACTED}@`);
 }
 
 function remember(value: string, isSure: boolean, holder = ''): void {
@@ -96,13 +97,17 @@ function remember(value: string, isSure: boolean, holder = ''): void {
   set.add(value).add(JSON.stringify(value).slice(1, -1)).add(encodeURIComponent(value.toWellFormed()));
 }
 
-function hide(text: string, more: Iterable<string>): string {
+const doubtfulOf = (holder?: string) => (holder === undefined ? [] : (doubtful.get(holder) ?? []));
+
+/** Gives the function that hides the secrets as they are now, and `more`. */
+function hider(more: Iterable<string>): (text: string) => string {
   for (const reread of rereads.values()) reread();
   const whole = (word: string) => new RegExp(`(?<!\\w)${word.replace(/\W/g, '\\$&')}(?!\\w)`, 'g');
   // Longest first, as one secret may hold another.
-  return [...knownSecrets, ...more]
+  const patterns = [...knownSecrets, ...more]
     .sort((a, b) => b.length - a.length)
-    .reduce((rest, secret) => rest.replaceAll(secret.length < SHORTEST ? whole(secret) : secret, REDACTED), text);
+    .map((secret) => (secret.length < SHORTEST ? whole(secret) : secret));
+  return (text) => patterns.reduce<string>((rest, pattern) => rest.replaceAll(pattern, REDACTED), text);
 }
 
 /** A known kind of token, or a stretch of characters that is too long or too mixed for words. */
