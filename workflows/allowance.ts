@@ -35,7 +35,8 @@ const LIKELY_OUTPUT_TOKENS = 4096;
 const amountIn = (usage: Usage): Amount => ({ usd: usage.costUsd ?? 0, tokens: totalTokens(usage) });
 
 function claimOf(agentId: string, { usage }: Tally): Omit<Claim, 'task'> {
-  return { agentId, spent: usage.costUsd ?? 0, tokens: totalTokens(usage) };
+  const { usd, tokens } = amountIn(usage);
+  return { agentId, spent: usd, tokens };
 }
 
 /** A run that a pod of 4854d15 has opened has no tariff, and nor has a cassette's replay. */

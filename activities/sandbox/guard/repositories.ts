@@ -55,7 +55,7 @@ export class RepositoryFinder {
         if (!stats?.isDirectory() || (hidden.includes(folder) && !places.includes(folder))) continue;
         if ((stats.mode & 0o500) !== 0o500 && stats.ctimeMs > since - SETTLED_MS) openUp(folder);
         const listing = list(folder, stats, this.listings.get(folder));
-        const isInGit = `${folder}/`.includes('/.git/');
+        const isInGit = isInDotGit(folder);
         if (listing.isTree) found.trees.push(folder);
         if (listing.isGitDir) found.gitDirs.push(folder);
         if (isInGit) found.links.push(...listing.links);
@@ -88,6 +88,9 @@ function list(folder: string, stats: Stats, earlier: Listing | undefined): Listi
     isGitDir: basename(folder) === '.git' || (names.has('head') && hasStore),
   };
 }
+
+/** Whether a path is a `.git`, or lies in one. */
+export const isInDotGit = (path: string) => `${path}/`.includes('/.git/');
 
 /** Gives the owner of a folder all rights to it. */
 export function openUp(folder: string): void {

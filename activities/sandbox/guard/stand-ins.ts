@@ -4,7 +4,7 @@ import { capture } from '../capture';
 import { gitDirsOf } from '../git-layout';
 import { entryAt, hops, isWithin } from '../paths';
 import type { Launch } from '../relay';
-import { indexText } from './repositories';
+import { indexText, isInDotGit } from './repositories';
 
 /** The bytes of an index entry that stand before its path: the file's times and size, and the id of its content. */
 const ENTRY_BYTES = 80;
@@ -76,7 +76,7 @@ export class StandIns {
     const { root, top } = this.setting;
     const isInTree = (path: string) => isWithin(path, top) && !isWithin(root, path) && entryAt(path);
     const hidden = this.setting.hidden.filter(isInTree);
-    const guarded = readOnly.filter((path) => isInTree(path) && !`${path}/`.includes('/.git/'));
+    const guarded = readOnly.filter((path) => isInTree(path) && !isInDotGit(path));
     const paths = [...hidden, ...guarded];
     const stamp = () => `${stampOf(paths, trees)}${guarded.map((path) => entryAt(path)?.ctimeMs).join()}`;
     if (paths.length === 0 || stamp() === this.stamp) return;

@@ -1,8 +1,8 @@
-import { lstatSync, realpathSync } from 'node:fs';
+import { realpathSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { attempt, isWithin } from '../../../sandbox/paths';
+import { attempt, entryAt, isWithin } from '../../../sandbox/paths';
 import type { ToolContext } from '../../tool';
 import { outputOf } from './program-output';
 import { isHidden, type WorkspacePath } from './workspace-path';
@@ -55,9 +55,9 @@ export async function* filesIn(
     const parent = dirname(entry.real);
     if (parent !== checked.parent)
       checked = { parent, isDirect: attempt(() => realpathSync.native(parent)) === parent };
-    const stats = checked.isDirect ? attempt(() => lstatSync(entry.real)) : undefined;
+    const stats = checked.isDirect ? entryAt(entry.real) : undefined;
     if (stats?.isFile()) yield { ...entry, size: stats.size };
-    else if (stats?.isDirectory() && attempt(() => lstatSync(join(entry.real, '.git')))) {
+    else if (stats?.isDirectory() && entryAt(join(entry.real, '.git'))) {
       yield* filesIn(entry, context, false);
     }
   }

@@ -1,6 +1,6 @@
-import { existsSync, lstatSync, readdirSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join, normalize, relative, resolve } from 'node:path';
-import { attempt, isWithin, realPath } from '../../../sandbox/paths';
+import { attempt, entryAt, isWithin, realPath } from '../../../sandbox/paths';
 import type { Subject, ToolContext } from '../../tool';
 
 export interface WorkspacePath {
@@ -85,7 +85,7 @@ function locate(path: string, context: ToolContext): WorkspacePath {
 
 /** A name that is not there falls back on one that differs only in its Unicode form, such as a decomposed é. */
 function asStored(path: string): string {
-  if (!/[^\0-\x7f]/.test(path) || attempt(() => lstatSync(path))) return path;
+  if (!/[^\0-\x7f]/.test(path) || entryAt(path)) return path;
   const [folder, name] = [asStored(dirname(path)), basename(path)];
   const names = attempt(() => readdirSync(folder)) ?? [];
   const stored = names.includes(name) ? name : names.find((each) => each.normalize() === name.normalize());
