@@ -1,8 +1,8 @@
 module.exports = {
   roots: ['<rootDir>/test'],
   testMatch: ['**/*.test.ts'],
-  // The second suite, in jest.slow.config.js.
-  testPathIgnorePatterns: ['<rootDir>/test/slow/'],
+  // The other two suites, in jest.slow.config.js.
+  testPathIgnorePatterns: ['<rootDir>/test/(slow|nightly)/'],
   transform: { '\\.[jt]s$': ['@swc/jest', { jsc: { target: 'es2022' } }] },
   // unbash is published as an ES module only, which jest cannot require.
   transformIgnorePatterns: ['/node_modules/(?!unbash/)', '<rootDir>/dist/'],

@@ -1,7 +1,7 @@
 // The tests that take long, or that need a large program.
 module.exports = {
   ...require('./jest.config'),
-  roots: ['<rootDir>/test/slow'],
+  roots: ['<rootDir>/test/slow', '<rootDir>/test/nightly'],
   testPathIgnorePatterns: [],
   testTimeout: 300_000,
 };

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Checks the compose stack as far as that can be done with no container engine. The slow suite checks the manifests.
+# Checks the compose stack as far as that can be done with no container engine. The nightly suite checks the manifests.
 set -eu
 cd "$(dirname "$0")/.."
 
