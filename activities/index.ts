@@ -3,34 +3,34 @@ import type { Activities, Scope } from '../workflows/contract/activities';
 import type { BatchActivities } from '../workflows/contract/batch';
 import { beforeAnyEffect, onAnyPod } from './support/failures';
 import { callModel } from './turn/call-model';
-import { batchActivities } from './lifecycle/batch';
-import { copyTranscript } from './lifecycle/copy-transcript';
-import { mergeChildren, openCheckout } from './lifecycle/isolation';
-import { openRun } from './lifecycle/open-run';
+import { batchActivities } from './batches/activities';
+import { copyTranscript } from './admission/copy-transcript';
+import { mergeChildren, openCheckout } from './isolation';
+import { openRun } from './admission/open-run';
 import { announceRequest } from './pipeline/announce-request';
 import { callTool } from './pipeline/call-tool';
 import type { Calls } from './pod/calls';
-import { moveRun } from './lifecycle/move-run';
-import { stopProcesses } from './lifecycle/stop-processes';
+import { moveRun } from './admission/move-run';
+import { stopProcesses } from './stop-processes';
 import { runCheck } from './job/check';
 import type { JobServices } from './job/command';
 import { openPullRequest, pushBranch } from './job/publish';
 import { restoreWithSetup, runSetup } from './job/setup';
-import type { Work } from './support/work';
+import type { ActivityContext } from './support/activity-context';
 
-type Body<Input, Value> = (services: JobServices, input: Input, work: Work) => Promise<Value>;
+type Body<Input, Value> = (services: JobServices, input: Input, activity: ActivityContext) => Promise<Value>;
 
 /** Any call may be the first after a restart, and find no checkout. */
 function withSetup<Input extends { scope: Scope }, Value>(body: Body<Input, Value>): Body<Input, Value> {
-  return async (services, input, work) => {
-    await beforeAnyEffect(() => restoreWithSetup(services, input.scope, work));
-    return body(services, input, work);
+  return async (services, input, activity) => {
+    await beforeAnyEffect(() => restoreWithSetup(services, input.scope, activity));
+    return body(services, input, activity);
   };
 }
 
 /** However far it came, a failure counts as one before any effect, and is waited out. */
 function safeToRepeat<Input, Value>(body: Body<Input, Value>): Body<Input, Value> {
-  return (services, input, work) => beforeAnyEffect(() => body(services, input, work));
+  return (services, input, activity) => beforeAnyEffect(() => body(services, input, activity));
 }
 
 export function createActivities(services: JobServices, calls: Calls): Activities & BatchActivities {
@@ -39,14 +39,16 @@ export function createActivities(services: JobServices, calls: Calls): Activitie
   const call =
     <Input extends { scope: Scope }, Value>(body: Body<Input, Value>) =>
     (input: Input) =>
-      calls.run(input.scope.key, (work) => body(services, input, work));
+      calls.run(input.scope.key, (activity) => body(services, input, activity));
   return {
     ...batchActivities(client, calls),
-    openRun: (input) => calls.runOnce((work) => onAnyPod(() => openRun(services, input, work))),
-    moveRun: (input) => calls.runOnce((work) => onAnyPod(() => moveRun(services, input, work))),
-    openCheckout: (input) => calls.runOnce((work) => beforeAnyEffect(() => openCheckout(services, input, work))),
+    openRun: (input) => calls.runOnce((activity) => onAnyPod(() => openRun(services, input, activity))),
+    moveRun: (input) => calls.runOnce((activity) => onAnyPod(() => moveRun(services, input, activity))),
+    openCheckout: (input) =>
+      calls.runOnce((activity) => beforeAnyEffect(() => openCheckout(services, input, activity))),
     announceRequest: ({ ref }) => announceRequest(services, ref),
-    copyTranscript: (input) => calls.runOnce((work) => beforeAnyEffect(() => copyTranscript(services, input, work))),
+    copyTranscript: (input) =>
+      calls.runOnce((activity) => beforeAnyEffect(() => copyTranscript(services, input, activity))),
     runSetup: call(runSetup),
     callModel: call(withSetup(callModel)),
     callTool: call(withSetup(callTool)),

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { commandSchema } from '../activities/lifecycle/run-options';
+import { commandSchema } from '../activities/admission/input-schema';
 import type { Llm } from '../activities/model/llm';
 import type { AgentHooks } from '../activities/policy/hooks';
 import type { PermissionRule } from '../activities/policy/permissions';

@@ -9,7 +9,7 @@ import { type Agent, problemOf } from '../activities/pod/agent';
 import { Calls } from '../activities/pod/calls';
 import { OpenRuns } from '../activities/pod/open-runs';
 import { ServerWatch } from '../activities/pod/server-watch';
-import { TerminatedBatches } from '../activities/pod/terminated-batches';
+import { TerminatedBatches } from '../activities/batches/terminated';
 import { createSandbox } from '../activities/sandbox';
 import { withoutSecrets } from '../activities/sandbox/environment';
 import { disarmLeftovers } from '../activities/sandbox/guard/disarm';

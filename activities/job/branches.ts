@@ -1,12 +1,12 @@
 import picomatch from 'picomatch';
-import type { Publishing } from '../pod/services';
+import type { PublishingOptions } from '../pod/services';
 import { RunFault } from '../support/failures';
 import { checkRef } from '../workspaces/git';
 
 const DEFAULT_BRANCHES = ['cyberine/**'];
 
 /** Throws unless the worker may push to this branch. */
-export function checkBranch(branch: string, { branches = DEFAULT_BRANCHES }: Publishing): void {
+export function checkBranch(branch: string, { branches = DEFAULT_BRANCHES }: PublishingOptions): void {
   checkRef(branch);
   if (/^(refs\/|HEAD$)/.test(branch)) throw new RunFault(`"${branch}" is not the plain name of a branch.`);
   if (branches.length > 0 && picomatch([...branches])(branch)) return;

@@ -8,7 +8,7 @@ import type { Services } from '../pod/services';
 import { capture } from '../sandbox/capture';
 import type { Privileges } from '../sandbox/confinement';
 import type { TreeNetwork } from '../sandbox/network';
-import type { Work } from '../support/work';
+import type { ActivityContext } from '../support/activity-context';
 import { guarded } from '../tools/builtin/guarded';
 import { runBash } from '../tools/builtin/run-bash';
 import { describeEnding, inForeground, withNote } from '../tools/builtin/shell/bash';
@@ -33,15 +33,15 @@ export interface JobPlace {
   services: JobServices;
   scope: Scope;
   workspace: RunWorkspace;
-  work: Work;
+  activity: ActivityContext;
 }
 
-export const rootAgent = ({ services, scope, work }: JobPlace) =>
-  findAgent(services, scope.grant?.ancestors[0] ?? work.agentId);
+export const rootAgent = ({ services, scope, activity }: JobPlace) =>
+  findAgent(services, scope.grant?.ancestors[0] ?? activity.agentId);
 
 /** Takes a command through the pipeline as a `run_bash` of the root agent. The model did not choose it, so nobody is asked. */
 export async function throughPipeline(place: JobPlace, job: JobCommand): Promise<CommandOutcome> {
-  const { services, scope, workspace, work } = place;
+  const { services, scope, workspace, activity } = place;
   const ran: { outcome?: CommandOutcome; error?: unknown } = {};
   const tool: typeof runBash = guarded({
     ...runBash,
@@ -55,7 +55,17 @@ export async function throughPipeline(place: JobPlace, job: JobCommand): Promise
   const agent = rootAgent(place);
   const caller: Caller = { agent, lineage: [agent], scope, position: '', depth: 0, workspace, tools: [tool] };
   const call = { id: job.name, name: tool.name, arguments: JSON.stringify({ command: job.command }) };
-  const step = await pipeline({ services, caller, work, scope, tool, call, ref: job.name, turn: 0, neverAsks: true });
+  const step = await pipeline({
+    services,
+    caller,
+    activity,
+    scope,
+    tool,
+    call,
+    ref: job.name,
+    turn: 0,
+    neverAsks: true,
+  });
   // A command that fails gives an outcome. An error, such as a full disk, is not the command's.
   if ('error' in ran) throw ran.error;
   if (step.kind !== 'result') throw new Error(`The ${job.name} gave no result.`);

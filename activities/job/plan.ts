@@ -7,7 +7,7 @@ import type { Agent } from '../pod/agent';
 import type { Services } from '../pod/services';
 import { judge } from '../policy/permissions';
 import { RunFault } from '../support/failures';
-import type { Work } from '../support/work';
+import type { ActivityContext } from '../support/activity-context';
 import { hasRunBash, runBash } from '../tools/builtin/run-bash';
 import { commandSubjects } from '../tools/builtin/shell/subjects';
 import { checkBranch } from './branches';
@@ -17,7 +17,7 @@ const NEEDS_REPO = 'Only a run on a repo can be published. Give it a workspace {
 interface Request {
   services: Services;
   agent: Agent;
-  work: Work;
+  activity: ActivityContext;
   options: Pick<RunInput, 'setup' | 'check' | 'publish' | 'from'> & { workspace?: unknown };
   origin?: Origin;
 }
@@ -97,7 +97,7 @@ async function checkRules({ permissions }: Agent, name: string, command: string)
 
 /** A follow-up goes on with the branch and the request of the run that it follows. */
 function planPublishing(
-  { services: { publishing }, work, options }: Request,
+  { services: { publishing }, activity, options }: Request,
   repo?: string,
   earlier?: Origin['publication'],
 ): PublishPlan | undefined {
@@ -105,7 +105,7 @@ function planPublishing(
   if (!asked && !earlier) return undefined;
   if (repo === undefined) throw new RunFault(NEEDS_REPO);
 
-  const branch = asked?.branch ?? earlier?.plan.branch ?? defaultBranch(work);
+  const branch = asked?.branch ?? earlier?.plan.branch ?? defaultBranch(activity);
   checkBranch(branch, publishing);
   const wanted = asked?.pullRequest ?? earlier?.plan.pullRequest;
   const pullRequest = wanted === true ? { ...earlier?.plan.pullRequest } : wanted || undefined;
@@ -121,7 +121,7 @@ function planPublishing(
 }
 
 /** A workflow id may come again, as in a cron workflow, so a part of the run id follows it. */
-function defaultBranch({ workflowId, runId }: Work): string {
+function defaultBranch({ workflowId, runId }: ActivityContext): string {
   const name = workflowId.replace(/[^\w-]+/g, '-').slice(0, 60);
   return `cyberine/${name}-${runId.slice(-6)}`;
 }

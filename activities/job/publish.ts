@@ -16,7 +16,7 @@ import { findAgent } from '../pod/caller';
 import type { Services } from '../pod/services';
 import { RunFault } from '../support/failures';
 import { scrub } from '../support/secrets';
-import type { Work } from '../support/work';
+import type { ActivityContext } from '../support/activity-context';
 import { BranchTakenError, type Publication } from '../workspaces/git';
 import { checkSource } from '../workspaces/roots';
 import { checkBranch } from './branches';
@@ -26,10 +26,12 @@ const MAX_FILES_SHOWN = 50;
 export async function pushBranch(
   services: Services,
   input: ActivityInput<'pushBranch'>,
-  work: Work,
+  activity: ActivityContext,
 ): Promise<PushOutcome> {
   try {
-    return await push(services, input, work).catch((error: unknown) => pushAfterReset(services, input, work, error));
+    return await push(services, input, activity).catch((error: unknown) =>
+      pushAfterReset(services, input, activity, error),
+    );
   } catch (error) {
     if (!(error instanceof RunFault)) throw error;
     return { kind: 'refused', error: clip(scrub(error.message), LIMITS.errorText) };
@@ -37,23 +39,29 @@ export async function pushBranch(
 }
 
 /** A Reset takes back the history but not the push. The work then goes on top of that, as a follow-up's does. */
-async function pushAfterReset(services: Services, input: ActivityInput<'pushBranch'>, work: Work, error: unknown) {
+async function pushAfterReset(
+  services: Services,
+  input: ActivityInput<'pushBranch'>,
+  activity: ActivityContext,
+  error: unknown,
+) {
   const { plan } = input;
   const previous =
-    error instanceof BranchTakenError && (await publishedBeforeReset(services.client, work.workflowId, plan.branch));
+    error instanceof BranchTakenError &&
+    (await publishedBeforeReset(services.client, activity.workflowId, plan.branch));
   if (!previous) throw error;
-  const outcome = await push(services, { ...input, plan: { ...plan, previous } }, work);
+  const outcome = await push(services, { ...input, plan: { ...plan, previous } }, activity);
   return outcome.kind === 'unchanged' ? ({ kind: 'pushed', commit: previous.commit } as const) : outcome;
 }
 
 async function push(
   services: Services,
   { plan, work: finished, decision }: ActivityInput<'pushBranch'>,
-  work: Work,
+  activity: ActivityContext,
 ): Promise<PushOutcome> {
   const { publishing, checkpoints } = services;
   const { repo, branch } = plan;
-  const agent = findAgent(services, work.agentId);
+  const agent = findAgent(services, activity.agentId);
   if (agent.seam.isReplay()) return { kind: 'unchanged' };
   if (decision?.allow === false)
     throw new RunFault(`The change to CI files was not approved. ${decision.reason ?? ''}`.trim());
@@ -63,7 +71,8 @@ async function push(
   const message = plan.message ?? commitMessage(finished.task);
   const { key, base, checkpoint } = finished;
   const publication = { key, checkpoint, repo, base, branch, message, previous: plan.previous?.commit };
-  const files = decision || publishing.allowCiChanges ? [] : await changedCiFiles(services, publication, work.signal);
+  const files =
+    decision || publishing.allowCiChanges ? [] : await changedCiFiles(services, publication, activity.signal);
   if (files.length > 0) {
     return {
       kind: 'ask',
@@ -76,8 +85,8 @@ async function push(
       ...(agent.hooks.onApprovalRequest && { hasHook: true }),
     };
   }
-  await work.confirm();
-  const pushed = await checkpoints.publishBranch(publication, work.signal);
+  await activity.confirm();
+  const pushed = await checkpoints.publishBranch(publication, activity.signal);
   return pushed === 'unchanged' ? { kind: 'unchanged' } : { kind: 'pushed', commit: pushed.commit };
 }
 
@@ -93,10 +102,10 @@ async function changedCiFiles(
 export async function openPullRequest(
   { publishing, checkpoints }: Services,
   { plan, work: finished }: ActivityInput<'openPullRequest'>,
-  work: Work,
+  activity: ActivityContext,
 ): Promise<{ url: string }> {
   const { repo, branch, pullRequest = {} } = plan;
-  const { refBranch } = await checkpoints.sourceBranches({ repo, ref: finished.ref }, work.signal);
+  const { refBranch } = await checkpoints.sourceBranches({ repo, ref: finished.ref }, activity.signal);
   const request = {
     forge: findForge(repo, publishing.forges),
     branch,
@@ -105,6 +114,6 @@ export async function openPullRequest(
     body: pullRequestBody({ ...finished, report: scrub(finished.report) }),
     draft: pullRequest.draft,
   };
-  await work.confirm();
-  return ensurePullRequest(request, work.signal, (why) => (work.waitingFor = why));
+  await activity.confirm();
+  return ensurePullRequest(request, activity.signal, (why) => (activity.waitingFor = why));
 }

@@ -5,7 +5,7 @@ import { clip } from '../../workflows/contract/text';
 import type { Privileges } from '../sandbox/confinement';
 import type { TreeNetwork } from '../sandbox/network';
 import { beforeAnyEffect } from '../support/failures';
-import type { Work } from '../support/work';
+import type { ActivityContext } from '../support/activity-context';
 import type { ToolContext } from '../tools/tool';
 import { remove } from '../workspaces/remove';
 import { type JobPlace, type JobServices, rootAgent, runInSandbox, throughPipeline } from './command';
@@ -23,15 +23,16 @@ class SetupFailed extends Error {
 export function runSetup(
   services: JobServices,
   { scope, command }: ActivityInput<'runSetup'>,
-  work: Work,
+  activity: ActivityContext,
 ): Promise<CommandOutcome> {
   return beforeAnyEffect(async () => {
-    const place = { services, scope, work, workspace: await services.runs.enter(scope) };
+    const place = { services, scope, activity, workspace: await services.runs.enter(scope) };
     const { workspace } = place;
     try {
-      if (scope.checkpoint === undefined) return await workspace.asWriter(undefined, work, () => setUp(place, command));
+      if (scope.checkpoint === undefined)
+        return await workspace.asWriter(undefined, activity, () => setUp(place, command));
       let outcome: CommandOutcome = FROM_CACHE;
-      await workspace.makeAnew(scope.checkpoint, work, async () => void (outcome = await setUp(place, command)));
+      await workspace.makeAnew(scope.checkpoint, activity, async () => void (outcome = await setUp(place, command)));
       return outcome;
     } catch (error) {
       if (error instanceof SetupFailed) return error.outcome;
@@ -41,13 +42,13 @@ export function runSetup(
 }
 
 /** Puts a checkout at its checkpoint, with its setup if it is made anew. That has passed once, so a failure is the pod's. */
-export async function restoreWithSetup(services: JobServices, scope: Scope, work: Work): Promise<void> {
+export async function restoreWithSetup(services: JobServices, scope: Scope, activity: ActivityContext): Promise<void> {
   const { setup } = scope;
   if (setup === undefined) return;
-  const place = { services, scope, work, workspace: await services.runs.enter(scope) };
-  await place.workspace.prepare(scope.checkpoint, work, async () => {
-    work.waitingFor = `Its checkout is new, so its setup runs again: ${setup}`;
-    await setUp(place, setup).finally(() => (work.waitingFor = undefined));
+  const place = { services, scope, activity, workspace: await services.runs.enter(scope) };
+  await place.workspace.prepare(scope.checkpoint, activity, async () => {
+    activity.waitingFor = `Its checkout is new, so its setup runs again: ${setup}`;
+    await setUp(place, setup).finally(() => (activity.waitingFor = undefined));
   });
 }
 
@@ -71,7 +72,7 @@ async function runCached(
   context: ToolContext,
   privileges?: Privileges,
 ): Promise<CommandOutcome> {
-  const { services, scope, workspace, work } = place;
+  const { services, scope, workspace, activity } = place;
   const source = scope.workspace;
   // A folder may hold what a model wrote earlier, so its setup has the model's network.
   if (source.kind !== 'checkout') return runInSandbox(command, context);
@@ -106,7 +107,7 @@ async function runCached(
       return outcome.passed ? workspace.ignoredPaths(signal) : undefined;
     },
     hosts: () => network?.setupHosts,
-    onWait: (reason?: string) => (work.waitingFor = reason),
+    onWait: (reason?: string) => (activity.waitingFor = reason),
   };
   const cached = await services.setupCache.restoreOrRun(key, { workTree, home }, steps, signal);
   if (cached) network?.allow(cached.hosts ?? []);

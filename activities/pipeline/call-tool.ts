@@ -7,18 +7,18 @@ import type { Invocation } from '../pod/seam';
 import type { Services } from '../pod/services';
 import { beforeAnyEffect, unstarted } from '../support/failures';
 import { scrub } from '../support/secrets';
-import type { Work } from '../support/work';
+import type { ActivityContext } from '../support/activity-context';
 import { labelOf } from '../tools/definitions';
 import { pipeline } from './pipeline';
 
 /** Runs the pipeline with the workspace at the call's checkpoint. What hooks write is checkpointed with the rest. */
-export async function callTool(services: Services, input: ToolInput, work: Work): Promise<ToolOutcome> {
+export async function callTool(services: Services, input: ToolInput, activity: ActivityContext): Promise<ToolOutcome> {
   const turn = Number.parseInt(input.ref);
-  const caller = await beforeAnyEffect(() => resolveCaller(services, input, work, turn));
+  const caller = await beforeAnyEffect(() => resolveCaller(services, input, activity, turn));
   const tool = caller.tools.find(({ name }) => name === input.call.name);
   const label = labelOf(tool);
   if (isStale(input.assumed, label)) throw unstarted('The tool has changed since the model called it.', { label });
-  const invocation = { ...input, services, caller, work, turn, tool };
+  const invocation = { ...input, services, caller, activity, turn, tool };
   const { workspace } = caller;
   const run = async () => {
     const step = await (caller.agent.seam.intercept(invocation) ?? pipeline(invocation));
@@ -29,7 +29,7 @@ export async function callTool(services: Services, input: ToolInput, work: Work)
   };
 
   const { notKept, ...done }: ToolOutcome & { notKept?: string } = await (label.effect === 'writes'
-    ? workspace.write(input.scope.checkpoint, work, run)
+    ? workspace.write(input.scope.checkpoint, activity, run)
     : run());
   const outcome = notKept ? withWarning(done, notKept, invocation) : done;
   const result =
@@ -41,11 +41,11 @@ export async function callTool(services: Services, input: ToolInput, work: Work)
   return { ...outcome, fingerprint, blockedHosts, ...(workspace.takeRemade() && { remade: true }) };
 }
 
-function withWarning(outcome: ToolOutcome, warning: string, { services, work }: Invocation): ToolOutcome {
+function withWarning(outcome: ToolOutcome, warning: string, { services, activity }: Invocation): ToolOutcome {
   if (outcome.kind !== 'result') return outcome;
   const note = clip(scrub(warning), LIMITS.errorText).toWellFormed();
   const message = { ...outcome.message, content: `${outcome.message.content.trimEnd()}\n[${note}]` };
-  return { ...outcome, message, digest: services.conversations.offer(work, message) };
+  return { ...outcome, message, digest: services.conversations.offer(activity, message) };
 }
 
 /** A deploy may have made the tool less safe than the workflow takes it to be. */

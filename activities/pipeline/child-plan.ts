@@ -1,7 +1,7 @@
 import type { ChildPlan } from '../../workflows/contract/activities';
 import { tightest } from '../../workflows/contract/budget';
 import { taskProblem } from '../../workflows/contract/limits';
-import { type Caller, checkKey, findAgent, toolsOf } from '../pod/caller';
+import { type Caller, checkCanRun, findAgent, toolsOf } from '../pod/caller';
 import { checkPriced, tariffOf } from '../pod/agent';
 import type { Services } from '../pod/services';
 import { checkToolNames, delegateSubtask } from '../tools/subagents';
@@ -18,7 +18,7 @@ export async function planChild(
   if (problem) throw new Error(problem);
   const agent = findAgent(services, request.agent ?? caller.agent.id);
   const isOther = agent !== caller.agent;
-  if (isOther) checkKey(agent);
+  if (isOther) checkCanRun(agent);
   const budget = tightest(request.budget, isOther ? agent.budget : undefined);
   checkPriced(agent, tightest(budget, caller.scope.costLimited && { maxCostUsd: 0 }));
 

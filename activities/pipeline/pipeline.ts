@@ -27,13 +27,13 @@ type Denial = Output & { denied: true };
  * An approval and a delegation need the workflow. There it returns a request, and is called again with `resume`.
  */
 export async function pipeline(invocation: Invocation): Promise<ToolOutcome> {
-  const { caller, work, call } = invocation;
+  const { caller, activity, call } = invocation;
   const hookCall: HookCall = {
     toolCallId: call.id,
     toolName: call.name,
     input: invocation.rewritten ?? argumentsOf(invocation),
     agentId: caller.agent.id,
-    runId: work.workflowId,
+    runId: activity.workflowId,
     rootId: caller.scope.rootId,
     depth: caller.depth,
     workspace: caller.workspace.path,
@@ -41,8 +41,8 @@ export async function pipeline(invocation: Invocation): Promise<ToolOutcome> {
 
   const step = await admitAndRun(invocation, hookCall).catch(failed);
   if ('kind' in step) return step;
-  const interrupted = step.isError && work.signal.aborted;
-  const result = await untilAborted(work.signal, runAfterHooks(caller.lineage, hookCall, toolMessage(call, step)));
+  const interrupted = step.isError && activity.signal.aborted;
+  const result = await untilAborted(activity.signal, runAfterHooks(caller.lineage, hookCall, toolMessage(call, step)));
   if (interrupted) throw new Error('The call was stopped before it had a result.');
   const finished = finish(invocation, result);
   if ('denied' in step) return { ...finished, denied: true };
@@ -50,13 +50,13 @@ export async function pipeline(invocation: Invocation): Promise<ToolOutcome> {
 }
 
 async function admitAndRun(invocation: Invocation, hookCall: HookCall): Promise<Output | Denial | Request> {
-  const { caller, work, call, resume, tool } = invocation;
+  const { caller, activity, call, resume, tool } = invocation;
   if (resume?.kind === 'settled') return { content: resume.content, isError: resume.isError };
   if (resume?.allow === false)
     throw new Error(`Approval was denied, so the call did not run. ${resume.reason ?? ''}`.trim());
   if (call.problem) throw new Error(call.problem);
 
-  if (!resume) await untilAborted(work.signal, runBeforeHooks(caller.lineage, hookCall));
+  if (!resume) await untilAborted(activity.signal, runBeforeHooks(caller.lineage, hookCall));
   const asked = parseArguments(call);
   const rewritten = JSON.stringify(hookCall.input) === JSON.stringify(asked ?? {}) ? undefined : hookCall.input;
 
@@ -65,13 +65,13 @@ async function admitAndRun(invocation: Invocation, hookCall: HookCall): Promise<
   const input = await validate(tool, hookCall.input);
 
   const context: ToolContext = {
-    signal: work.signal,
+    signal: activity.signal,
     workspace: caller.workspace.path,
-    idempotencyKey: `${caller.scope.keysByRun ? work.runId : caller.scope.key}${caller.position}/${invocation.ref}`,
+    idempotencyKey: `${caller.scope.keysByRun ? activity.runId : caller.scope.key}${caller.position}/${invocation.ref}`,
     position: caller.position,
     confinement: caller.workspace.confinement,
     instructionsFor: (file) =>
-      instructionsFor(file, context, (heading) => invocation.services.conversations.claim(work, heading)),
+      instructionsFor(file, context, (heading) => invocation.services.conversations.claim(activity, heading)),
     notToRun: invocation.failedEdit && afterFailedEdit(invocation.failedEdit),
   };
   const subjects = async () => (await tool.subjects?.(input, context)) ?? [JSON.stringify(hookCall.input)];
@@ -105,13 +105,13 @@ const afterFailedEdit = (edit: string) =>
   `The command did not run, because an edit before it in this turn failed (${edit}). Mend that, then send it again.`;
 
 export async function requestChild(
-  { services, caller, tool, turn, work }: Invocation,
+  { services, caller, tool, turn, activity }: Invocation,
   input: unknown,
   rewritten?: Record<string, unknown>,
 ): Promise<Request> {
   if (!tool?.describeChild) throw new Error('This agent has no such delegation tool.');
   const request = await untilAborted(
-    work.signal,
+    activity.signal,
     tool.describeChild(input, caller.tools, caller.agent.maxSubagentRounds),
   );
   return { kind: 'delegate', plan: await planChild(services, caller, request, turn), rewritten };
@@ -137,11 +137,11 @@ export function toolMessage({ id, name }: ToolInput['call'], { content, isError,
 }
 
 /** Makes a result fit for history: free of known credentials, and bounded. */
-export function finish({ services, caller, work, tool }: Invocation, result: ToolResultMessage): ToolStep {
+export function finish({ services, caller, activity, tool }: Invocation, result: ToolResultMessage): ToolStep {
   const content = clip(scrub(result.content), LIMITS.toolOutput, 'Ask for a smaller part to see the rest.');
   const message = { ...result, content: content.toWellFormed() };
   count('tool_calls', caller.agent.id, { tool: tool?.name ?? 'unknown', outcome: message.isError ? 'error' : 'ok' });
-  return { kind: 'result', message, digest: services.conversations.offer(work, message) };
+  return { kind: 'result', message, digest: services.conversations.offer(activity, message) };
 }
 
 /** Adds the typed result that a call has given, if its tool takes one and the call has succeeded. */

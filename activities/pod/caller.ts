@@ -2,7 +2,7 @@ import type { Scope, ToolInput } from '../../workflows/contract/activities';
 import { positionOf } from '../../workflows/contract/handover';
 import { type Agent, problemOf } from './agent';
 import { AgentMissing, RunFault } from '../support/failures';
-import type { Work } from '../support/work';
+import type { ActivityContext } from '../support/activity-context';
 import type { Services } from './services';
 import { resultTool } from '../tools/result-tool';
 import type { Tool } from '../tools/tool';
@@ -28,32 +28,32 @@ export function findAgent({ agents }: Services, id: string): Agent {
 }
 
 /** For an agent whose model is to be called. */
-export function checkKey(agent: Agent): void {
+export function checkCanRun(agent: Agent): void {
   const problem = problemOf(agent);
   if (problem) throw new AgentMissing(problem);
 }
 
-export function lineageOf(services: Services, scope: Scope, work: Work): [Agent, ...Agent[]] {
-  const ancestors = new Set(scope.grant?.ancestors.toReversed().filter((id) => id !== work.agentId));
-  return [findAgent(services, work.agentId), ...[...ancestors].map((id) => findAgent(services, id))];
+export function lineageOf(services: Services, scope: Scope, activity: ActivityContext): [Agent, ...Agent[]] {
+  const ancestors = new Set(scope.grant?.ancestors.toReversed().filter((id) => id !== activity.agentId));
+  return [findAgent(services, activity.agentId), ...[...ancestors].map((id) => findAgent(services, id))];
 }
 
 export async function resolveCaller(
   services: Services,
   { scope, outputSchema }: Pick<ToolInput, 'scope' | 'outputSchema'>,
-  work: Work,
+  activity: ActivityContext,
   turn: number,
 ): Promise<Caller> {
   const ancestors = scope.grant?.ancestors ?? [];
   const { cap } = services.terms;
   if (ancestors.length > cap)
     throw new RunFault(`Depth ${ancestors.length} exceeds this worker's nesting cap of ${cap}.`);
-  const lineage = lineageOf(services, scope, work);
+  const lineage = lineageOf(services, scope, activity);
   const [agent] = lineage;
-  const position = positionOf(work.workflowId, scope.rootId);
+  const position = positionOf(activity.workflowId, scope.rootId);
 
   const workspace = await services.runs.enter(scope);
-  await workspace.prepare(scope.checkpoint, work);
+  await workspace.prepare(scope.checkpoint, activity);
   const caller = { agent, lineage, scope, position, depth: ancestors.length, workspace };
   const tools = await toolsOf(lineage, caller, turn);
   const granted = scope.grant?.tools;

@@ -5,12 +5,12 @@ import { ApplicationFailure, CancelledFailure } from '@temporalio/common';
 import { isNotFound, outlastOutage } from '../../client/service-errors';
 import { positionOf } from '../../workflows/contract/handover';
 import { scrubFailure, unstarted } from '../support/failures';
-import type { Work } from '../support/work';
+import type { ActivityContext } from '../support/activity-context';
 import { CallRegister } from './call-register';
 import { sendHeartbeats, TICK_MS } from './heartbeats';
 
 interface Call {
-  work: Work;
+  activity: ActivityContext;
   result: Promise<unknown>;
   abort: AbortController;
   /** How many activities wait for it: its own, or a later `rejoin`. */
@@ -44,13 +44,13 @@ export class Calls {
   ) {}
 
   /** For work that Temporal itself may retry, and that is therefore never rejoined. `abort` cannot reach it. */
-  runOnce<Value>(body: (work: Work) => Promise<Value>): Promise<Value> {
+  runOnce<Value>(body: (activity: ActivityContext) => Promise<Value>): Promise<Value> {
     const call = this.begin(body);
     Context.current().cancellationSignal.addEventListener('abort', () => call.abort.abort());
     return this.waitFor(call, () => true) as Promise<Value>;
   }
 
-  run<Value>(key: string, body: (work: Work) => Promise<Value>): Promise<Value> {
+  run<Value>(key: string, body: (activity: ActivityContext) => Promise<Value>): Promise<Value> {
     const { activityId, activityType } = Context.current().info;
     const { registers } = this.treeOf(key);
     const register = registers.get(currentRunId()) ?? new CallRegister<Call>(activityId);
@@ -78,7 +78,7 @@ export class Calls {
     const stopped = subtree(Context.current().info.workflowExecution?.workflowId);
     this.trees.get(key)?.cancelled.add(currentRunId());
     for (const call of this.callsOf(key)) {
-      if (!subtree(call.work.workflowId).startsWith(stopped)) continue;
+      if (!subtree(call.activity.workflowId).startsWith(stopped)) continue;
       call.beingCancelled = true;
       call.abort.abort();
     }
@@ -102,18 +102,18 @@ export class Calls {
 
   private cancelWatch(key: string, call: Call): () => boolean {
     const { cancelled } = this.treeOf(key);
-    return () => call.beingCancelled || cancelled.has(call.work.runId);
+    return () => call.beingCancelled || cancelled.has(call.activity.runId);
   }
 
   private callsOf(key: string): Call[] {
     return [...(this.trees.get(key)?.registers.values() ?? [])].flatMap((register) => register.all);
   }
 
-  private begin(body: (work: Work) => Promise<unknown>): Call {
+  private begin(body: (activity: ActivityContext) => Promise<unknown>): Call {
     const { workflowType = '', workflowExecution, activityId, taskToken } = Context.current().info;
     const abort = new AbortController();
     const { signal } = abort;
-    const work: Work = {
+    const activity: ActivityContext = {
       agentId: workflowType,
       workflowId: workflowExecution?.workflowId ?? '',
       runId: currentRunId(),
@@ -124,15 +124,15 @@ export class Calls {
         signal.throwIfAborted();
       },
     };
-    const result = body(work).finally(() => (call.settled = true));
-    const call: Call = { work, result, abort, waiters: 0, settled: false, beingCancelled: false };
+    const result = body(activity).finally(() => (call.settled = true));
+    const call: Call = { activity, result, abort, waiters: 0, settled: false, beingCancelled: false };
     return call;
   }
 
   /** Makes the current activity end as the call does. */
   private async waitFor(call: Call, awaitsCancel: () => boolean): Promise<unknown> {
     const context = Context.current();
-    const stopHeartbeats = sendHeartbeats(context, call.work, { awaitsCancel, streamsText: this.streamsText });
+    const stopHeartbeats = sendHeartbeats(context, call.activity, { awaitsCancel, streamsText: this.streamsText });
     call.waiters++;
     const cutOff = context.cancelled.catch((error: unknown) => {
       const { notFound, timedOut } = context.cancellationDetails ?? {};
@@ -156,15 +156,15 @@ export class Calls {
   }
 
   private async abortUnlessRejoined(call: Call): Promise<void> {
-    const { signal } = call.work;
+    const { signal } = call.activity;
     const isOrphan = () => !call.settled && call.waiters === 0 && !signal.aborted;
     while (isOrphan()) {
-      if (!(await this.mayBeRejoined(call.work)) && isOrphan()) return call.abort.abort();
+      if (!(await this.mayBeRejoined(call.activity)) && isOrphan()) return call.abort.abort();
       await sleep(2 * TICK_MS);
     }
   }
 
-  private async mayBeRejoined({ workflowId, runId, activityId }: Work): Promise<boolean> {
+  private async mayBeRejoined({ workflowId, runId, activityId }: ActivityContext): Promise<boolean> {
     try {
       const { status, raw } = await this.client.workflow.getHandle(workflowId, runId).describe();
       const awaited = raw.pendingActivities?.some(

@@ -6,7 +6,7 @@ import { linkJournal } from '../../client/history/journal';
 import { digest } from '../../client/keys';
 import type { ModelInput } from '../../workflows/contract/activities';
 import type { Message, SummaryMessage } from '../../workflows/contract/messages';
-import type { Work } from '../support/work';
+import type { ActivityContext } from '../support/activity-context';
 import { sizeOf } from '../model/sizes';
 
 /** Node sizes its heap by the machine's or the container's memory, or by `--max-old-space-size`. */
@@ -38,14 +38,14 @@ export class Conversations {
   }
 
   /** Keeps a message that an activity is about to return, and gives its digest. */
-  offer({ runId }: Work, message: Message | SummaryMessage): string {
+  offer({ runId }: ActivityContext, message: Message | SummaryMessage): string {
     const id = digest(message);
     this.cache.get(runId)?.offered.set(id, message);
     return id;
   }
 
   /** True for the one call that is to show the model the text under `heading`, unless it has that in sight. */
-  claim({ runId }: Work, heading: string): boolean {
+  claim({ runId }: ActivityContext, heading: string): boolean {
     const cached = this.cache.get(runId);
     if (!cached) return true;
     const claimed = (cached.claimed ??= new Set());
@@ -55,15 +55,15 @@ export class Conversations {
   }
 
   /** The conversation that this model activity is to go on from. */
-  async advance(input: ModelInput, work: Work): Promise<Conversation> {
-    const conversation = this.fromCache(input, work) ?? (await this.fromHistory(input, work));
-    if (this.cache.has(work.runId) || this.hasRoomFor(conversation))
-      this.keep(work.runId, input.scope.key, conversation);
+  async advance(input: ModelInput, activity: ActivityContext): Promise<Conversation> {
+    const conversation = this.fromCache(input, activity) ?? (await this.fromHistory(input, activity));
+    if (this.cache.has(activity.runId) || this.hasRoomFor(conversation))
+      this.keep(activity.runId, input.scope.key, conversation);
     return conversation;
   }
 
   /** Reads a conversation once for all the pages that are copied from it. */
-  async source(key: string, { runId }: Work, read: () => Promise<Conversation>): Promise<Conversation> {
+  async source(key: string, { runId }: ActivityContext, read: () => Promise<Conversation>): Promise<Conversation> {
     const conversation = this.cache.get(`source ${runId}`)?.conversation ?? (await read());
     this.keep(`source ${runId}`, key, conversation);
     return conversation;
@@ -85,7 +85,7 @@ export class Conversations {
     return KEEP_MS - cache.getRemainingTTL(oldest) > AT_WORK_MS;
   }
 
-  private fromCache({ at, fresh, notes = [] }: ModelInput, { runId }: Work): Conversation | undefined {
+  private fromCache({ at, fresh, notes = [] }: ModelInput, { runId }: ActivityContext): Conversation | undefined {
     const cached = this.cache.get(runId);
     const conversation = cached?.conversation ?? new Conversation();
     const messages = fresh.flatMap((id) => cached?.offered.get(id) ?? []);
@@ -94,9 +94,9 @@ export class Conversations {
     return conversation;
   }
 
-  private async fromHistory({ at, fresh, notes = [] }: ModelInput, work: Work): Promise<Conversation> {
-    const entries = linkJournal(this.client, { id: work.workflowId, runId: work.runId });
-    const conversation = await readConversation(entries, ({ activityId }) => activityId === work.activityId);
+  private async fromHistory({ at, fresh, notes = [] }: ModelInput, activity: ActivityContext): Promise<Conversation> {
+    const entries = linkJournal(this.client, { id: activity.workflowId, runId: activity.runId });
+    const conversation = await readConversation(entries, ({ activityId }) => activityId === activity.activityId);
     const expected = at + fresh.length + notes.length;
     if (conversation.length === expected) return conversation;
     throw new Error(`History holds ${conversation.length} messages, where the workflow counts ${expected}.`);

@@ -3,7 +3,7 @@ import type { Heartbeat } from '../../workflows/contract/activities';
 import { LIMITS } from '../../workflows/contract/limits';
 import { clip } from '../../workflows/contract/text';
 import { scrub } from '../support/secrets';
-import type { Work } from '../support/work';
+import type { ActivityContext } from '../support/activity-context';
 
 /** Half of the worker's heartbeat throttle, so that one is always ready when the throttle lets it go. */
 export const TICK_MS = 500;
@@ -18,23 +18,23 @@ export interface Pace {
 }
 
 /** Temporal Cloud bills each heartbeat, so one goes out only to prove life or to bring news. Gives the way to stop. */
-export function sendHeartbeats(context: Context, work: Work, pace: Pace): () => void {
+export function sendHeartbeats(context: Context, activity: ActivityContext, pace: Pace): () => void {
   const { heartbeatTimeoutMs = 0 } = context.info;
   const longestSilence = Math.max(1000, Math.min(0.7 * heartbeatTimeoutMs, heartbeatTimeoutMs - SLACK_MS));
-  let last: Pick<Work, 'liveText' | 'waitingFor'> & { at: number } = { at: performance.now() };
+  let last: Pick<ActivityContext, 'liveText' | 'waitingFor'> & { at: number } = { at: performance.now() };
 
   const timer = setInterval(() => {
-    const { liveText, waitingFor } = work;
+    const { liveText, waitingFor } = activity;
     const at = performance.now();
     const isDue = at - last.at > longestSilence - TICK_MS / 2;
     const hasText = liveText !== last.liveText && (pace.streamsText || !last.liveText);
     if (!isDue && !hasText && waitingFor === last.waitingFor && !pace.awaitsCancel()) return;
     last = { at, liveText, waitingFor };
-    context.heartbeat(detailsOf(work));
+    context.heartbeat(detailsOf(activity));
   }, TICK_MS);
   return () => clearInterval(timer);
 }
 
-function detailsOf({ waitingFor, liveText = '' }: Work): Heartbeat {
+function detailsOf({ waitingFor, liveText = '' }: ActivityContext): Heartbeat {
   return waitingFor ? { waitingFor: clip(scrub(waitingFor), LIMITS.errorText) } : liveText;
 }

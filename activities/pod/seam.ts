@@ -3,7 +3,7 @@ import type { Terms } from '../../workflows/contract/handover';
 import type { Message } from '../../workflows/contract/messages';
 import type { Llm } from '../model/llm';
 import type { Ending } from '../../workflows/contract/run';
-import type { Work } from '../support/work';
+import type { ActivityContext } from '../support/activity-context';
 import type { Tool } from '../tools/tool';
 import type { Caller } from './caller';
 import type { Services } from './services';
@@ -12,7 +12,7 @@ import type { Services } from './services';
 export interface Invocation extends ToolInput {
   services: Services;
   caller: Caller;
-  work: Work;
+  activity: ActivityContext;
   turn: number;
   /** Left out when the caller has no tool of that name. */
   tool?: Tool;

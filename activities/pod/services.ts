@@ -9,7 +9,7 @@ import type { OpenRuns } from './open-runs';
 import type { ServerWatch } from './server-watch';
 
 /** Where and how a worker may publish. */
-export interface Publishing {
+export interface PublishingOptions {
   /** Globs. Default: `cyberine/**`. */
   branches?: readonly string[];
   /** Default: the worker's git identity. */
@@ -26,7 +26,7 @@ export interface Services {
   runs: OpenRuns;
   roots: Roots;
   checkpoints: CheckpointStore;
-  publishing: Publishing;
+  publishing: PublishingOptions;
   server: ServerWatch;
   conversations: Conversations;
   /** The pod's private task queue. */

@@ -9,7 +9,7 @@ import type { Agent, Model } from '../pod/agent';
 import type { Caller } from '../pod/caller';
 import { countBill } from '../support/metrics';
 import { scrub } from '../support/secrets';
-import type { Work } from '../support/work';
+import type { ActivityContext } from '../support/activity-context';
 import { AgentEnded } from '../pod/seam';
 import { LlmError, type LlmFailure, type LlmReply, type LlmRequest } from '../model/llm';
 import { priceUsage } from '../model/prices';
@@ -29,7 +29,12 @@ export interface Asking {
 }
 
 /** Makes one attempt, and prices it however it ends. A failure that it throws carries the bill. */
-export async function ask(request: LlmRequest, caller: Caller, work: Work, asking: Asking): Promise<Answer> {
+export async function ask(
+  request: LlmRequest,
+  caller: Caller,
+  activity: ActivityContext,
+  asking: Asking,
+): Promise<Answer> {
   const { agent, position } = caller;
   const { model, contextWindow, turn } = asking;
   const apiKey = model.key.read() ?? '';
@@ -42,8 +47,8 @@ export async function ask(request: LlmRequest, caller: Caller, work: Work, askin
   try {
     const keyProblem = model.key.problem();
     if (keyProblem && model !== agent) throw new LlmError(keyProblem, { fault: 'permanent', unsent: true });
-    const onText = (text: string) => (work.liveText = tail(text, LIVE_TEXT));
-    const context = { signal: work.signal, agentId: agent.id, position, turn, contextWindow, onText };
+    const onText = (text: string) => (activity.liveText = tail(text, LIVE_TEXT));
+    const context = { signal: activity.signal, agentId: agent.id, position, turn, contextWindow, onText };
     const reply = await model.llm.complete(request, context);
     model.key.refused = undefined;
     return { kind: 'answer', reply, bill: book(reply.usage), key };

@@ -4,10 +4,10 @@ import type { ModelInput, ModelOutcome, Setup } from '../../workflows/contract/a
 import type { Message, SummaryMessage } from '../../workflows/contract/messages';
 import { clip } from '../../workflows/contract/text';
 import type { Model } from '../pod/agent';
-import { type Caller, checkKey, resolveCaller } from '../pod/caller';
+import { type Caller, checkCanRun, resolveCaller } from '../pod/caller';
 import { beforeAnyEffect } from '../support/failures';
 import { count } from '../support/metrics';
-import type { Work } from '../support/work';
+import type { ActivityContext } from '../support/activity-context';
 import type { Services } from '../pod/services';
 import { labelOf } from '../tools/definitions';
 import { ask } from './ask';
@@ -22,7 +22,7 @@ import { setupOf } from './setup';
 interface Turn {
   services: Services;
   input: ModelInput;
-  work: Work;
+  activity: ActivityContext;
   caller: Caller;
   conversation: Conversation;
   setup: Setup;
@@ -36,19 +36,23 @@ interface Turn {
 /** By this much the newest results shrink each time that the provider finds a request too long. */
 const SQUEEZE = 3;
 
-export async function callModel(services: Services, input: ModelInput, work: Work): Promise<ModelOutcome> {
+export async function callModel(
+  services: Services,
+  input: ModelInput,
+  activity: ActivityContext,
+): Promise<ModelOutcome> {
   const turn = await beforeAnyEffect(async (): Promise<Turn> => {
-    const caller = await resolveCaller(services, input, work, input.turn);
-    const conversation = await services.conversations.advance(input, work);
-    checkKey(caller.agent);
+    const caller = await resolveCaller(services, input, activity, input.turn);
+    const conversation = await services.conversations.advance(input, activity);
+    checkCanRun(caller.agent);
     const setup = (conversation.setup = await setupOf(services, caller, input, conversation.setup));
     checkSetupSize(setup);
-    work.signal.throwIfAborted();
-    return { services, input, work, caller, conversation, setup, ...(await chooseModel(caller, input)) };
+    activity.signal.throwIfAborted();
+    return { services, input, activity, caller, conversation, setup, ...(await chooseModel(caller, input)) };
   });
   const { model, contextWindow, advice, caller } = turn;
   const parent = input.scope.grant?.ancestors.at(-1);
-  if (parent && input.at === 0) count('delegations', parent, { child: work.agentId });
+  if (parent && input.at === 0) count('delegations', parent, { child: activity.agentId });
 
   const outcome = await (input.compact ? summarise(turn) : reply(turn));
   if (advice && 'error' in outcome) outcome.error = `${outcome.error ?? ''}\n${advice}`;
@@ -77,14 +81,14 @@ function shown({ conversation, setup, contextWindow, isFirstRelease }: Turn, squ
 }
 
 function askModel(
-  { input, work, caller, model, contextWindow }: Turn,
+  { input, activity, caller, model, contextWindow }: Turn,
   request: Setup & { messages: readonly Message[] },
 ) {
-  return ask(request, caller, work, { model, contextWindow, turn: input.turn });
+  return ask(request, caller, activity, { model, contextWindow, turn: input.turn });
 }
 
 async function reply(turn: Turn): Promise<ModelOutcome> {
-  const { services, input, work, caller, setup, contextWindow } = turn;
+  const { services, input, activity, caller, setup, contextWindow } = turn;
   const { overflows = 0, compact } = input;
   // A summary has answered the last overflow, unless there was nothing to summarise.
   const { messages, onlyUnseen } = shown(turn, compact ? overflows : Math.max(0, overflows - 1));
@@ -115,14 +119,14 @@ async function reply(turn: Turn): Promise<ModelOutcome> {
   const labels = await Promise.all(
     message.toolCalls.map(async (call) => ({
       ...labelOf(caller.tools.find(({ name }) => name === call.name)),
-      asks: (await foreseeRequest(caller, call, work.signal)) || undefined,
+      asks: (await foreseeRequest(caller, call, activity.signal)) || undefined,
     })),
   );
   return {
     kind: 'reply',
     // History has the usage once, as the bill.
     message: { ...message, usage: undefined },
-    digest: services.conversations.offer(work, message),
+    digest: services.conversations.offer(activity, message),
     labels,
     droppedCalls,
     nonAnswer,
@@ -131,7 +135,7 @@ async function reply(turn: Turn): Promise<ModelOutcome> {
 }
 
 async function summarise(turn: Turn): Promise<ModelOutcome> {
-  const { services, input, work, setup, contextWindow } = turn;
+  const { services, input, activity, setup, contextWindow } = turn;
   const { overflows = 1 } = input;
   const { messages, unseen, onlyUnseen } = shown(turn, overflows - 1);
   if (onlyUnseen) return reply(turn);
@@ -145,5 +149,5 @@ async function summarise(turn: Turn): Promise<ModelOutcome> {
   if (!text) return { kind: 'empty', cut: cut || undefined, bill, key };
   const content = cut ? `${text}\n[The token limit cut this summary short.]` : text;
   const message: SummaryMessage = { role: 'summary', content, keeps: plan.keeps };
-  return { kind: 'summary', message, digest: services.conversations.offer(work, message), bill, key };
+  return { kind: 'summary', message, digest: services.conversations.offer(activity, message), bill, key };
 }

@@ -7,7 +7,7 @@ import { Mutex } from 'async-mutex';
 import { FAILURE } from '../../workflows/contract/failures';
 import { errorMessage } from '../../workflows/contract/text';
 import { beforeAnyEffect, RunFault } from '../support/failures';
-import type { Work } from '../support/work';
+import type { ActivityContext } from '../support/activity-context';
 import type { Sandbox } from '../sandbox';
 import type { BackgroundProcesses } from '../sandbox/background';
 import type { Confinement } from '../sandbox/confinement';
@@ -151,19 +151,19 @@ export class RunWorkspace {
   }
 
   /** Waits for any writer, and puts the files at `checkpoint`. */
-  prepare(checkpoint: string | undefined, work: Work, prepareBase?: PrepareBase): Promise<void> {
-    return this.writer.runExclusive(() => this.restore(checkpoint, work, prepareBase));
+  prepare(checkpoint: string | undefined, activity: ActivityContext, prepareBase?: PrepareBase): Promise<void> {
+    return this.writer.runExclusive(() => this.restore(checkpoint, activity, prepareBase));
   }
 
   /**
    * Like `asWriter`, but checkpoints what `body` leaves.
    * `notKept` tells the model of what a checkpoint cannot hold.
    */
-  write<Value>(checkpoint: string | undefined, work: Work, body: () => Promise<Value>) {
-    return this.asWriter(checkpoint, work, async () => {
+  write<Value>(checkpoint: string | undefined, activity: ActivityContext, body: () => Promise<Value>) {
+    return this.asWriter(checkpoint, activity, async () => {
       const value = await body();
       this.ranAtLastWrite = this.background?.state?.running ?? false;
-      const commit = await this.takeCheckpoint(work).finally(() => (work.waitingFor = undefined));
+      const commit = await this.takeCheckpoint(activity).finally(() => (activity.waitingFor = undefined));
       if (commit !== checkpoint) this.lastPushFailed = false;
       const notKept = this.checkout?.takeWarnings().join('\n');
       return { ...value, ...(commit !== checkpoint && { checkpoint: commit }), ...(notKept ? { notKept } : {}) };
@@ -171,11 +171,15 @@ export class RunWorkspace {
   }
 
   /** Runs `body` as the only writer, unless the call is no longer wanted. The next call undoes what it leaves. */
-  asWriter<Value>(checkpoint: string | undefined, work: Work, body: () => Promise<Value>): Promise<Value> {
+  asWriter<Value>(
+    checkpoint: string | undefined,
+    activity: ActivityContext,
+    body: () => Promise<Value>,
+  ): Promise<Value> {
     return this.writer.runExclusive(async () => {
       await beforeAnyEffect(async () => {
-        await this.restore(checkpoint, work);
-        await work.confirm();
+        await this.restore(checkpoint, activity);
+        await activity.confirm();
       });
       this.checkout?.touch();
       return body();
@@ -183,10 +187,10 @@ export class RunWorkspace {
   }
 
   /** Builds the checkout again, for a `prepareBase` that it has not had yet. */
-  makeAnew(checkpoint: string, work: Work, prepareBase: PrepareBase): Promise<void> {
+  makeAnew(checkpoint: string, activity: ActivityContext, prepareBase: PrepareBase): Promise<void> {
     return this.writer.runExclusive(async () => {
       this.isBare = true;
-      await this.restore(checkpoint, work, prepareBase);
+      await this.restore(checkpoint, activity, prepareBase);
       this.remade = false;
     });
   }
@@ -207,17 +211,21 @@ export class RunWorkspace {
     return this.background?.whilePaused(body) ?? body();
   }
 
-  private async restore(commit: string | undefined, work: Work, prepareBase?: PrepareBase): Promise<void> {
+  private async restore(
+    commit: string | undefined,
+    activity: ActivityContext,
+    prepareBase?: PrepareBase,
+  ): Promise<void> {
     const anew = prepareBase !== undefined && this.isBare;
     if (!this.checkout || commit === undefined || (!anew && this.checkout.isAt(commit))) return;
     // A task that has timed out names an old checkpoint, and must not put the files back to it.
-    await work.confirm();
+    await activity.confirm();
     if (anew) {
       this.checkout.touch();
       await remove(this.root);
     }
     const { fresh } = await this.whilePaused(() =>
-      this.onlyCheckout.restore({ base: this.base, commit }, work.signal, prepareBase),
+      this.onlyCheckout.restore({ base: this.base, commit }, activity.signal, prepareBase),
     );
     // They would go on in a folder that is gone.
     if (fresh) await this.background?.stopAll();
@@ -227,8 +235,8 @@ export class RunWorkspace {
     this.isBare = false;
   }
 
-  private async takeCheckpoint(work: Work): Promise<string | undefined> {
-    const { signal } = work;
+  private async takeCheckpoint(activity: ActivityContext): Promise<string | undefined> {
+    const { signal } = activity;
     const deadline = Date.now() + PATIENCE_MS;
     for (let pause = 500; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
       try {
@@ -238,7 +246,7 @@ export class RunWorkspace {
         // The call itself may have filled the disk. If undoing one did not help, the fault is the pod's.
         const undoingMayHelp = isDiskFull(error) && !this.lastPushFailed;
         if (error instanceof PermanentGitError || undoingMayHelp || Date.now() > deadline) throw this.unsaved(error);
-        work.waitingFor = `A checkpoint cannot be saved, and is tried again. ${errorMessage(error)}`;
+        activity.waitingFor = `A checkpoint cannot be saved, and is tried again. ${errorMessage(error)}`;
         await sleep(pause, undefined, { signal });
       }
     }

@@ -1,6 +1,6 @@
 import { existsSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { runOptionsSchema } from '../../activities/lifecycle/run-options';
+import { runOptionsSchema } from '../../activities/admission/input-schema';
 import { parse } from '../../activities/support/schemas';
 import { readTextFile } from '../../activities/support/text-file';
 import { checkRef, checkRepo } from '../../activities/workspaces/git';

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { Client } from '@temporalio/client';
 import { temporal as proto } from '@temporalio/proto';
 import { NativeConnection } from '@temporalio/worker';
-import { batchActivities } from '../../activities/lifecycle/batch';
+import { batchActivities } from '../../activities/batches/activities';
 import { runIdOf } from '../../workflows/contract/batch';
 import { address, AGENT, defer, temporal } from '../support/rig';
 import { until } from '../support/wait';

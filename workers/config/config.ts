@@ -3,7 +3,7 @@ import type { DataConverter } from '@temporalio/common';
 import type { WorkerInterceptors } from '@temporalio/worker';
 import { z } from 'zod';
 import { forgeConfigSchema } from '../../activities/forges/config';
-import type { Publishing } from '../../activities/pod/services';
+import type { PublishingOptions } from '../../activities/pod/services';
 import { NOT_A_HOST, parseEntry } from '../../activities/sandbox/network/hosts';
 import type { AgentConfig } from '../adapter';
 
@@ -29,7 +29,7 @@ export interface CyberineConfig {
   maxWaitSeconds?: number;
   /** Makes the worker one of a Temporal worker deployment version. It gets work once that is current or ramping. */
   deployment?: { name: string; buildId: string; pinned?: boolean };
-  publishing?: Publishing;
+  publishing?: PublishingOptions;
   /** How much the worker keeps of what setups have left. Default: 10 GB. */
   setupCacheBytes?: number;
   /** By how much a history grows before its agent continues as new. Default: 4,000 events or 8 MB. */

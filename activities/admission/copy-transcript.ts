@@ -2,7 +2,7 @@ import { Conversation, isPersonsWords, readConversation } from '../../client/his
 import { linkJournal } from '../../client/history/journal';
 import type { ActivityInput, TranscriptPage, TranscriptSource } from '../../workflows/contract/activities';
 import { findAgent } from '../pod/caller';
-import type { Work } from '../support/work';
+import type { ActivityContext } from '../support/activity-context';
 import type { Services } from '../pod/services';
 import { sizeOf } from '../model/sizes';
 
@@ -12,9 +12,11 @@ const PAGE_BYTES = 1_000_000;
 export async function copyTranscript(
   services: Services,
   { scope, source, offset }: ActivityInput<'copyTranscript'>,
-  work: Work,
+  activity: ActivityContext,
 ): Promise<TranscriptPage> {
-  const { messages, setup } = await services.conversations.source(scope.key, work, () => read(services, source, work));
+  const { messages, setup } = await services.conversations.source(scope.key, activity, () =>
+    read(services, source, activity),
+  );
   let end = offset;
   let room = PAGE_BYTES;
   for (const message of messages.slice(offset)) {
@@ -22,14 +24,14 @@ export async function copyTranscript(
     if (room < 0 && end > offset) break;
     end++;
   }
-  const continues = source.kind === 'run' && source.id === work.workflowId && offset === 0;
+  const continues = source.kind === 'run' && source.id === activity.workflowId && offset === 0;
   return { messages: messages.slice(offset, end), more: end < messages.length, ...(continues && { setup }) };
 }
 
-async function read(services: Services, source: TranscriptSource, work: Work): Promise<Conversation> {
+async function read(services: Services, source: TranscriptSource, activity: ActivityContext): Promise<Conversation> {
   if (source.kind === 'cassette') {
     const conversation = new Conversation();
-    conversation.messages = findAgent(services, work.agentId).seam.beginning().inherited;
+    conversation.messages = findAgent(services, activity.agentId).seam.beginning().inherited;
     return conversation;
   }
   // What the product told the model at the turn of a fork, such as "you have no tools now", does not hold in the fork.

@@ -1,5 +1,5 @@
-/** An activity's view of its own call. */
-export interface Work {
+/** What the body of an activity knows of that activity, and how it reports progress. */
+export interface ActivityContext {
   agentId: string;
   workflowId: string;
   runId: string;

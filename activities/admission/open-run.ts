@@ -6,17 +6,21 @@ import { treeKeyOf, type Workspace } from '../../workflows/contract/handover';
 import { errorMessage } from '../../workflows/contract/text';
 import { type Agent, checkPriced, tariffOf } from '../pod/agent';
 import { RunFault } from '../support/failures';
-import type { Work } from '../support/work';
+import type { ActivityContext } from '../support/activity-context';
 import { describeIssues } from '../support/schemas';
 import type { Services } from '../pod/services';
 import { refsOf } from '../workspaces/git';
 import { planJob, planPublishingOnly } from '../job/plan';
 import { admit, checkToolCount } from './admit';
-import { type RunOptions, runOptionsSchema } from './run-options';
+import { type RunOptions, runOptionsSchema } from './input-schema';
 import type { RunRef } from '../workspaces/run-workspace';
 
-export async function openRun(services: Services, input: ActivityInput<'openRun'>, work: Work): Promise<Opening> {
-  const agent = await admit(services, work, !input.options.from?.publishOnly);
+export async function openRun(
+  services: Services,
+  input: ActivityInput<'openRun'>,
+  activity: ActivityContext,
+): Promise<Opening> {
+  const agent = await admit(services, activity, !input.options.from?.publishOnly);
   const parsed = runOptionsSchema.safeParse(input.options);
   if (!parsed.success) throw new RunFault(`The run's input is not valid: ${describeIssues(parsed.error)}`);
   const options = parsed.data;
@@ -30,24 +34,24 @@ export async function openRun(services: Services, input: ActivityInput<'openRun'
       throw grpcCode(error) === undefined ? new RunFault(errorMessage(error)) : error;
     }));
   const { key } = input;
-  const rootId = work.workflowId;
+  const rootId = activity.workflowId;
   const opening = { budget, tariff: tariffOf(agent), maxToolRounds: options.maxToolRounds ?? agent.maxToolRounds };
   const terms = { ...services.terms, rootId, key, labels: options.labels, keysByRun: true } as const;
   if (origin && from.publishOnly) {
-    const job = planPublishingOnly({ services, agent, work, options, origin });
+    const job = planPublishingOnly({ services, agent, activity, options, origin });
     return { ...opening, terms: { ...terms, workspace: { kind: 'none' }, job }, placement: { queue: services.queue } };
   }
 
   if (opening.maxToolRounds > 0) await checkToolCount(services, agent, options.outputSchema !== undefined);
   const wanted = chooseWorkspace(agent, options, origin);
   const repo = wanted.kind === 'checkout' ? wanted.repo : undefined;
-  const job = await planJob({ services, agent, work, options, origin }, repo);
+  const job = await planJob({ services, agent, activity, options, origin }, repo);
   const { workspace, checkpoint } = await openWorkspace(
     services,
     { key, rootId, workspace: wanted },
     options,
     origin,
-    work,
+    activity,
   );
 
   const { inherited, interjections } = agent.seam.beginning();
@@ -76,7 +80,7 @@ async function openWorkspace(
   ref: RunRef,
   options: RunOptions,
   origin: Origin | undefined,
-  work: Work,
+  activity: ActivityContext,
 ): Promise<{ workspace: Workspace; checkpoint?: string }> {
   const opened = await runs.enter(ref);
   const { workspace } = ref;
@@ -87,7 +91,7 @@ async function openWorkspace(
     const { base } = workspace;
     const from =
       origin?.checkpoint && base ? { key: treeKeyOf(origin.terms), commit: origin.checkpoint, base } : undefined;
-    const begun = await opened.begin({ ref: options.workspace?.ref, from }, work.signal);
+    const begun = await opened.begin({ ref: options.workspace?.ref, from }, activity.signal);
     return { workspace: { ref: options.workspace?.ref, ...workspace, base: begun.base }, checkpoint: begun.commit };
   } catch (error) {
     await runs.release(ref.key);

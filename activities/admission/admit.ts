@@ -9,11 +9,11 @@ import { type Agent, problemOf } from '../pod/agent';
 import { findAgent } from '../pod/caller';
 import type { Services } from '../pod/services';
 import { AgentMissing, RunFault } from '../support/failures';
-import type { Work } from '../support/work';
+import type { ActivityContext } from '../support/activity-context';
 
 /** The agent of a new run, if this pod can take the run. */
-export async function admit(services: Services, work: Work, callsModel: boolean): Promise<Agent> {
-  const agent = findAgent(services, work.agentId);
+export async function admit(services: Services, activity: ActivityContext, callsModel: boolean): Promise<Agent> {
+  const agent = findAgent(services, activity.agentId);
   const queue = agentQueue(services.sharedQueue, agent.id);
   const problem = callsModel && problemOf(agent);
   if (problem)

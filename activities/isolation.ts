@@ -1,13 +1,13 @@
-import type { ActivityInput, ActivityResult, Merge } from '../../workflows/contract/activities';
-import { positionOf, treeKeyOf } from '../../workflows/contract/handover';
-import { clip } from '../../workflows/contract/text';
-import type { JobServices } from '../job/command';
-import { findAgent } from '../pod/caller';
-import type { Services } from '../pod/services';
-import type { Work } from '../support/work';
-import type { MergeRequest } from '../workspaces/git/merge';
-import type { RunWorkspace } from '../workspaces/run-workspace';
-import { takeRun } from './move-run';
+import type { ActivityInput, ActivityResult, Merge } from '../workflows/contract/activities';
+import { positionOf, treeKeyOf } from '../workflows/contract/handover';
+import { clip } from '../workflows/contract/text';
+import type { JobServices } from './job/command';
+import { findAgent } from './pod/caller';
+import type { Services } from './pod/services';
+import type { ActivityContext } from './support/activity-context';
+import type { MergeRequest } from './workspaces/git/merge';
+import type { RunWorkspace } from './workspaces/run-workspace';
+import { takeRun } from './admission/move-run';
 
 const MAX_FILES_NAMED = 100;
 const UNCHANGED: Merge = { report: 'It changed no files.', conflicted: false };
@@ -15,11 +15,11 @@ const UNCHANGED: Merge = { report: 'It changed no files.', conflicted: false };
 export async function openCheckout(
   services: JobServices,
   { scope, remote }: ActivityInput<'openCheckout'>,
-  work: Work,
+  activity: ActivityContext,
 ): Promise<{ queue: string }> {
   // The parent could not fetch what this pod would push.
   if (remote !== undefined && remote !== services.remote) throw new Error('This worker has another checkpoint remote.');
-  await takeRun(services, scope, work);
+  await takeRun(services, scope, activity);
   return { queue: services.queue };
 }
 
@@ -27,10 +27,10 @@ export async function openCheckout(
 export async function mergeChildren(
   services: Services,
   { scope, children }: ActivityInput<'mergeChildren'>,
-  work: Work,
+  activity: ActivityContext,
 ): Promise<ActivityResult<'mergeChildren'>> {
   const { workspace, checkpoint: start } = scope;
-  const position = positionOf(work.workflowId, scope.rootId);
+  const position = positionOf(activity.workflowId, scope.rootId);
   let checkpoint = start;
   const merge = async () => {
     if (workspace.kind !== 'checkout' || start === undefined) return undefined;
@@ -41,12 +41,12 @@ export async function mergeChildren(
     });
     const { repo, base } = workspace;
     const request = { key: treeKeyOf(scope), repo, base, checkpoint: start, children: works };
-    const merged = await mergeWithProcesses(services, request, await services.runs.enter(scope), work);
+    const merged = await mergeWithProcesses(services, request, await services.runs.enter(scope), activity);
     ({ checkpoint } = merged);
     return merged.children.map(describe);
   };
   const call = { name: 'merge_subagents', position, input: children.map(({ ref }) => ref) };
-  const merges = await findAgent(services, work.agentId).seam.remembered(call, merge);
+  const merges = await findAgent(services, activity.agentId).seam.remembered(call, merge);
   return { checkpoint, children: merges ?? children.map(() => UNCHANGED) };
 }
 
@@ -54,14 +54,21 @@ export async function mergeChildren(
  * Bringing the parent's files to the merge would undo what its background processes have written since its checkpoint.
  * So that is merged first, like a child's work, and they stand still until the files are in place.
  */
-function mergeWithProcesses({ checkpoints }: Services, request: MergeRequest, parent: RunWorkspace, work: Work) {
+function mergeWithProcesses(
+  { checkpoints }: Services,
+  request: MergeRequest,
+  parent: RunWorkspace,
+  activity: ActivityContext,
+) {
   const { background } = parent;
-  if (!background?.state) return checkpoints.mergeCheckpoints(request, work.signal);
+  if (!background?.state) return checkpoints.mergeCheckpoints(request, activity.signal);
   return background.whilePaused(async () => {
-    const { checkpoint = request.checkpoint } = await parent.write(request.checkpoint, work, () => Promise.resolve({}));
+    const { checkpoint = request.checkpoint } = await parent.write(request.checkpoint, activity, () =>
+      Promise.resolve({}),
+    );
     const children = [{ checkpoint, branch: 'background', merge: true }, ...request.children];
-    const merged = await checkpoints.mergeCheckpoints({ ...request, children }, work.signal);
-    await parent.prepare(merged.checkpoint, work);
+    const merged = await checkpoints.mergeCheckpoints({ ...request, children }, activity.signal);
+    await parent.prepare(merged.checkpoint, activity);
     return { ...merged, children: merged.children.slice(1) };
   });
 }

@@ -2,31 +2,31 @@ import { log } from '@temporalio/activity';
 import type { ActivityInput, ActivityResult, Scope } from '../../workflows/contract/activities';
 import type { JobServices } from '../job/command';
 import { restoreWithSetup } from '../job/setup';
-import { checkKey, findAgent, lineageOf } from '../pod/caller';
-import type { Work } from '../support/work';
+import { checkCanRun, findAgent, lineageOf } from '../pod/caller';
+import type { ActivityContext } from '../support/activity-context';
 
 /** Takes a run over, unless its pod is this one, was silent only because the server was away, or is no worse off. */
 export async function moveRun(
   services: JobServices,
   { scope, lostQueue, atFault }: ActivityInput<'moveRun'>,
-  work: Work,
+  activity: ActivityContext,
 ): Promise<ActivityResult<'moveRun'>> {
   const { server, queue } = services;
   if (lostQueue === queue || server.wasAwayLately) return { queue: lostQueue };
-  const { key } = findAgent(services, work.agentId);
+  const { key } = findAgent(services, activity.agentId);
   if (atFault && (atFault.includes(queue) || key.refused === (key.read() ?? ''))) return { queue: lostQueue };
-  await takeRun(services, scope, work);
+  await takeRun(services, scope, activity);
   log.info('Took over a run from another pod', { rootId: scope.rootId, lostQueue });
   return { queue };
 }
 
 /** Gets this pod ready for a run that was not on it, or throws if it cannot run it. */
-export async function takeRun(services: JobServices, scope: Scope, work: Work): Promise<void> {
-  const [agent] = lineageOf(services, scope, work);
-  checkKey(agent);
-  await restoreWithSetup(services, scope, work);
+export async function takeRun(services: JobServices, scope: Scope, activity: ActivityContext): Promise<void> {
+  const [agent] = lineageOf(services, scope, activity);
+  checkCanRun(agent);
+  await restoreWithSetup(services, scope, activity);
   const workspace = await services.runs.enter(scope);
-  await workspace.prepare(scope.checkpoint, work);
+  await workspace.prepare(scope.checkpoint, activity);
   // The workflow knows that the checkout is new, so no later call needs to say so.
   workspace.takeRemade();
 }
