@@ -1,6 +1,5 @@
 import { dirname, join, resolve } from 'node:path';
-import type { McpServerConfig } from '../activities/mcp/config';
-import { expandVariables } from '../activities/mcp/variables';
+import { expandVariables, type McpServerConfig } from '../activities/mcp/config';
 import { hookCommands } from '../activities/policy/command-hook';
 import { scriptsIn, withImports } from '../activities/sandbox/guard/scripts';
 import { attempt } from '../activities/sandbox/paths';

@@ -1,8 +1,9 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import type { Budget } from '../../workflows/contract/run';
-import { gitFacts } from './git-state';
-import { standingInstructions } from './instructions';
-import type { Place } from './repository-file';
-import { describeSkills } from './skills';
+import { oneLine } from '../../workflows/contract/text';
+import { capture } from '../sandbox/capture';
+import { describeSkills, type Place, standingInstructions } from './instructions';
 
 /** What an agent is held to. */
 export interface Assignment {
@@ -80,3 +81,48 @@ function jobFacts({ maxToolRounds, maxSubagentRounds, budget = {}, setup, check 
     maxSubagentRounds !== undefined && `Here you can give a subagent up to ${maxSubagentRounds} rounds.`,
   ].filter((fact) => typeof fact === 'string' && fact !== '') as string[];
 }
+
+const MAX_LISTED = 10;
+const GIT_TIMEOUT_MS = 20_000;
+
+// Git obeys settings that the model can write, so this script is confined as the model's commands are. It takes no lock.
+const GIT_SCRIPT = `
+  git() { command git --no-optional-locks -c core.fsmonitor=false -c core.quotePath=false -c color.ui=false "$@"; }
+  git rev-parse --git-dir >/dev/null 2>&1 || exit 1
+  echo "branch $(git symbolic-ref --quiet --short HEAD)"
+  git status --short --no-branch . 2>/dev/null | head -n ${MAX_LISTED + 1} | sed 's/^/change /'
+  git ls-files '*/AGENTS.md' '*/CLAUDE.md' 2>/dev/null | head -n ${MAX_LISTED + 1} | sed 's/^/nested /'
+`;
+
+const GIT_BROKEN =
+  'Git does not work in commands here: the repository that .git points to is missing, belongs to another user, ' +
+  "or lies outside the worker's workspaceRoots.";
+
+const GIT_GUARDED =
+  "The repository's settings and hooks are read-only. When git says that it could not write its config, the rest of " +
+  'the command has been done. For a setting of your own, use git config --global.';
+
+/** The facts name no commit, so that they read the same from one run to the next. */
+async function gitFacts({ confinement }: Place): Promise<string[]> {
+  const { root, top, sandboxed, guard } = confinement;
+  if (!existsSync(join(top, '.git'))) {
+    return ["The workspace is not a git repository, nor part of one that lies in the worker's workspaceRoots."];
+  }
+  const options = { stdin: '', timeoutMs: GIT_TIMEOUT_MS, limit: 100_000 };
+  const look = () => capture(confinement.launch.bind(confinement), ['/bin/sh', '-c', GIT_SCRIPT], options);
+  const { status, output } = await (guard?.around(look) ?? look());
+  if (status !== 0) return status === 1 ? [GIT_BROKEN] : [];
+  const valuesOf = (kind: string) =>
+    output.split('\n').flatMap((row) => (row.startsWith(`${kind} `) ? oneLine(row.slice(kind.length), 200) : []));
+  const [[branch], changes, nested] = [valuesOf('branch'), valuesOf('change'), valuesOf('nested')];
+  const state = changes.length > 0 ? `has uncommitted changes: ${listed(changes)}` : 'is clean';
+  return [
+    `Git is ${branch ? `on the branch ${branch}` : 'on no branch (detached HEAD)'}, and the work tree ${state}.`,
+    ...(sandboxed && top !== root ? ['The workspace is a part of its repository. The rest is read-only.'] : []),
+    ...(sandboxed && guard ? [GIT_GUARDED] : []),
+    ...(nested.length > 0 ? [`Some folders have instructions of their own: ${listed(nested)}.`] : []),
+  ];
+}
+
+const listed = (items: readonly string[]) =>
+  items.slice(0, MAX_LISTED).join(', ') + (items.length > MAX_LISTED ? ' and more' : '');

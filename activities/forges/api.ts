@@ -4,8 +4,8 @@ import { errorMessage, oneLine } from '../../workflows/contract/text';
 import { RunFault } from '../support/failures';
 import { httpFetch } from '../support/http';
 import { addSecret, scrub } from '../support/secrets';
-import { dialectOf } from './dialects';
-import { type Forge, readToken } from './find-forge';
+import { type Forge, readToken } from './forge';
+import { type ForgeProtocol, protocolOf } from './protocols';
 
 const ANSWER_TIMEOUT_MS = 60_000;
 const RATE_LIMIT = { waits: 3, shortestMs: 1000, usualMs: 60_000, longestMs: 120_000 };
@@ -37,6 +37,7 @@ interface Answer {
 
 /** Calls a forge. Any error but a `Refusal` may pass, so the call is worth another try. */
 export class ForgeApi {
+  readonly protocol: ForgeProtocol;
   private readonly token: string;
   private readonly name: string;
 
@@ -45,6 +46,7 @@ export class ForgeApi {
     private readonly signal: AbortSignal,
     private readonly onWait: (reason: string | undefined) => void,
   ) {
+    this.protocol = protocolOf(forge);
     this.name = `The forge at ${new URL(forge.apiUrl).host}`;
     this.token = addSecret(readToken(forge), this.name) ?? '';
   }
@@ -83,7 +85,7 @@ export class ForgeApi {
         headers: {
           'user-agent': 'cyberine-loop',
           ...(json && { 'content-type': 'application/json' }),
-          ...dialectOf(this.forge).headers(this.token),
+          ...this.protocol.headers(this.token),
         },
         body: json && JSON.stringify(json),
         redirect: 'manual',

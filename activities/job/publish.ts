@@ -3,15 +3,10 @@ import type { ActivityInput } from '../../workflows/contract/activities';
 import type { PushOutcome } from '../../workflows/contract/job';
 import { LIMITS } from '../../workflows/contract/limits';
 import { clip, oneLine } from '../../workflows/contract/text';
-import {
-  ciFiles,
-  commitMessage,
-  ensurePullRequest,
-  findCiIncludes,
-  findForge,
-  pullRequestBody,
-  pullRequestTitle,
-} from '../forges';
+import { ciFiles, findCiIncludes } from '../forges/ci-files';
+import { findForge } from '../forges/forge';
+import { ensurePullRequest } from '../forges/pull-request';
+import { commitMessage, pullRequestBody, pullRequestTitle } from '../forges/text';
 import { findAgent } from '../pod/caller';
 import type { Services } from '../pod/services';
 import { RunFault } from '../support/failures';

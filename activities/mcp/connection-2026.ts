@@ -11,9 +11,8 @@ import {
 } from '@modelcontextprotocol/client';
 import { z } from 'zod';
 import { httpFetch } from '../support/http';
-import { CLIENT_INFO, type Connection, type ConnectionEvents } from './connection';
+import { AnswerLost, CLIENT_INFO, type Connection, type ConnectionEvents } from './connection';
 import type { Endpoint } from './endpoint';
-import { AnswerLost } from './errors';
 import { TetheredStdioTransport } from './stdio-transport';
 
 const STREAM_ENDED = 'The connection ended before the answer.';

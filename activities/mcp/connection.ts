@@ -30,3 +30,19 @@ export interface Connection {
   isExpiry(error: unknown): boolean;
   close(): Promise<void>;
 }
+
+/** The server has not acted on the request. */
+export class NotSent extends Error {}
+
+/** The session was over before the request, so a new one may take it. */
+export class SessionExpired extends NotSent {}
+
+/** The request may have reached the server, and no answer will come. */
+export class AnswerLost extends Error {}
+
+/** Waits until `work` settles, either way, or `ms` have passed. */
+export async function within(ms: number, work: Promise<unknown>): Promise<void> {
+  let timer: NodeJS.Timeout | undefined;
+  await Promise.race([work.catch(() => undefined), new Promise((resolve) => (timer = setTimeout(resolve, ms)))]);
+  clearTimeout(timer);
+}

@@ -4,8 +4,7 @@ import { unescape } from 'node:querystring';
 import { parse as parseDotenv } from 'dotenv';
 import { addSetting, addUrl } from '../support/secrets';
 import { readTextFile } from '../support/text-file';
-import type { McpServerEntry } from './config';
-import { expandVariables } from './variables';
+import { expandVariables, type McpServerEntry } from './config';
 
 export interface StdioEndpoint {
   type: 'stdio';

@@ -4,7 +4,7 @@ import { errorMessage } from '../../workflows/contract/text';
 import { scrub, scrubJson } from '../support/secrets';
 import type { Tool } from '../tools/tool';
 import type { McpConfig } from './config';
-import { NotSent } from './errors';
+import { NotSent } from './connection';
 import { createServers, type McpServer, type McpServerOptions, type McpServerStatus } from './server';
 import type { Session } from './session';
 

@@ -1,8 +1,7 @@
 import type { Tool } from '../tools/tool';
-import type { McpConfig } from './config';
+import { type McpConfig, usesWorkspace } from './config';
+import { within } from './connection';
 import { createServers, type McpServer } from './server';
-import { usesWorkspace } from './variables';
-import { within } from './within';
 
 const FIRST_CONNECT_WAIT_MS = 10_000;
 
@@ -40,30 +39,30 @@ export class McpPool {
   }
 
   /** Gives the same Tool objects for as long as their server's list is unchanged. With no run, only the shared ones. */
-  async tools(run?: { key: string; workspace: string }): Promise<Tool[]> {
+  async tools(run?: { runKey: string; workspace: string }): Promise<Tool[]> {
     if (this.closed) return [];
     const groups = [(this.shared ??= this.open()), ...(run && this.hasRunServers ? [this.groupOf(run)] : [])];
     await Promise.all(groups.map((group) => group.ready));
     return groups.flatMap((group) => group.servers.flatMap((server) => server.tools));
   }
 
-  /** Closes the servers of one run. A later `tools` with its key starts them anew. */
-  async release(key: string): Promise<void> {
-    const groups = [...(this.runs.get(key)?.values() ?? [])];
-    this.runs.delete(key);
+  /** Closes the servers of one run. A later `tools` with its `runKey` starts them anew. */
+  async release(runKey: string): Promise<void> {
+    const groups = [...(this.runs.get(runKey)?.values() ?? [])];
+    this.runs.delete(runKey);
     await this.closeGroups(groups);
   }
 
   async close(): Promise<void> {
     this.closed = true;
-    const releases = [...this.runs.keys()].map((key) => this.release(key));
+    const releases = [...this.runs.keys()].map((runKey) => this.release(runKey));
     await Promise.all([...releases, this.closeGroups(this.shared ? [this.shared] : []), ...this.closing]);
   }
 
-  private groupOf({ key, workspace }: { key: string; workspace: string }): Group {
-    const groups = this.runs.get(key) ?? new Map<string, Group>();
+  private groupOf({ runKey, workspace }: { runKey: string; workspace: string }): Group {
+    const groups = this.runs.get(runKey) ?? new Map<string, Group>();
     const group = groups.get(workspace) ?? this.open(workspace);
-    this.runs.set(key, groups.set(workspace, group));
+    this.runs.set(runKey, groups.set(workspace, group));
     return group;
   }
 

@@ -3,12 +3,11 @@ import { LIMITS } from '../../workflows/contract/limits';
 import { clip, errorMessage } from '../../workflows/contract/text';
 import { scrub, scrubJson } from '../support/secrets';
 import type { Tool } from '../tools/tool';
-import { bridgeTool } from './bridge';
+import { bridgeTool, toolName, toolPrefix } from './bridge';
 import type { McpConfig, McpServerConfig } from './config';
+import { NotSent, SessionExpired } from './connection';
 import { resolveEndpoint } from './endpoint';
-import { NotSent, SessionExpired } from './errors';
 import { describeInstructions } from './instructions';
-import { toolName, toolPrefix } from './names';
 import type { Session } from './session';
 import type { ToolListing } from './tool-listing';
 

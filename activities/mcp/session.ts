@@ -1,11 +1,15 @@
 import type { ClientRequest } from '@modelcontextprotocol/sdk/types.js';
-import type { Connection, ConnectionEvents, RequestOptions } from './connection';
-import { connection2025, isRefusedHandshake } from './connection-2025';
+import {
+  AnswerLost,
+  type Connection,
+  type ConnectionEvents,
+  type RequestOptions,
+  SessionExpired,
+  within,
+} from './connection';
+import { connection2025, explain, isBrokenConnection, isRefusedHandshake } from './connection-2025';
 import type { Endpoint } from './endpoint';
-import { AnswerLost, SessionExpired } from './errors';
-import { explain, isBrokenConnection } from './remote-transport';
 import { readToolListing, type ToolListing } from './tool-listing';
-import { within } from './within';
 
 const MAX_PAGES = 1000;
 const PING_TIMEOUT_MS = 5000;

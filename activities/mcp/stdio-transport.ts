@@ -5,8 +5,8 @@ import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
 import { tail } from '../../workflows/contract/text';
 import { spawnTethered, type TetheredProcess } from '../support/tethered-process';
+import { within } from './connection';
 import type { StdioEndpoint } from './endpoint';
-import { within } from './within';
 
 const MAX_MESSAGE_LENGTH = 64 * 1024 * 1024;
 const KEPT_STDERR = 32_000;

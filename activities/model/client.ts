@@ -2,20 +2,19 @@ import { digest } from '../../client/keys';
 import { LIMITS } from '../../workflows/contract/limits';
 import type { Api, NativeReply } from '../../workflows/contract/messages';
 import { clip } from '../../workflows/contract/text';
+import type { JsonObject } from '../support/json';
 import { addSecret, addUrl, scrub } from '../support/secrets';
-import type { ApiAdapter, ReadReply, RequestBody } from './api';
-import { chatApi } from './chat/request';
-import { ProviderError } from './http/errors';
-import { createExchange } from './http/exchange';
-import type { JsonObject } from './json';
-import { LlmError, type Llm, type LlmContext, type LlmReply, type LlmRequest } from './llm';
+import type { ApiAdapter, ReadReply, RequestBody } from './apis/adapter';
+import { chatApi } from './apis/chat';
+import { messagesApi } from './apis/messages';
+import { responsesApi } from './apis/responses';
+import { repair, withUsableReasoning } from './conversation';
+import { createExchange } from './exchange';
+import { type Llm, type LlmContext, LlmError, type LlmReply, type LlmRequest } from './llm';
 import { LocalServer } from './local-server';
-import { messagesApi } from './messages/request';
-import { withUsableReasoning } from './request/reasoning';
-import { repair } from './request/repair';
-import { responsesApi } from './responses/request';
+import { ProviderError } from './provider-errors';
 import { imagesIn, tokensOfWords } from './sizes';
-import { dialectOf, type Dialect, type Endpoint } from './vendors';
+import { type Dialect, dialectOf, type Endpoint } from './vendors';
 
 const ADAPTERS: Record<Api, ApiAdapter> = { chat: chatApi, responses: responsesApi, messages: messagesApi };
 
@@ -38,7 +37,7 @@ export function createHttpLlm(options: HttpLlmOptions): Llm {
     throw new Error('The base URL must be an http:// or https:// address, such as http://localhost:11434/v1.');
   }
   addUrl(baseURL, baseURL);
-  const readKey = () => addSecret(typeof options.apiKey === 'function' ? options.apiKey() : options.apiKey, baseURL);
+  const readApiKey = () => addSecret(typeof options.apiKey === 'function' ? options.apiKey() : options.apiKey, baseURL);
   const { origin, pathname } = new URL(baseURL);
   const account = digest([origin, pathname.replace(/\/+$/, ''), options.account]);
   const exchange = createExchange(baseURL, options.stallTimeoutMs);
@@ -58,10 +57,10 @@ export function createHttpLlm(options: HttpLlmOptions): Llm {
       messages: repair(messages, dialect),
       reasoningEffort,
       contextWindow: context.contextWindow,
-      cacheKey: digest([context.agentId, context.position, messages[0]?.content]),
+      promptCacheKey: digest([context.agentId, context.position, messages[0]?.content]),
     };
     const body = withExtras(adapter.body(wire, dialect), tools.length > 0, extraBody);
-    const headers = adapter.headers(checked(readKey()), dialect);
+    const headers = adapter.headers(checked(readApiKey()), dialect);
     try {
       const reply = await exchange({ path: adapter.path, headers, body }, adapter.reader(dialect, maxTokens), context);
       return marked(reply, mark);
@@ -108,7 +107,7 @@ export function createHttpLlm(options: HttpLlmOptions): Llm {
 
     async servedWindow(model) {
       if (dialectOf(options, model).hosted) return undefined;
-      const server = servers.get(model) ?? new LocalServer(baseURL, model, readKey);
+      const server = servers.get(model) ?? new LocalServer(baseURL, model, readApiKey);
       servers.set(model, server);
       return server.window();
     },

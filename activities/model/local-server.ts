@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { httpFetch } from '../support/http';
-import { bearer } from './api';
+import { bearer } from './apis/adapter';
 import type { ServedWindow } from './llm';
 
 const ASK_TIMEOUT_MS = 3_000;
@@ -30,7 +30,7 @@ export class LocalServer {
   constructor(
     private readonly baseURL: string,
     private readonly model: string,
-    private readonly readKey: () => string | undefined,
+    private readonly readApiKey: () => string | undefined,
   ) {}
 
   async window(): Promise<ServedWindow | undefined> {
@@ -80,7 +80,7 @@ export class LocalServer {
     const { origin, pathname } = new URL(this.baseURL);
     try {
       const response = await httpFetch(new URL(path, origin + pathname.replace(/\/*$/, '/')), {
-        headers: { ...bearer(this.readKey()), ...(body && { 'content-type': 'application/json' }) },
+        headers: { ...bearer(this.readApiKey()), ...(body && { 'content-type': 'application/json' }) },
         ...(body && { method: 'POST', body: JSON.stringify(body) }),
         signal: AbortSignal.timeout(ASK_TIMEOUT_MS),
       });

@@ -1,7 +1,9 @@
 import { memoize } from '../../client/memoize';
-import type { Setup } from '../../workflows/contract/activities';
 import type { Message } from '../../workflows/contract/messages';
 import { totalTokens } from '../../workflows/contract/usage';
+import type { LlmRequest } from './llm';
+
+type PromptAndTools = Pick<LlmRequest, 'system' | 'tools'>;
 
 export const BYTES_PER_TOKEN = 4;
 
@@ -24,12 +26,12 @@ export function imagesIn(messages: readonly Message[]): number {
   return messages.reduce((sum, message) => sum + (message.role === 'tool' ? (message.images?.length ?? 0) : 0), 0);
 }
 
-export function tokensBySize({ system = '', tools }: Setup, messages: readonly Message[]): number {
+export function tokensBySize({ system = '', tools }: PromptAndTools, messages: readonly Message[]): number {
   return system.length / BYTES_PER_TOKEN + tokensIn(tools) + tokensIn(messages);
 }
 
 /** Only the words, which every server counts: an estimate that errs on the low side. */
-export function tokensOfWords({ system = '', tools }: Setup, messages: readonly Message[]): number {
+export function tokensOfWords({ system = '', tools }: PromptAndTools, messages: readonly Message[]): number {
   const texts = messages.flatMap((message) => [
     message.content,
     ...(message.role === 'assistant' ? message.toolCalls.map((call) => call.arguments) : []),
@@ -38,9 +40,9 @@ export function tokensOfWords({ system = '', tools }: Setup, messages: readonly 
 }
 
 /** The larger of two estimates: by size, and by the provider's last count plus what has been added since. */
-export function estimateTokens(setup: Setup, messages: readonly Message[]): number {
+export function estimateTokens(request: PromptAndTools, messages: readonly Message[]): number {
   const index = messages.findLastIndex(({ role }) => role === 'assistant');
   const last = messages[index];
   const counted = last?.role === 'assistant' && last.usage ? totalTokens(last.usage) : 0;
-  return Math.max(tokensBySize(setup, messages), counted + tokensIn(messages.slice(index + 1)));
+  return Math.max(tokensBySize(request, messages), counted + tokensIn(messages.slice(index + 1)));
 }

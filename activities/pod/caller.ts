@@ -71,7 +71,7 @@ export async function toolsOf(
 ): Promise<Tool[]> {
   const byName = new Map<string, Tool>();
   for (const { tools, mcp, seam } of agents) {
-    const live = async () => (await mcp?.tools({ key: scope.key, workspace: workspace.path })) ?? [];
+    const live = async () => (await mcp?.tools({ runKey: scope.key, workspace: workspace.path })) ?? [];
     for (const tool of [...tools, ...(await seam.servedTools(live, { position, turn }))]) {
       if (!byName.has(tool.name)) byName.set(tool.name, tool);
     }

@@ -1,6 +1,6 @@
 import type { Client } from '@temporalio/client';
 import type { Terms } from '../../workflows/contract/handover';
-import type { ForgeConfig } from '../forges';
+import type { ForgeConfig } from '../forges/forge';
 import type { CheckpointStore } from '../workspaces/git';
 import type { Roots } from '../workspaces/roots';
 import type { Agent } from './agent';

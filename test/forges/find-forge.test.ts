@@ -1,4 +1,4 @@
-import { findForge, forgeConfigSchema } from '../../activities/forges';
+import { findForge, forgeConfigSchema } from '../../activities/forges/forge';
 import { RunFault } from '../../activities/support/failures';
 
 const forges = [

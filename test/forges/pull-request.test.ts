@@ -1,5 +1,5 @@
-import { ensurePullRequest, findForge } from '../../activities/forges';
-import { withSection } from '../../activities/forges/sections';
+import { findForge } from '../../activities/forges/forge';
+import { ensurePullRequest, withSection } from '../../activities/forges/pull-request';
 import { RunFault } from '../../activities/support/failures';
 import { startForgeMock } from '../support/forge-mocks';
 

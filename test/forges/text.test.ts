@@ -1,5 +1,6 @@
 import fc from 'fast-check';
-import { ciFiles, commitMessage, findCiIncludes, pullRequestBody, pullRequestTitle } from '../../activities/forges';
+import { ciFiles, findCiIncludes } from '../../activities/forges/ci-files';
+import { commitMessage, pullRequestBody, pullRequestTitle } from '../../activities/forges/text';
 import { activeTexts } from './active-texts';
 
 const usage = { inputTokens: 1000, outputTokens: 200, cacheReadTokens: 34, cacheWriteTokens: 0 };

@@ -8,7 +8,7 @@ function poolOf(servers, options = {}) {
   afterTest(() => pool.close());
   return pool;
 }
-const runIn = (key, files = {}) => ({ key, workspace: folder(files) });
+const runIn = (runKey, files = {}) => ({ runKey, workspace: folder(files) });
 const pick = (tools, name) => tools.find((tool) => tool.name === `mcp__${name}`);
 
 test('the SDK is not loaded until a server connects', async () => {

@@ -1,6 +1,4 @@
-import { toolName, toolPrefix } from '../../activities/mcp/names';
-import { resultText } from '../../activities/mcp/result-text';
-import { readToolListing } from '../../activities/mcp/tool-listing';
+import { resultText, toolName, toolPrefix } from '../../activities/mcp/bridge';
 import { readToolListing } from '../../activities/mcp/tool-listing';
 import { until } from '../support/wait';
 import { call, connected, faulty, names, toolOf } from './servers';

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
-import { ChatReader } from '../../activities/model/chat/reply';
-import { readStream } from '../../activities/model/http/stream';
+import { ChatReader } from '../../activities/model/apis/chat';
+import { readStream } from '../../activities/model/exchange';
 import { delta, stream } from './harness';
 
 const settings = { seed: 20_240_607, numRuns: 200 };

@@ -1,5 +1,5 @@
 import { Readable } from 'node:stream';
-import { connectionError } from '../../activities/model/http/errors';
+import { connectionError } from '../../activities/model/provider-errors';
 import { until } from '../support/wait';
 import { delta, events, handWritten, json, raw, scripted, stream, user } from './harness';
 

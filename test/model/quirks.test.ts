@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { ProviderError } from '../../activities/model/http/errors';
+import { ProviderError } from '../../activities/model/provider-errors';
 import { assistant, delta, events, handWritten, result, round, scripted, stream, tool, user } from './harness';
 
 const failureOf = (status, error) => new ProviderError({ error }, { status }).failure;

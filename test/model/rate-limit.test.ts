@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { RateGate } from '../../activities/model/http/rate-gate';
+import { RateGate } from '../../activities/model/rate-gate';
 import { connect, scripted } from './harness';
 
 const times = (count, start) => Promise.all(Array.from({ length: count }, start));

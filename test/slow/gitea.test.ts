@@ -1,10 +1,6 @@
-import {
-  commitMessage,
-  ensurePullRequest,
-  findForge,
-  pullRequestBody,
-  pullRequestTitle,
-} from '../../activities/forges';
+import { findForge } from '../../activities/forges/forge';
+import { ensurePullRequest } from '../../activities/forges/pull-request';
+import { commitMessage, pullRequestBody, pullRequestTitle } from '../../activities/forges/text';
 import { RunFault } from '../../activities/support/failures';
 import { emptyUsage } from '../../workflows/contract/usage';
 import { activeTexts } from '../forges/active-texts';

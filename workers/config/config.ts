@@ -2,7 +2,7 @@ import type { ClientInterceptors } from '@temporalio/client';
 import type { DataConverter } from '@temporalio/common';
 import type { WorkerInterceptors } from '@temporalio/worker';
 import { z } from 'zod';
-import { forgeConfigSchema } from '../../activities/forges/config';
+import { forgeConfigSchema } from '../../activities/forges/forge';
 import type { PublishingOptions } from '../../activities/pod/services';
 import { NOT_A_HOST, parseEntry } from '../../activities/sandbox/network/hosts';
 import type { AgentConfig } from '../adapter';

@@ -1,12 +1,108 @@
 import { z } from 'zod';
-import type { NativePart, ToolCall } from '../../../workflows/contract/messages';
+import type { Image, NativePart, ToolCall } from '../../../workflows/contract/messages';
 import type { Usage } from '../../../workflows/contract/usage';
-import type { ReadReply, ReplyReader } from '../api';
-import { amount, chargeFields, readCharge } from '../charge';
-import { finishCall, readEnding, refusal } from '../endings';
-import { ProviderError } from '../http/errors';
-import { isObjectText, type JsonObject, wellFormed } from '../json';
+import { isObjectText, type JsonObject, parseJson, wellFormed } from '../../support/json';
+import { itemsOf, type WireMessage } from '../conversation';
+import { ProviderError } from '../provider-errors';
+import { portableTool } from '../tool-schemas';
 import type { Vendor } from '../vendors';
+import {
+  amount,
+  type ApiAdapter,
+  bearer,
+  chargeFields,
+  finishCall,
+  readCharge,
+  readStopReason,
+  type ReadReply,
+  refusal,
+  type ReplyReader,
+} from './adapter';
+
+/** The API needs a limit. Every Claude model since 3.7 takes this one. */
+const DEFAULT_MAX_TOKENS = 32_000;
+/** The share of the window that compaction keeps free. */
+const FREE_SHARE = 0.2;
+const CACHE_MARK = { cache_control: { type: 'ephemeral' } };
+const TAKES_BEARER = ['openrouter', 'ollama', 'vllm'];
+
+interface Turn {
+  role: 'user' | 'assistant';
+  content: JsonObject[];
+}
+
+export const messagesApi: ApiAdapter = {
+  path: '/messages',
+  headers: (apiKey, { name = '' }) => ({
+    'anthropic-version': '2023-06-01',
+    ...(apiKey && { 'x-api-key': apiKey }),
+    ...(TAKES_BEARER.includes(name) && bearer(apiKey)),
+  }),
+  reader: (dialect) => new MessagesReader(dialect),
+  body({ model, system, messages, tools, maxTokens, reasoningEffort, contextWindow = Infinity }, dialect) {
+    const prompt: JsonObject[] = system?.trim() ? [{ type: 'text', text: system }] : [];
+    const offered = tools.map((tool): JsonObject => {
+      const { parameters, ...named } = portableTool(tool, dialect);
+      return { ...named, input_schema: parameters };
+    });
+    const turns = toTurns(messages);
+    if (dialect.cacheMarks) {
+      // The first outlives a compaction. The second is where the last request ended, however long the reply was.
+      const ends = turns.filter(({ role }) => role === 'user').slice(-2);
+      for (const blocks of [prompt.length > 0 ? prompt : offered, ...ends.map(({ content }) => content)]) {
+        Object.assign(blocks.at(-1) ?? {}, CACHE_MARK);
+      }
+    }
+    return {
+      fixed: {
+        model,
+        stream: true,
+        tools: offered.length > 0 ? offered : undefined,
+        system: prompt.length > 0 ? prompt : undefined,
+        messages: turns,
+      },
+      defaults: {
+        max_tokens: Math.min(DEFAULT_MAX_TOKENS, Math.ceil(contextWindow * FREE_SHARE)),
+        output_config: reasoningEffort && { effort: reasoningEffort },
+      },
+      limit: { max_tokens: maxTokens },
+    };
+  },
+};
+
+/** A round's results, and any words after them, are one user turn. The last turn is always the user's. */
+function toTurns(messages: readonly WireMessage[]): Turn[] {
+  const turns: Turn[] = [];
+  for (const message of messages) {
+    const role = message.role === 'assistant' ? 'assistant' : 'user';
+    if (turns.at(-1)?.role !== role) turns.push({ role, content: [] });
+    turns.at(-1)?.content.push(...blocksOf(message));
+  }
+  if (turns.at(-1)?.role !== 'user') turns.push({ role: 'user', content: [textBlock('Go on.')] });
+  return turns;
+}
+
+function blocksOf(message: WireMessage): JsonObject[] {
+  if (message.role === 'user') return [textBlock(message.content)];
+  if (message.role === 'tool') {
+    const images = (message.images ?? []).map(imageBlock);
+    const content = [textBlock(message.content), ...images];
+    // The API takes nothing but text in a result that is marked as an error.
+    const failed = message.isError && images.length === 0;
+    return [{ type: 'tool_result', tool_use_id: message.toolCallId, content, ...(failed && { is_error: true }) }];
+  }
+  return itemsOf(message, {
+    text: textBlock,
+    call: ({ id, name, arguments: given }) => ({ type: 'tool_use', id, name, input: wellFormed(parseJson(given)) }),
+  });
+}
+
+const textBlock = (text: string) => ({ type: 'text', text: text.trim() ? text : '(empty)' });
+
+const imageBlock = ({ mediaType, data }: Image) => ({
+  type: 'image',
+  source: { type: 'base64', media_type: mediaType, data },
+});
 
 const text = z.string().nullish();
 
@@ -95,7 +191,7 @@ export class MessagesReader implements ReplyReader {
   finish(): ReadReply {
     const { stop_reason: reason, stop_details: details } = this.stop;
     if (reason === 'refusal') throw refusal(details?.explanation ?? this.text);
-    const ending = readEnding(reason ?? undefined);
+    const ending = readStopReason(reason ?? undefined);
     if (ending === 'botched') return { content: '', toolCalls: [], botched: true };
 
     const cut = ending === 'cut';

@@ -1,7 +1,18 @@
+import { z } from 'zod';
 import type { ToolCall } from '../../../workflows/contract/messages';
-import { finishCall } from '../endings';
-import { isObjectText } from '../json';
-import type { CallDelta } from './chunk';
+import { isObjectText } from '../../support/json';
+import { finishCall } from './adapter';
+
+const text = z.string().nullish();
+
+export const callDelta = z.object({
+  index: z.number().nullish(),
+  id: text,
+  function: z.object({ name: text, arguments: z.union([text, z.looseObject({})]) }).nullish(),
+  extra_content: z.unknown().optional(),
+});
+
+type CallDelta = z.infer<typeof callDelta>;
 
 interface OpenCall extends ToolCall {
   nesting: Nesting;

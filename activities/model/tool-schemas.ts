@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
-import { memoize } from '../../../client/memoize';
-import type { ToolDefinition } from '../../../workflows/contract/messages';
-import { isObject, mapValues, wellFormed, type JsonObject } from '../json';
-import type { Dialect } from '../vendors';
+import { memoize } from '../../client/memoize';
+import type { ToolDefinition } from '../../workflows/contract/messages';
+import { isObject, type JsonObject, mapValues, wellFormed } from '../support/json';
+import type { Dialect } from './vendors';
 
 const NAMED_SCHEMAS = ['properties', 'patternProperties', 'dependentSchemas', '$defs', 'definitions'];
 const NESTED_SCHEMAS = [

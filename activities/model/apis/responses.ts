@@ -1,12 +1,77 @@
 import { z } from 'zod';
 import type { NativePart, ToolCall } from '../../../workflows/contract/messages';
 import type { Usage } from '../../../workflows/contract/usage';
-import type { ReadReply, ReplyReader } from '../api';
-import { amount, chargeFields, readCharge } from '../charge';
-import { finishCall, readEnding, refusal } from '../endings';
-import { ProviderError } from '../http/errors';
-import { isObjectText, type JsonObject, parseJson, wellFormed } from '../json';
+import { isObjectText, type JsonObject, parseJson, wellFormed } from '../../support/json';
+import { dataUrl, itemsOf, type WireMessage } from '../conversation';
+import { ProviderError } from '../provider-errors';
+import { portableTool } from '../tool-schemas';
 import type { Vendor } from '../vendors';
+import {
+  amount,
+  type ApiAdapter,
+  bearer,
+  chargeFields,
+  finishCall,
+  readCharge,
+  readStopReason,
+  type ReadReply,
+  refusal,
+  type ReplyReader,
+} from './adapter';
+
+const MIN_OUTPUT_TOKENS = 16;
+/** They do not reason, and refuse to be asked for their reasoning. */
+const PLAIN_MODELS = /^(chat)?gpt-[34]/;
+
+export const responsesApi: ApiAdapter = {
+  path: '/responses',
+  headers: bearer,
+  reader: (dialect, maxTokens) => new ResponsesReader(dialect, maxTokens),
+  body: ({ model, system, messages, tools, maxTokens, reasoningEffort, promptCacheKey }, dialect) => ({
+    fixed: {
+      model,
+      stream: true,
+      instructions: system || undefined,
+      // Without `strict: false` the server rewrites the schema, and optional arguments become required.
+      tools: tools.length
+        ? tools.map((tool) => ({ type: 'function', ...portableTool(tool, dialect), strict: false }))
+        : undefined,
+      input: messages.flatMap(wireItems),
+    },
+    defaults: {
+      store: false,
+      include: PLAIN_MODELS.test(model) ? undefined : ['reasoning.encrypted_content'],
+      prompt_cache_key: promptCacheKey,
+      reasoning: reasoningEffort && { effort: reasoningEffort },
+    },
+    limit: { max_output_tokens: maxTokens && Math.max(maxTokens, MIN_OUTPUT_TOKENS) },
+  }),
+};
+
+function wireItems(message: WireMessage): JsonObject[] {
+  const { content } = message;
+  if (message.role === 'user') return [{ role: 'user', content }];
+  if (message.role === 'tool') {
+    const images = (message.images ?? []).map((image) => ({ type: 'input_image', image_url: dataUrl(image) }));
+    const output = images.length > 0 ? [{ type: 'input_text', text: content }, ...images] : content;
+    return [{ type: 'function_call_output', call_id: message.toolCallId, output }];
+  }
+  return itemsOf(message, {
+    text: (text, fields) => ({
+      type: 'message',
+      role: 'assistant',
+      ...fields,
+      content: [{ type: 'output_text', text, annotations: [] }],
+    }),
+    call: (call, fields) => ({
+      type: 'function_call',
+      ...fields,
+      call_id: call.id,
+      name: call.name,
+      arguments: call.arguments,
+    }),
+  });
+}
 
 const text = z.string().nullish();
 
@@ -85,7 +150,7 @@ export class ResponsesReader implements ReplyReader {
   }
 
   finish(): ReadReply {
-    const ending = readEnding(this.reason);
+    const ending = readStopReason(this.reason);
     const calls = this.items.filter(({ type }) => type === 'function_call');
     const unfinished = this.begun.slice(calls.length).map((item) => ({ ...item, status: 'incomplete' }));
     const last = unfinished.at(-1) ?? calls.at(-1);

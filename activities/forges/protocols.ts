@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Forge } from './find-forge';
+import type { Forge } from './forge';
 
 export interface PullRequest {
   number: number;
@@ -19,7 +19,7 @@ export interface NewPullRequest {
 }
 
 /** All that differs between the forges' APIs. */
-export interface Dialect {
+export interface ForgeProtocol {
   headers(token: string): Record<string, string>;
   projectPath: string;
   requestsPath: string;
@@ -33,11 +33,11 @@ export interface Dialect {
   maxBodyLength: number;
 }
 
-export function dialectOf({ kind, project }: Forge): Dialect {
+export function protocolOf({ kind, project }: Forge): ForgeProtocol {
   return { github, gitlab, gitea }[kind](project);
 }
 
-function github(project: string): Dialect {
+function github(project: string): ForgeProtocol {
   const head = z.object({ ref: z.string(), repo: z.object({ full_name: z.string() }).nullish() });
   return {
     headers: (token) => ({ authorization: `Bearer ${token}`, accept: 'application/vnd.github+json' }),
@@ -67,7 +67,7 @@ function github(project: string): Dialect {
   };
 }
 
-function gitea(project: string): Dialect {
+function gitea(project: string): ForgeProtocol {
   return {
     ...github(project),
     headers: (token) => ({ authorization: `token ${token}` }),
@@ -82,7 +82,7 @@ function gitea(project: string): Dialect {
   };
 }
 
-function gitlab(project: string): Dialect {
+function gitlab(project: string): ForgeProtocol {
   const projectPath = `/projects/${encodeURIComponent(project)}`;
   return {
     headers: (token) => ({ authorization: `Bearer ${token}` }),

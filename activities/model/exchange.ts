@@ -1,0 +1,234 @@
+import { OpenAI } from 'openai';
+import { ZodError } from 'zod';
+import { httpFetch } from '../support/http';
+import { isObject, type JsonObject, parseJson } from '../support/json';
+import type { ReadReply, ReplyReader } from './apis/adapter';
+import { type LlmContext, LlmError } from './llm';
+import { connectionError, ProviderError } from './provider-errors';
+import { gateFor, type Outcome } from './rate-gate';
+
+const DEFAULT_STALL_TIMEOUT_MS = 290_000;
+const SHOW_TEXT_EVERY_MS = 500;
+const SHOW_TEXT_AT_GROWTH = 1.05;
+
+/** Its function sends one request through the endpoint's rate gate, and reads the reply. A failure has the usage. */
+export function createExchange(baseURL: string, stallTimeoutMs = DEFAULT_STALL_TIMEOUT_MS) {
+  const gate = gateFor(baseURL);
+  const send = createTransport(baseURL);
+
+  async function stream(request: HttpRequest, reader: ReplyReader, context: LlmContext): Promise<void> {
+    const call = new AbortController();
+    const stop = (message: string) => call.abort(new LlmError(message, { fault: 'transient' }));
+    const cancel = () => stop('The call was cancelled.');
+    const stall = setTimeout(stop, stallTimeoutMs, `The provider sent nothing for ${stallTimeoutMs / 1000} s.`);
+    context.signal.addEventListener('abort', cancel);
+    if (context.signal.aborted) cancel();
+    const show = throttle(context.onText);
+    try {
+      const response = await send(request, call.signal);
+      stall.refresh();
+      await readStream(response, reader, () => {
+        stall.refresh();
+        show(reader.text);
+      });
+    } catch (error) {
+      const cause: unknown = call.signal.aborted ? call.signal.reason : error;
+      // Hanging up stops the provider from generating, and billing, the rest.
+      call.abort();
+      throw cause;
+    } finally {
+      clearTimeout(stall);
+      context.signal.removeEventListener('abort', cancel);
+    }
+  }
+
+  return async (request: HttpRequest, reader: ReplyReader, context: LlmContext): Promise<ReadReply> => {
+    if (!(await gate.enter(context.signal))) {
+      throw new LlmError('The call was cancelled before it was sent.', { fault: 'transient', unsent: true });
+    }
+    let outcome: Outcome = { kind: 'failed' };
+    try {
+      await stream(request, reader, context);
+      const reply = reader.finish();
+      outcome = { kind: 'replied' };
+      return { ...reply, ...(reader.usage && { usage: reader.usage }) };
+    } catch (error) {
+      if (error instanceof ProviderError && error.rateLimited) {
+        outcome = { kind: 'limited', retryAfterMs: error.failure.retryAfterMs };
+      }
+      if (error instanceof LlmError && reader.usage) error.failure.usage = reader.usage;
+      throw error;
+    } finally {
+      gate.leave(outcome);
+    }
+  };
+}
+
+/** Reading a text that has grown copies all of it, so a listener to every token would take quadratic time. */
+function throttle(onText: (text: string) => void): (text: string) => void {
+  let [shown, shownAt] = [0, 0];
+  return (text) => {
+    const due = text.length > shown * SHOW_TEXT_AT_GROWTH || Date.now() - shownAt > SHOW_TEXT_EVERY_MS;
+    if (!due || text.length === shown) return;
+    [shown, shownAt] = [text.length, Date.now()];
+    onText(text);
+  };
+}
+
+const MAX_ERROR_BYTES = 65_536;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+export interface HttpRequest {
+  path: string;
+  headers: Record<string, string>;
+  body: JsonObject;
+}
+
+/** Takes a failure past the package, which would drop an error's body, or the cause of a timeout. */
+class Failed extends Error {
+  constructor(readonly reason: LlmError) {
+    super();
+  }
+}
+
+/** Its function resolves once a response with a good status has begun, and otherwise throws an `LlmError`. */
+export function createTransport(baseURL: string) {
+  const url = new URL(baseURL);
+  const client = new OpenAI({
+    baseURL: url.origin + url.pathname,
+    defaultQuery: Object.fromEntries(url.searchParams),
+    apiKey: 'unused',
+    maxRetries: 0,
+    timeout: LONGEST_TIMER_MS,
+    logLevel: 'off',
+    fetch: fetchOrFail,
+  });
+  return ({ path, headers: own, body }: HttpRequest, signal: AbortSignal): Promise<Response> => {
+    // These replace the package's headers, which take credentials from OPENAI_* variables to whatever host is called.
+    const headers = { accept: 'application/json', 'content-type': 'application/json', 'user-agent': 'cyberine-loop' };
+    return client
+      .post(path, { body, signal, fetchOptions: { headers: { ...headers, ...own } as never } })
+      .asResponse()
+      .catch((error: unknown) => {
+        const { cause } = error as Error;
+        throw cause instanceof Failed ? cause.reason : error;
+      });
+  };
+}
+
+async function fetchOrFail(...request: Parameters<typeof fetch>): Promise<Response> {
+  const parts: Uint8Array[] = [];
+  let response: Response;
+  try {
+    response = await httpFetch(...request);
+    if (response.ok) return response;
+    let size = 0;
+    for await (const part of (response.body ?? []) as AsyncIterable<Uint8Array>) {
+      parts.push(part);
+      if ((size += part.length) > MAX_ERROR_BYTES) break;
+    }
+  } catch (error) {
+    throw new Failed(connectionError(error));
+  }
+  const text = Buffer.concat(parts).toString();
+  throw new Failed(new ProviderError(parseJson(text) ?? text, response));
+}
+
+const MAX_HELD = 16 * 2 ** 20;
+/** Each token comes in some 300 bytes of JSON, so an honest reply is far larger on the wire than in memory. */
+const MAX_RECEIVED = 16 * MAX_HELD;
+const WAIT_FOR_END_MS = 250;
+
+/**
+ * Feeds a response's events to `reply`, calling `onProgress` whenever bytes arrive, keep-alive comments included.
+ * The `openai` package's own iterator hides those comments, plain JSON bodies and the usage that comes with an error.
+ */
+export async function readStream(response: Response, reply: ReplyReader, onProgress: () => void): Promise<void> {
+  if (!response.body) return;
+  const reader = (response.body as ReadableStream<Uint8Array>).getReader();
+  const splitter = new EventSplitter();
+  for (let received = 0, ended = false; !ended;) {
+    const { value, done } = await reader.read().catch((error: unknown) => Promise.reject(connectionError(error)));
+    const events = splitter.push(value);
+    const last = events.indexOf('[DONE]');
+    for (const data of last < 0 ? events : events.slice(0, last)) addEvent(data, reply);
+    received += value?.length ?? 0;
+    if (reply.size + splitter.held > MAX_HELD || received > MAX_RECEIVED) {
+      throw new LlmError('The reply passed 16 MB and was stopped. Set a token limit for this agent.', {
+        fault: 'permanent',
+      });
+    }
+    onProgress();
+    ended = done || last >= 0 || reply.closed === true;
+    if (ended && !done) await drain(reader);
+  }
+  if (!splitter.stray || reply.finished) return;
+  const json = parseJson(splitter.stray);
+  if (isObject(json) && readable(splitter.stray, () => reply.addWhole(json))) return;
+  throw json !== undefined || reply.size > 0 ? new ProviderError(json ?? splitter.stray) : noStream(splitter.stray);
+}
+
+function addEvent(data: string, reply: ReplyReader): void {
+  const json = parseJson(data);
+  if (!isObject(json)) throw unreadable(data);
+  if (json.object === 'error') throw new ProviderError(json);
+  readable(data, () => reply.add(json));
+}
+
+function readable<Value>(data: string, read: () => Value): Value {
+  try {
+    return read();
+  } catch (error) {
+    throw error instanceof ZodError ? unreadable(data) : error;
+  }
+}
+
+const unreadable = (data: string) =>
+  new LlmError(`The provider sent an unreadable event: ${data}`, { fault: 'transient' });
+
+/** A web page means a wrong address. Anything else may be a stream that broke in its first line. */
+function noStream(body: string): LlmError {
+  const message = `The endpoint sent no event stream. Check the base URL, which usually ends in /v1. It sent: ${body}`;
+  return new LlmError(message, { fault: /^\s*</.test(body) ? 'permanent' : 'transient' });
+}
+
+/** A connection is reused only once its body has ended, but a server that holds it open must not hold up the reply. */
+async function drain(reader: ReadableStreamDefaultReader<Uint8Array>): Promise<void> {
+  const timer = setTimeout(() => void reader.cancel().catch(() => undefined), WAIT_FOR_END_MS);
+  try {
+    while (!(await reader.read()).done);
+  } catch {
+    // The reply is already whole.
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+/** Splits server-sent events, and keeps what is no event: an endpoint may answer 200 with plain JSON or a web page. */
+export class EventSplitter {
+  stray = '';
+  private readonly decoder = new TextDecoder();
+  private line = '';
+  private data = '';
+
+  /** Characters that wait for the end of their line or event. */
+  get held(): number {
+    return this.line.length + this.data.length + this.stray.length;
+  }
+
+  /** The data of each event that these bytes complete. No bytes means the end of the body. */
+  push(bytes?: Uint8Array): string[] {
+    const lines = (bytes ? this.decoder.decode(bytes, { stream: true }) : '\n\n').split('\n');
+    lines[0] = this.line + (lines[0] ?? '');
+    this.line = lines.pop() ?? '';
+    const events: string[] = [];
+    for (const line of lines) {
+      if (line.startsWith('data:')) this.data += `${line.slice('data:'.length)}\n`;
+      else if (line.trim() === '') {
+        events.push(this.data.trim());
+        this.data = '';
+      } else if (!/^(event|id|retry)?:/.test(line)) this.stray += `${line}\n`;
+    }
+    return events.filter(Boolean);
+  }
+}
