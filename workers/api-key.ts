@@ -1,7 +1,7 @@
 import { lstatSync, readFileSync, realpathSync } from 'node:fs';
 import { dirname } from 'node:path';
 import type { AgentKey } from '../activities/pod/agent';
-import { attempt, isWithin } from '../activities/sandbox/paths';
+import { attempt, isWithin } from '../activities/support/paths';
 
 export interface KeyOptions {
   apiKey?: string;

@@ -13,7 +13,7 @@ import { TerminatedBatches } from '../activities/batches/terminated';
 import { createSandbox } from '../activities/sandbox';
 import { withoutSecrets } from '../activities/sandbox/environment';
 import { disarmLeftovers } from '../activities/sandbox/guard/disarm';
-import { realPath } from '../activities/sandbox/paths';
+import { realPath } from '../activities/support/paths';
 import { addSecret, addSetting, watchSecret } from '../activities/support/secrets';
 import { hasRunBash } from '../activities/tools/builtin/run-bash';
 import { CheckpointStore, publicRemote } from '../activities/workspaces/git';

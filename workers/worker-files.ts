@@ -2,7 +2,7 @@ import { dirname, join, resolve } from 'node:path';
 import { expandVariables, type McpServerConfig } from '../activities/mcp/config';
 import { hookCommands } from '../activities/policy/command-hook';
 import { scriptsIn, withImports } from '../activities/sandbox/guard/scripts';
-import { attempt } from '../activities/sandbox/paths';
+import { attempt } from '../activities/support/paths';
 import { CONFIG_NAMES } from './config/load';
 
 /** What this worker would load or run by itself, and what one would that is started in `root`. */

@@ -3,7 +3,7 @@ import { basename, dirname, join, relative } from 'node:path';
 import { parseDocument } from 'yaml';
 import { head, oneLine } from '../../workflows/contract/text';
 import type { Confinement } from '../sandbox/confinement';
-import { attempt, isWithin, realPath } from '../sandbox/paths';
+import { attempt, isWithin, realPath } from '../support/paths';
 import { withFile } from '../tools/builtin/files/regular-file';
 
 /** Where an agent works. */

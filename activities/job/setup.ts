@@ -9,7 +9,7 @@ import type { ActivityContext } from '../support/activity-context';
 import type { ToolContext } from '../tools/tool';
 import { remove } from '../workspaces/remove';
 import { type JobPlace, type JobServices, rootAgent, runInSandbox, throughPipeline } from './command';
-import { setupKey } from './setup-cache';
+import { setupFingerprint } from './setup-cache';
 
 const FROM_CACHE = { passed: true, output: "[Its files came from the worker's cache.]" };
 
@@ -90,7 +90,7 @@ async function runCached(
 
   const workTree = workspace.root;
   await clear();
-  const key = await setupKey({
+  const key = await setupFingerprint({
     command,
     workTree,
     repo: source.repo,

@@ -4,7 +4,7 @@ import { deserializeMessage, serializeMessage } from '@modelcontextprotocol/sdk/
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
 import { tail } from '../../workflows/contract/text';
-import { spawnTethered, type TetheredProcess } from '../support/tethered-process';
+import { spawnTethered, type TetheredProcess } from '../support/programs';
 import { within } from './connection';
 import type { StdioEndpoint } from './endpoint';
 

@@ -1,7 +1,7 @@
 import { LIMITS } from '../../workflows/contract/limits';
 import type { ToolResultMessage } from '../../workflows/contract/messages';
 import { capture } from '../sandbox/capture';
-import { spawnTethered } from '../support/tethered-process';
+import { spawnTethered } from '../support/programs';
 import type { HookCall, HookVerdict } from './hooks';
 
 const BLOCK = 2;

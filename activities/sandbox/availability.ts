@@ -5,7 +5,7 @@ import which from 'which';
 import { errorMessage, oneLine } from '../../workflows/contract/text';
 import { isolation } from './bubblewrap';
 import { type NamespaceTools, openNamespace } from './network/namespace';
-import { attempt } from './paths';
+import { attempt } from '../support/paths';
 
 /** What of the sandbox works here. `problem` gives the cause and the remedy for what does not. */
 export interface Availability {

@@ -1,6 +1,6 @@
 import { statSync } from 'node:fs';
 import type { Mount } from './mounts';
-import { attempt } from './paths';
+import { attempt } from '../support/paths';
 
 /** With `network`, the program shares that of its caller. */
 export function isolation(network: boolean): string[] {

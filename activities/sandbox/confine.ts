@@ -12,7 +12,7 @@ import { TreeNetwork } from './network';
 import type { Entry } from './network/hosts';
 import { addressesIn, ASK_MANAGERS } from './network/registries';
 import { OutputFiles } from './output-files';
-import { existingPaths, isWithin, realPath } from './paths';
+import { existingPaths, isWithin, realPath } from '../support/paths';
 
 /** Each of these may lie inside a hidden folder. */
 export interface RunPlaces {

@@ -1,4 +1,4 @@
-import type { TetheredProcess } from '../support/tethered-process';
+import type { TetheredProcess } from '../support/programs';
 import type { BackgroundProcesses } from './background';
 import type { Guard } from './guard';
 import type { TreeNetwork } from './network';

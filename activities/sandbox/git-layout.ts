@@ -1,6 +1,6 @@
 import { existsSync, realpathSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
-import { attempt, entryAt, isWithin, smallFile } from './paths';
+import { attempt, entryAt, isWithin, smallFile } from '../support/paths';
 
 /** The repository that a folder is part of. Real paths. */
 export interface GitLayout {

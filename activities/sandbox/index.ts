@@ -8,7 +8,7 @@ import type { GuardOptions } from './guard';
 import type { NetworkRules } from './network';
 import { parseEntry } from './network/hosts';
 import { addressesIn, registrySettings, registryVariables } from './network/registries';
-import { attempt, realPath } from './paths';
+import { attempt, realPath } from '../support/paths';
 
 export interface SandboxOptions {
   mode: 'auto' | 'required' | 'off';

@@ -1,6 +1,6 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { spawnTethered } from '../support/tethered-process';
+import { spawnTethered } from '../support/programs';
 import { bubblewrapArguments } from './bubblewrap';
 import type { Privileges } from './confinement';
 import { UNATTENDED, withoutHostCaches, withoutSecrets } from './environment';
@@ -9,7 +9,7 @@ import { planMounts } from './mounts';
 import type { NetworkRules, TreeNetwork } from './network';
 import type { Entry } from './network/hosts';
 import { listeningSockets } from './network/loopback';
-import { existingPaths, isWithin } from './paths';
+import { existingPaths, isWithin } from '../support/paths';
 import { findToolchains } from './toolchains';
 
 /** What all runs on a worker share. */

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { attempt } from './paths';
+import { attempt } from '../support/paths';
 import { allProcesses, membersOf } from './pause';
 
 /** Faster than a program can fill memory, so that the next look comes before the limit does. */

@@ -1,6 +1,6 @@
 import { readdirSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
-import { attempt, existingPaths, isWithin } from './paths';
+import { attempt, existingPaths, isWithin } from '../support/paths';
 
 export interface Mount {
   access: 'none' | 'read' | 'write';

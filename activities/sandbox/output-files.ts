@@ -1,7 +1,7 @@
 import { closeSync, mkdirSync, openSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { errorMessage } from '../../workflows/contract/text';
-import { attempt } from './paths';
+import { attempt } from '../support/paths';
 
 const MAX_FILE_BYTES = 64_000_000;
 const MAX_RUN_BYTES = 256_000_000;

@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { attempt } from './paths';
+import { attempt } from '../support/paths';
 
 /** A process that waits for a disk stops only when the disk has answered. */
 const PATIENCE_MS = 5_000;

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { tail } from '../../workflows/contract/text';
-import type { TetheredProcess } from '../support/tethered-process';
+import type { TetheredProcess } from '../support/programs';
 import { watchMemory } from './memory';
 import { Screen } from './screen';
 

@@ -1,5 +1,5 @@
 import { basename, delimiter, dirname, isAbsolute, join } from 'node:path';
-import { existingPaths } from './paths';
+import { existingPaths } from '../support/paths';
 
 /** Version managers look under HOME, which is another folder in the sandbox, unless a variable tells them better. */
 const MANAGERS = {

@@ -1,14 +1,14 @@
-/** What the body of an activity knows of that activity, and how it reports progress. */
+/** What a running activity knows of itself, and what it tells the server with its heartbeats. */
 export interface ActivityContext {
   agentId: string;
   workflowId: string;
   runId: string;
   activityId: string;
   signal: AbortSignal;
-  /** The end of a reply so far. It goes out with the next heartbeat. */
+  /** The end of the model's reply so far. It goes out with the next heartbeat. */
   liveText?: string;
-  /** Why the call makes no progress, for as long as that is so. It goes out with the next heartbeat. */
+  /** Why the activity makes no progress, for as long as that is so. It goes out with the next heartbeat. */
   waitingFor?: string;
-  /** Resolves if the server still wants the call. A frozen worker that thaws holds tasks which it does not. */
+  /** Rejects if the server has given the activity up. A frozen worker that thaws still holds tasks that have timed out. */
   confirm(): Promise<void>;
 }

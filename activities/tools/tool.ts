@@ -1,5 +1,7 @@
-import type { z } from 'zod';
-import type { ChildPlan } from '../../workflows/contract/activities';
+import { z } from 'zod';
+import { memoize } from '../../client/memoize';
+import type { CallLabel, ChildPlan } from '../../workflows/contract/activities';
+import type { ToolDefinition } from '../../workflows/contract/messages';
 import type { Confinement } from '../sandbox/confinement';
 
 export interface ToolContext {
@@ -72,4 +74,18 @@ interface PartlyKnown {
 /** Infers the type of `input` from the schema. */
 export function defineTool<Input>(tool: Tool<Input>): Tool<Input> {
   return tool;
+}
+
+/** What the model is shown of a tool. */
+export const definitionOf = memoize(({ name, description, schema, jsonSchema }: Tool): ToolDefinition => {
+  const { $schema, ...parameters } = jsonSchema ?? z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' });
+  return { name, description, parameters };
+});
+
+/** What the workflow schedules a call by. A call of an unknown tool only gets an error, which is safe to give twice. */
+export function effectsOf(tool?: Tool): CallLabel {
+  const timeoutMs = tool?.timeoutMs ?? DEFAULT_TIMEOUT_MS;
+  if (!tool || tool.readOnly) return { effect: 'reads', repeatable: true, timeoutMs };
+  if (tool.describeChild) return { effect: 'delegates', repeatable: true, timeoutMs };
+  return { effect: 'writes', repeatable: tool.idempotent ?? false, timeoutMs };
 }

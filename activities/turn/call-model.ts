@@ -9,7 +9,7 @@ import { beforeAnyEffect } from '../support/failures';
 import { count } from '../support/metrics';
 import type { ActivityContext } from '../support/activity-context';
 import type { Services } from '../pod/services';
-import { labelOf } from '../tools/definitions';
+import { effectsOf } from '../tools/tool';
 import { ask } from './ask';
 import { boundReply, checkSetupSize } from './bounded-reply';
 import { withUniqueIds } from './call-ids';
@@ -118,7 +118,7 @@ async function reply(turn: Turn): Promise<ModelOutcome> {
   if (!nonAnswer && !message.content.trim() && message.toolCalls.length === 0) return { kind: 'empty', ...recorded };
   const labels = await Promise.all(
     message.toolCalls.map(async (call) => ({
-      ...labelOf(caller.tools.find(({ name }) => name === call.name)),
+      ...effectsOf(caller.tools.find(({ name }) => name === call.name)),
       asks: (await foreseeRequest(caller, call, activity.signal)) || undefined,
     })),
   );

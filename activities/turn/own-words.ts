@@ -3,7 +3,7 @@ import { memoize } from '../../client/memoize';
 import type { OwnWords, Setup } from '../../workflows/contract/activities';
 import type { ToolDefinition } from '../../workflows/contract/messages';
 import { builtinTools } from '../tools/builtin';
-import { definitionOf } from '../tools/definitions';
+import { definitionOf } from '../tools/tool';
 import { delegateSubtask } from '../tools/subagents';
 
 /** The first release did not mark its own words, so they are known by their digests. This never changes. */

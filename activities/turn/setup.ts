@@ -5,7 +5,7 @@ import type { Caller } from '../pod/caller';
 import type { Services } from '../pod/services';
 import { scrub } from '../support/secrets';
 import { hasRunBash } from '../tools/builtin/run-bash';
-import { definitionOf } from '../tools/definitions';
+import { definitionOf } from '../tools/tool';
 import { inEarlierWords, markOwnWords } from './own-words';
 import { DEFAULT_PROMPT } from './system-prompt';
 

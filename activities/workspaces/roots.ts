@@ -3,7 +3,7 @@ import { realpath, stat } from 'node:fs/promises';
 import { isAbsolute } from 'node:path';
 import { errorMessage } from '../../workflows/contract/text';
 import { RunFault } from '../support/failures';
-import { isWithin } from '../sandbox/paths';
+import { isWithin } from '../support/paths';
 import { checkRepo } from './git';
 
 export interface Roots {

@@ -1,6 +1,6 @@
 import { realpathSync, statSync } from 'node:fs';
 import { isAbsolute, join, relative } from 'node:path';
-import { attempt, isWithin } from '../sandbox/paths';
+import { attempt, isWithin } from '../support/paths';
 import { RunFault } from '../support/failures';
 
 /** Refuses what could name no folder of any repo. */

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { spawnTethered } from '../../activities/support/tethered-process';
+import { spawnTethered } from '../../activities/support/programs';
 import { cpuOf } from './measure';
 import { KB } from './report';
 import type { Stage } from './stage';

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
-import { spawnTethered } from '../../activities/support/tethered-process';
+import { spawnTethered } from '../../activities/support/programs';
 import { freePort } from '../../dist/workers/embedded/dev-server';
 import { git } from '../checkpoints/fixtures';
 import { folder } from '../support/files';

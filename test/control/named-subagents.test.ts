@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { definitionOf } from '../../activities/tools/definitions';
+import { definitionOf } from '../../activities/tools/tool';
 import { builtinTools, createSubagentTool } from '../../workers';
 import { bash, byTask, call, delegate, echo, rig, temporal } from '../support/rig';
 

@@ -1,6 +1,6 @@
 import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { setupKey } from '../../activities/job/setup-cache';
+import { setupFingerprint } from '../../activities/job/setup-cache';
 import { folder } from '../support/files';
 
 const json = JSON.stringify;
@@ -10,8 +10,8 @@ const prepare = json({ scripts: { prepare: 'tsc' } });
 async function misses(command, files, path, { subdir, workTree = folder(files) } = {}) {
   const blobs = new Map(Object.keys(files).map((name) => [name, 'old']));
   const parts = { repo: 'repo', command, subdir, workTree };
-  const before = await setupKey({ ...parts, commit: 'a', blobs });
-  return before !== (await setupKey({ ...parts, commit: 'b', blobs: new Map([...blobs, [path, 'new']]) }));
+  const before = await setupFingerprint({ ...parts, commit: 'a', blobs });
+  return before !== (await setupFingerprint({ ...parts, commit: 'b', blobs: new Map([...blobs, [path, 'new']]) }));
 }
 
 test.each([
@@ -67,5 +67,5 @@ test("a subdir's own scripts count, and so does what a linked manifest leads to"
 test('each part of a key counts', async () => {
   const parts = { repo: 'a', command: 'npm ci', commit: 'a', workTree: folder(), blobs: new Map() };
   const changes = [{}, { repo: 'b' }, { command: 'npm i' }, { subdir: 'web' }, { extra: { agent: 'a' } }];
-  expect(new Set(await Promise.all(changes.map((change) => setupKey({ ...parts, ...change })))).size).toBe(5);
+  expect(new Set(await Promise.all(changes.map((change) => setupFingerprint({ ...parts, ...change })))).size).toBe(5);
 });

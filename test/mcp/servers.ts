@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { McpManager } from '../../activities/mcp/manager';
-import { spawnTethered } from '../../activities/support/tethered-process';
+import { spawnTethered } from '../../activities/support/programs';
 import { folder } from '../support/files';
 import { until } from '../support/wait';
 

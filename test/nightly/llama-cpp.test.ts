@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { builtinTools } from '../../activities/tools/builtin';
-import { definitionOf } from '../../activities/tools/definitions';
+import { definitionOf } from '../../activities/tools/tool';
 import { delegateSubtask } from '../../activities/tools/subagents';
 import { APIS, assistant, connect, result, round, tool, user } from '../model/harness';
 import { program } from '../support/conda';

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { delimiter } from 'node:path';
-import { spawnTethered } from '../../activities/support/tethered-process';
+import { spawnTethered } from '../../activities/support/programs';
 import { freePort } from '../../dist/workers/embedded/dev-server';
 import { program } from '../support/conda';
 import { folder, programs } from '../support/files';

@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readFileSync, rmdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { attempt } from '../../activities/sandbox/paths';
+import { attempt } from '../../activities/support/paths';
 import { fleet } from '../fleet/fleet';
 import { folder } from '../support/files';
 import { hasSandbox } from '../support/processes';

@@ -4,7 +4,7 @@ import { chownSync, copyFileSync, mkdtempSync, rmSync, writeFileSync } from 'nod
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { spawnTethered } from '../../activities/support/tethered-process';
+import { spawnTethered } from '../../activities/support/programs';
 import { freePort } from '../../dist/workers/embedded/dev-server';
 import { program } from './conda';
 import { folder } from './files';

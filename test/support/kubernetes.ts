@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { execFile } from 'node:child_process';
 import { delimiter, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
-import { spawnTethered } from '../../activities/support/tethered-process';
+import { spawnTethered } from '../../activities/support/programs';
 import { freePort } from '../../dist/workers/embedded/dev-server';
 import { program } from './conda';
 import { folder } from './files';

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { planMounts } from '../../activities/sandbox/mounts';
-import { isWithin } from '../../activities/sandbox/paths';
+import { isWithin } from '../../activities/support/paths';
 
 // Test folders lie under /tmp, which the sandbox replaces whole, so these rules are checked on the plan.
 const repository = join(__dirname, '../..');

@@ -23,8 +23,8 @@ jest.mock('../../activities/turn/system-prompt', () => {
     get: () => (mockRelease.isNext ? 'Work well.' : actual.DEFAULT_PROMPT),
   });
 });
-jest.mock('../../activities/tools/definitions', () => {
-  const actual = jest.requireActual('../../activities/tools/definitions');
+jest.mock('../../activities/tools/tool', () => {
+  const actual = jest.requireActual('../../activities/tools/tool');
   const reworded = (tool) => ({ ...actual.definitionOf(tool), description: `${tool.description} Reworded.` });
   return { ...actual, definitionOf: (tool) => (mockRelease.isNext ? reworded(tool) : actual.definitionOf(tool)) };
 });

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { createInterface } from 'node:readline';
 import { Connection } from '@temporalio/client';
-import { spawnTethered } from '../../activities/support/tethered-process';
+import { spawnTethered } from '../../activities/support/programs';
 import { msToTs } from '../../client/sdk-internals';
 import { tail } from '../../workflows/contract/text';
 import { directOnLoopback } from '../connection';

@@ -1,9 +1,7 @@
-import { once } from 'node:events';
 import { chmod, lstat, mkdir, readdir, realpath } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { text } from 'node:stream/consumers';
 import { oneLine } from '../../../workflows/contract/text';
-import { spawnTethered } from '../../support/tethered-process';
+import { runProgram } from '../../support/programs';
 
 const COPIERS = 4;
 const NAMES_PER_COMMAND = 32;
@@ -56,15 +54,10 @@ export async function staysWithin(root: string, path: string): Promise<boolean> 
 
 /** Resolves with the output. The program dies with this process. */
 export async function run(program: string, args: string[], signal: AbortSignal, goodCodes = [0]): Promise<string> {
-  signal.throwIfAborted();
-  const { child, kill } = spawnTethered(program, args, { cwd: '/', env: { PATH: process.env.PATH, LC_ALL: 'C' } });
-  signal.addEventListener('abort', kill);
-  const [output, errors] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'close')]).finally(
-    () => signal.removeEventListener('abort', kill),
-  );
-  signal.throwIfAborted();
-  if (!goodCodes.includes(child.exitCode ?? -1)) throw new Error(oneLine(errors, 300) || `${program} was stopped`);
-  return output;
+  const env = { PATH: process.env.PATH, LC_ALL: 'C' };
+  const { status, stdout, stderr } = await runProgram(program, args, { cwd: '/', env, signal });
+  if (!goodCodes.includes(Number(status))) throw new Error(oneLine(stderr, 300) || `${program} was stopped`);
+  return stdout.toString();
 }
 
 function batches(names: string[]): string[][] {

@@ -1,2 +1,2 @@
 export { SetupCache, type SetupPlaces } from './cache';
-export { setupKey } from './key';
+export { setupFingerprint } from './key';

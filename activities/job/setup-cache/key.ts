@@ -15,7 +15,7 @@ export interface SetupKeyParts extends Setup {
 }
 
 /** Two setups with one key leave the same files. Call it before the setup, while the work tree is clean. */
-export async function setupKey(parts: SetupKeyParts): Promise<string> {
+export async function setupFingerprint(parts: SetupKeyParts): Promise<string> {
   const { repo, subdir = '', command, extra, commit, blobs } = parts;
   const inputs = (await filesReadBy(parts))?.sort().map((path) => [path, blobs.get(path)]) ?? commit;
   const platform = [process.platform, process.arch, await Promise.all(TOOLCHAINS.map(identify))];

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { mkdirSync, readdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { attempt, entryAt, hops, isWithin, smallFile, targetOf } from '../paths';
+import { attempt, entryAt, hops, isWithin, smallFile, linkTarget } from '../../support/paths';
 import { processOf } from '../pause';
 import { type Obeyed, obeyedIn } from './obeyed';
 import { openUp, type Repositories, RepositoryFinder, type Search } from './repositories';
@@ -54,7 +54,7 @@ export function findPlanted(watch: Watch, found: Repositories): Planted[] {
   for (const [path, link] of Object.entries(watch.links)) {
     const folder = dirname(path);
     const hasPlace = hops(folder).length === 1 && entryAt(folder)?.isDirectory() && isOpen(path, watch);
-    if (hasPlace && targetOf(path) !== link) planted.push({ path, link });
+    if (hasPlace && linkTarget(path) !== link) planted.push({ path, link });
   }
   for (const { path: obeyed, harmless, gitDir } of allObeyed(watch, found)) {
     const way = hops(obeyed);
@@ -151,7 +151,7 @@ export function isSuspect(path: string, going: readonly Watch[]): boolean {
       watch.files.some((file) => hops(file)[0] === first) &&
       hops(path).some(
         (hop) =>
-          entryAt(hop)?.isDirectory() === false && isOpen(hop, watch) && watch.links[hop] !== (targetOf(hop) ?? ''),
+          entryAt(hop)?.isDirectory() === false && isOpen(hop, watch) && watch.links[hop] !== (linkTarget(hop) ?? ''),
       ),
   );
 }

@@ -3,7 +3,7 @@ import { Mutex } from 'async-mutex';
 import { errorMessage } from '../../../workflows/contract/text';
 import type { BackgroundProcesses } from '../background';
 import { findGitLayout, gitDirsOf } from '../git-layout';
-import { entryAt, hops, isWithin, targetOf } from '../paths';
+import { entryAt, hops, isWithin, linkTarget } from '../../support/paths';
 import { allObeyed, contentOf, disarm, disarmLeftovers, findPlanted, isOpen, leaveNote, type Watch } from './disarm';
 import { namedBySettings, obeyedIn } from './obeyed';
 import { type Repositories, RepositoryFinder, type Search } from './repositories';
@@ -154,7 +154,7 @@ export class Guard {
       texts: {},
     };
     const noteLink = (path: string) => {
-      const target = isOpen(path, watch) && targetOf(path);
+      const target = isOpen(path, watch) && linkTarget(path);
       if (target) watch.links[path] = target;
     };
     found.links.forEach(noteLink);

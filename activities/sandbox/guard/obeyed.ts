@@ -3,7 +3,7 @@ import { readdirSync } from 'node:fs';
 import { basename, dirname, join, relative, resolve } from 'node:path';
 import { LRUCache } from 'lru-cache';
 import { gitDirsOf } from '../git-layout';
-import { attempt, realPath, smallFile } from '../paths';
+import { attempt, realPath, smallFile } from '../../support/paths';
 import type { Repositories } from './repositories';
 import { scriptsIn } from './scripts';
 

@@ -1,7 +1,7 @@
 import { chmodSync, readdirSync, type Stats } from 'node:fs';
 import { basename, join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { attempt, entryAt, smallFile } from '../paths';
+import { attempt, entryAt, smallFile } from '../../support/paths';
 
 /** A folder that changed this lately may change again with no new timestamp. */
 const SETTLED_MS = 2_000;

@@ -1,5 +1,5 @@
 import { dirname, join, resolve } from 'node:path';
-import { attempt, entryAt, realPath, smallFile } from '../paths';
+import { attempt, entryAt, realPath, smallFile } from '../../support/paths';
 
 const EXTENSIONS = ['js', 'mjs', 'cjs', 'jsx', 'ts', 'mts', 'cts', 'tsx', 'json'];
 const MODULE = /\.[cm]?[jt]sx?$/;

@@ -2,7 +2,7 @@ import { mkdirSync, mkdtempSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { capture } from '../capture';
 import { gitDirsOf } from '../git-layout';
-import { entryAt, hops, isWithin } from '../paths';
+import { entryAt, hops, isWithin } from '../../support/paths';
 import type { Launch } from '../relay';
 import { indexText, isInDotGit } from './repositories';
 

@@ -4,7 +4,7 @@ import { dirname } from 'node:path';
 import { describeBlocked, MAX_BLOCKED_HOSTS } from '../../../workflows/contract/blocked-hosts';
 import { errorMessage } from '../../../workflows/contract/text';
 import { proxyFor } from '../../support/http';
-import { attempt } from '../paths';
+import { attempt } from '../../support/paths';
 import { type Entry, findRoute, isLoopbackHost, nameOf, type Route, type Target, unbracketed } from './hosts';
 import { MissedServices } from './loopback';
 import { type Namespace, type NamespaceTools, openNamespace } from './namespace';

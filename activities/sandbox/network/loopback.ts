@@ -1,6 +1,6 @@
 import { readFileSync, readSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { attempt } from '../paths';
+import { attempt } from '../../support/paths';
 import type { Namespace } from './namespace';
 
 const MENTION = /(localhost|127\.0\.0\.1)\D{1,24}(\d{2,5})/g;

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { closeSync, openSync } from 'node:fs';
 import type { Server } from 'node:net';
 import { text } from 'node:stream/consumers';
-import { attempt } from '../paths';
+import { attempt } from '../../support/paths';
 import type { Target } from './hosts';
 
 /** It runs inside, and lasts only until the worker holds the namespace and the sockets. */

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse, stringify } from 'yaml';
 import { addUrl, scrubLog } from '../../support/secrets';
-import { attempt } from '../paths';
+import { attempt } from '../../support/paths';
 import { type Target, targetOf } from './hosts';
 
 const linesLike = (pattern: RegExp) => (text: string) => text.split(/\r?\n/).filter((line) => pattern.test(line));

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { isAbsolute } from 'node:path';
 import { scrubLog } from '../../support/secrets';
-import { spawnTethered } from '../../support/tethered-process';
+import { spawnTethered } from '../../support/programs';
 import { localPath } from './addresses';
 import { GitError, transferError } from './errors';
 

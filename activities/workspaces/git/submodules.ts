@@ -1,7 +1,7 @@
 import { readdirSync, realpathSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { errorMessage } from '../../../workflows/contract/text';
-import { attempt } from '../../sandbox/paths';
+import { attempt } from '../../support/paths';
 import { RunFault } from '../../support/failures';
 import { readCheckpoint } from './checkpoint-format';
 import type { Author } from './commits';

@@ -2,9 +2,9 @@ import { realpathSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { attempt, entryAt, isWithin } from '../../../sandbox/paths';
+import { attempt, entryAt, isWithin } from '../../../support/paths';
+import { streamOutput } from '../../../support/programs';
 import type { ToolContext } from '../../tool';
-import { outputOf } from './program-output';
 import { isHidden, type WorkspacePath } from './workspace-path';
 
 /**
@@ -66,7 +66,7 @@ export async function* filesIn(
 async function list({ real, name }: WorkspacePath, reach: string, { confinement, signal }: ToolContext) {
   const places = isWithin(real, confinement.tmp.real) ? [name, name] : [real, confinement.top];
   const started = confinement.launch('/bin/sh', ['-c', LIST, 'sh', ...places, reach]);
-  const output = await buffer(outputOf(started, signal, 'The files could not be listed. Search through run_bash.'));
+  const output = await buffer(streamOutput(started, signal, 'The files could not be listed. Search through run_bash.'));
   // With the lowest character for a slash, a folder's files sort before any neighbour that its name starts.
   const keys = output
     .toString()

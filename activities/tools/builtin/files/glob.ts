@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import picomatch from 'picomatch';
-import { isWithin } from '../../../sandbox/paths';
+import { isWithin } from '../../../support/paths';
 import type { ToolContext } from '../../tool';
 
 const MAX_STARS_PER_NAME = 3;

@@ -1,9 +1,8 @@
 import { createRequire } from 'node:module';
 import which from 'which';
-import { spawnTethered } from '../../../support/tethered-process';
+import { spawnTethered, streamOutput } from '../../../support/programs';
 import type { ToolContext } from '../../tool';
 import { lines } from './lines';
-import { outputOf } from './program-output';
 import type { WorkspacePath } from './workspace-path';
 
 export const SEARCH_TIMEOUT_MS = 120_000;
@@ -58,7 +57,7 @@ export async function* ripgrep(
 async function* search(args: readonly string[], files: Map<string, WorkspacePath>, { signal }: ToolContext) {
   // With no file at all, ripgrep would read its input.
   const started = spawnTethered(ripgrepPath(), [...FORMAT, ...args, '--', '/dev/null', ...files.keys()], { env: {} });
-  const output = outputOf(started, signal, 'The search failed. Check the pattern, or name a smaller path.');
+  const output = streamOutput(started, signal, 'The search failed. Check the pattern, or name a smaller path.');
   let path = '';
   for await (const rows of lines(output, MAX_ROW_BYTES)) {
     for (const row of rows) {

@@ -1,6 +1,6 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join, normalize, relative, resolve } from 'node:path';
-import { attempt, entryAt, isWithin, realPath } from '../../../sandbox/paths';
+import { attempt, entryAt, isWithin, realPath } from '../../../support/paths';
 import type { Subject, ToolContext } from '../../tool';
 
 export interface WorkspacePath {

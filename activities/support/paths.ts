@@ -17,7 +17,7 @@ export function realPath(path: string): string {
     if (existing !== undefined) return existing;
     const parent = follow(dirname(absolute));
     const entry = join(parent, basename(absolute));
-    const target = targetOf(entry);
+    const target = linkTarget(entry);
     if (target === undefined) return entry;
     if (++links > MAX_LINKS) throw Object.assign(new Error(`${path} is a loop of symlinks.`), { code: 'ELOOP' });
     return follow(resolve(parent, target));
@@ -32,7 +32,7 @@ export function hops(path: string): string[] {
   let at: string = sep;
   for (let name = ahead.shift(); name !== undefined && links.length < MAX_LINKS; name = ahead.shift()) {
     const next = join(at, name);
-    const target = entryAt(next)?.isSymbolicLink() && targetOf(next);
+    const target = entryAt(next)?.isSymbolicLink() && linkTarget(next);
     if (target) {
       links.push(next);
       ahead.unshift(...target.split(sep));
@@ -43,7 +43,7 @@ export function hops(path: string): string[] {
 }
 
 /** Undefined for what is no symlink. */
-export const targetOf = (path: string) => attempt(() => readlinkSync(path));
+export const linkTarget = (path: string) => attempt(() => readlinkSync(path));
 
 /** It follows no last symlink. */
 export const entryAt = (path: string) => attempt(() => lstatSync(path, { throwIfNoEntry: false }));
