@@ -1,6 +1,7 @@
 import type { ActivityInput, ActivityResult, Merge } from '../workflows/contract/activities';
-import { positionOf, treeKeyOf } from '../workflows/contract/handover';
-import { clip } from '../workflows/contract/text';
+import { positionOf } from '../workflows/contract/names';
+import { treeKeyOf } from '../workflows/contract/tree';
+import { clip } from '../workflows/support/text';
 import type { JobServices } from './job/command';
 import { findAgent } from './pod/caller';
 import type { Services } from './pod/services';

@@ -1,4 +1,4 @@
-import { errorMessage } from '../workflows/contract/text';
+import { errorMessage } from '../workflows/support/text';
 
 export const EXIT = { ok: 0, notCompleted: 1, usage: 2, interrupted: 130 };
 

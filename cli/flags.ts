@@ -1,5 +1,4 @@
-import type { RunStatus } from '../workflows/contract/run';
-import type { Labels } from '../workflows/contract/run-labels';
+import type { Labels, RunStatus } from '../workflows/contract/run';
 
 /** All flags of all commands. `program.ts` says which command takes which. */
 export interface Flags {

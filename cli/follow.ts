@@ -3,7 +3,7 @@ import { Mutex } from 'async-mutex';
 import type { AgentRun } from '../client/agent-run';
 import type { ApprovalRequest } from '../client/history/approvals';
 import { explainPending } from '../client/pending';
-import { errorMessage } from '../workflows/contract/text';
+import { errorMessage } from '../workflows/support/text';
 import { cancelOnInterrupt } from './interrupt';
 import { innermost, ProgressView } from './render/progress';
 import { printError, safe } from './render/terminal';

@@ -1,4 +1,4 @@
-import { errorMessage } from '../workflows/contract/text';
+import { errorMessage } from '../workflows/support/text';
 import { EXIT } from './exit';
 import { printError } from './render/terminal';
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
 import { scrub } from '../activities/support/secrets';
-import { errorMessage } from '../workflows/contract/text';
+import { errorMessage } from '../workflows/support/text';
 import { EXIT, UsageError } from './exit';
 import { createProgram } from './program';
 import { printError } from './render/terminal';

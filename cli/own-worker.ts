@@ -6,7 +6,7 @@ import { remove } from '../activities/workspaces/remove';
 import { AgentClient } from '../client/agent-client';
 import type { Origin } from '../client/history/origin';
 import { digest } from '../client/keys';
-import { ownQueue } from '../workflows/contract/queues';
+import { ownQueue } from '../workflows/contract/names';
 import type { RunInput } from '../workflows/contract/run';
 import { cyberineHome } from '../workers/config/environment';
 import { podOf } from '../workers/pod-identity';

@@ -1,6 +1,6 @@
 import { scrubLog } from '../activities/support/secrets';
 import { LIMITS } from '../workflows/contract/limits';
-import { clip, errorMessage } from '../workflows/contract/text';
+import { clip, errorMessage } from '../workflows/support/text';
 
 /**
  * Logs an error that nothing waits for, such as one from a timer in a user's tool. Node would end the process, and

@@ -1,12 +1,18 @@
 import { randomUUID } from 'node:crypto';
 import { hostname, userInfo } from 'node:os';
 import { type Client, WorkflowFailedError, WorkflowUpdateFailedError } from '@temporalio/client';
-import { DECIDE, type Decision, type DecisionUpdate, STEER, type Steering } from '../workflows/contract/controls';
+import {
+  DECIDE,
+  type Decision,
+  type DecisionUpdate,
+  type RunResult,
+  STEER,
+  type Steering,
+} from '../workflows/contract/run';
 import { resultInFailure } from '../workflows/contract/failures';
-import type { ChildResult } from '../workflows/contract/handover';
+import type { ChildResult } from '../workflows/contract/tree';
 import type { Message, SummaryMessage } from '../workflows/contract/messages';
-import type { RunResult } from '../workflows/contract/run';
-import { errorMessage } from '../workflows/contract/text';
+import { errorMessage } from '../workflows/support/text';
 import { toLine } from './cassette-format';
 import type { AgentEvent, EventOf } from './events';
 import type { ApprovalRequest } from './history/approvals';

@@ -1,4 +1,4 @@
-import type { Setup } from '../workflows/contract/activities';
+import type { Preamble } from '../workflows/contract/activities';
 import type { Image, Message, NativeReply, ToolCall, UserMessage } from '../workflows/contract/messages';
 import type { Ending, RunInput } from '../workflows/contract/run';
 import type { Usage } from '../workflows/contract/usage';
@@ -36,7 +36,7 @@ export interface ModelEntry extends Keyed {
   agent: string;
   turn: number;
   /** Only when it differs from the last one at this position. */
-  setup?: Setup;
+  setup?: Preamble;
   /** The window that the request was fitted to, where the agent's options may not tell. */
   contextWindow?: number;
   /** The user messages that end the request. Like `setup`, they serve to explain a miss. */

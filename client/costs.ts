@@ -1,8 +1,14 @@
 import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
-import type { Tally } from '../workflows/contract/run';
-import { labelPairs } from '../workflows/contract/run-labels';
-import { addBill, type Bill } from '../workflows/contract/tally';
-import { addUsage, emptyUsage, totalTokens, type Usage } from '../workflows/contract/usage';
+import {
+  addBill,
+  addUsage,
+  type Bill,
+  emptyUsage,
+  type Tally,
+  totalTokens,
+  type Usage,
+} from '../workflows/contract/usage';
+import { labelPairs } from '../workflows/contract/run';
 import type { AgentRef } from './history/journal';
 import { readTree } from './history/report';
 import { ExpiredTreeError, visitTree } from './history/tree';

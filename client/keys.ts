@@ -1,8 +1,7 @@
 import { createHash } from 'node:crypto';
 import stringify from 'safe-stable-stringify';
-import type { Setup } from '../workflows/contract/activities';
-import { parseArguments } from '../workflows/contract/labels';
-import type { Message, ToolCall, ToolDefinition } from '../workflows/contract/messages';
+import type { Preamble } from '../workflows/contract/activities';
+import { type Message, parseArguments, type ToolCall, type ToolDefinition } from '../workflows/contract/messages';
 import { memoize } from './memoize';
 
 /** A content hash that does not depend on the order of keys. */
@@ -20,13 +19,13 @@ const messageDigest = memoize((message: Message) => {
   return digest([message.role, message.content, calls]);
 });
 
-export function setupKey({ model, system, tools, maxTokens }: Setup): string {
+export function preambleDigest({ model, system, tools, maxTokens }: Preamble): string {
   return digest([model, system, tools.map(toolDigest), maxTokens]);
 }
 
 /** Hashes what a model is asked: model, prompt, tools, token limit, and what each message says. */
-export function requestKey(request: Setup & { messages: readonly Message[] }): string {
-  return digest(setupKey(request) + request.messages.map(messageDigest).join(''));
+export function requestKey(request: Preamble & { messages: readonly Message[] }): string {
+  return digest(preambleDigest(request) + request.messages.map(messageDigest).join(''));
 }
 
 export function toolKey(toolName: string, input: unknown): string {

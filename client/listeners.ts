@@ -1,4 +1,4 @@
-import { errorMessage } from '../workflows/contract/text';
+import { errorMessage } from '../workflows/support/text';
 import type { AgentEvent } from './events';
 import type { EventOptions } from './history/event-stream';
 

@@ -1,8 +1,8 @@
 import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
-import type { Card } from '../workflows/contract/listing';
-import type { Tally } from '../workflows/contract/run';
-import { type Labels, labelsProblem } from '../workflows/contract/run-labels';
-import type { Usage } from '../workflows/contract/usage';
+import type { RunMemo } from '../workflows/contract/listing';
+import type { Tally, Usage } from '../workflows/contract/usage';
+import type { Labels } from '../workflows/contract/run';
+import { labelsProblem } from '../workflows/contract/limits';
 import { type AgentRef, journal } from './history/journal';
 import { readTree, type RunReport } from './history/report';
 import { RunNotFoundError } from './service-errors';
@@ -27,7 +27,7 @@ export interface ListOptions extends RunFilter {
 }
 
 /** A root as one of Temporal's entries has it. A run that was reset has several, all with one `identity`. */
-export interface Root extends Omit<Card, 'ending'>, Pick<RunSummary, 'agent' | 'status'> {
+export interface Root extends Omit<RunMemo, 'ending'>, Pick<RunSummary, 'agent' | 'status'> {
   ref: AgentRef;
   identity: string;
   /** Once the run has ended. */
@@ -83,7 +83,7 @@ async function rootIfMatching(
   return status === undefined || status === end.status ? { ...root, ...end } : undefined;
 }
 
-async function readCard(client: Client, ref: AgentRef): Promise<Card> {
+async function readCard(client: Client, ref: AgentRef): Promise<RunMemo> {
   for await (const entry of journal(client, ref, { pageSize: 1 })) {
     if (entry.kind !== 'started') break;
     const labels = labelsProblem(entry.input.labels) ? undefined : entry.input.labels;
@@ -92,7 +92,7 @@ async function readCard(client: Client, ref: AgentRef): Promise<Card> {
   throw new RunNotFoundError(ref.id);
 }
 
-async function endOf(client: Client, info: WorkflowExecutionInfo, ref: AgentRef, ending: Card['ending']) {
+async function endOf(client: Client, info: WorkflowExecutionInfo, ref: AgentRef, ending: RunMemo['ending']) {
   // A run can be terminated or cancelled in the very moment in which it writes another ending.
   const shown = ending && EXECUTION_STATUSES[ending.status][0]?.toUpperCase().replace('CANCELED', 'CANCELLED');
   if (ending?.tally && shown === info.status.name) return { status: ending.status, tally: ending.tally };

@@ -1,9 +1,8 @@
 import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
 import { BATCH_TYPE } from '../workflows/contract/batch';
-import { ATTRIBUTES, type Card, CARD_MEMO } from '../workflows/contract/listing';
-import { ownQueue } from '../workflows/contract/queues';
-import type { RunStatus } from '../workflows/contract/run';
-import { labelPairs, type Labels } from '../workflows/contract/run-labels';
+import { ATTRIBUTES, RUN_MEMO, type RunMemo } from '../workflows/contract/listing';
+import { ownQueue } from '../workflows/contract/names';
+import { labelPairs, type Labels, type RunStatus } from '../workflows/contract/run';
 import { GRPC, grpcCode } from './service-errors';
 
 export interface RunFilter {
@@ -40,7 +39,7 @@ export const quote = (text: string) => `'${text.replace(/['\\]/g, '\\$&')}'`;
 export const onQueue = (taskQueue: string) =>
   `(TaskQueue = ${quote(taskQueue)} OR TaskQueue STARTS_WITH ${quote(ownQueue(taskQueue, ''))})`;
 
-export const cardOf = ({ memo }: WorkflowExecutionInfo) => memo?.[CARD_MEMO] as Card | undefined;
+export const cardOf = ({ memo }: WorkflowExecutionInfo) => memo?.[RUN_MEMO] as RunMemo | undefined;
 
 /** A run that a user's own workflow started has a parent too, but not a subagent's id. */
 export function isSubagent(info: WorkflowExecutionInfo): boolean {

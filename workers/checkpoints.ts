@@ -2,7 +2,7 @@ import type { Client } from '@temporalio/client';
 import { diffCheckpoints, pruneCheckpoints } from '../activities/workspaces/git';
 import { readTree } from '../client/history/report';
 import { unlessGone } from '../client/service-errors';
-import { treeKeyOf } from '../workflows/contract/handover';
+import { treeKeyOf } from '../workflows/contract/tree';
 import { configuredRemote, cyberineHome, defaultRemote } from './config/environment';
 
 /** A run's work so far, as a patch from `base` to `commit`. */

@@ -1,4 +1,4 @@
-import { errorMessage } from '../workflows/contract/text';
+import { errorMessage } from '../workflows/support/text';
 
 const RECHECK_MS = 2000;
 

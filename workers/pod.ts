@@ -18,7 +18,7 @@ import { addSecret, addSetting, watchSecret } from '../activities/support/secret
 import { hasRunBash } from '../activities/tools/builtin/run-bash';
 import { CheckpointStore, publicRemote } from '../activities/workspaces/git';
 import { localPath } from '../activities/workspaces/git/addresses';
-import { errorMessage } from '../workflows/contract/text';
+import { errorMessage } from '../workflows/support/text';
 import { LoopAgentAdapter, optionsOf } from './adapter';
 import { resolveAgents } from './agents';
 import { apiKeyOf, keyFilePlace } from './api-key';

@@ -4,8 +4,8 @@ import { temporal } from '@temporalio/proto';
 import { readTree } from '../client/history/report';
 import { GRPC, grpcCode } from '../client/service-errors';
 import { ATTRIBUTES, type LocalActivities } from '../workflows/contract/listing';
-import { tallyOf } from '../workflows/contract/tally';
-import { errorMessage } from '../workflows/contract/text';
+import { tallyOf } from '../workflows/contract/usage';
+import { errorMessage } from '../workflows/support/text';
 
 const { IndexedValueType } = temporal.api.enums.v1;
 const TYPE_NAMES = { KEYWORD_LIST: 'KeywordList', KEYWORD: 'Keyword', DOUBLE: 'Double', BOOL: 'Bool' };

@@ -3,7 +3,7 @@ import { Client } from '@temporalio/client';
 import { NativeConnection, Runtime, Worker, type WorkerOptions as TemporalOptions } from '@temporalio/worker';
 import { parse } from '../activities/support/schemas';
 import { addSecret, addSetting, scrubLog } from '../activities/support/secrets';
-import { agentQueue, DEFAULT_TASK_QUEUE, movesQueue } from '../workflows/contract/queues';
+import { agentQueue, DEFAULT_TASK_QUEUE, movesQueue } from '../workflows/contract/names';
 import { admissionTuner } from './admission';
 import { Cleanups } from './cleanups';
 import { configSchema, type CyberineConfig, podTimeoutMs } from './config/config';

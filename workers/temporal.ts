@@ -1,6 +1,6 @@
 import { loadClientConnectConfig } from '@temporalio/envconfig';
 import type { NativeConnectionOptions } from '@temporalio/worker';
-import { errorMessage } from '../workflows/contract/text';
+import { errorMessage } from '../workflows/support/text';
 import { cyberineHome } from './config/environment';
 import { leaseEmbeddedServer } from './embedded/lease';
 

@@ -2,7 +2,7 @@ import { ActivityFailure, type ActivityOptions, sleep, workflowInfo } from '@tem
 import type { ActivityInput, ActivityResult } from './contract/activities';
 import { FAILURE, isFailure } from './contract/failures';
 import { DEFAULT_MAX_WAIT_MS } from './contract/limits';
-import { agentQueue } from './contract/queues';
+import { agentQueue } from './contract/names';
 import { neverTaken } from './contract/rejoin';
 import { ON_ANY_POD, schedule } from './schedule';
 

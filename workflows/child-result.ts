@@ -1,6 +1,6 @@
-import type { ChildResult } from './contract/handover';
+import type { ChildResult } from './contract/tree';
 import { LIMITS } from './contract/limits';
-import { clip } from './contract/text';
+import { clip } from './support/text';
 
 const cutAnswer = (text: string) =>
   clip(text, LIMITS.subagentAnswer, 'Ask for a shorter answer, or for one part at a time.');

@@ -1,15 +1,16 @@
 import { CancellationScope, ChildWorkflowFailure, patched, startChild, workflowInfo } from '@temporalio/workflow';
-import { type Allowance, foreseesCalls, keepPurse } from './allowance';
+import { type Reservation, foreseesCalls, keepPurse } from './reservation';
 import type { ChildPlan } from './contract/activities';
 import { exhausted, limitsSpend, shares, tightest } from './contract/budget';
 import { resultInFailure } from './contract/failures';
-import { type ChildResult, type Handover, positionOf, shortId, type Terms } from './contract/handover';
-import { uiLabel } from './contract/labels';
+import type { AgentStart, ChildResult, TreeSettings } from './contract/tree';
+import { positionOf, shortId } from './contract/names';
+import { uiSummary } from './contract/listing';
 import { MAX_ID_LENGTH } from './contract/limits';
-import { settleAll } from './contract/promises';
+import { settleAll } from './support/concurrency';
 import type { RunInput } from './contract/run';
-import { addChild } from './contract/tally';
-import { errorMessage } from './contract/text';
+import { addChild } from './contract/usage';
+import { errorMessage } from './support/text';
 import { describeResult } from './child-result';
 import { type EndedChild, mergeChildren } from './isolation';
 import type { Run } from './run';
@@ -21,8 +22,8 @@ export interface Delegation {
 }
 
 /** A child's share of the budget, and the purse that keeps its siblings and it within the whole. */
-interface Funding extends Pick<Handover, 'budget' | 'purseId' | 'ceilings'> {
-  purse?: Pick<Allowance, 'giveBackFor'>;
+interface Funding extends Pick<AgentStart, 'budget' | 'purseId' | 'ceilings'> {
+  purse?: Pick<Reservation, 'giveBackFor'>;
 }
 
 /** Runs children together, each on a share of the budget. Returns how many of them the budget refused. */
@@ -40,7 +41,7 @@ export async function delegate(run: Run, delegations: Delegation[]): Promise<num
   const { tally } = run.state.progress;
   const budgets = shares(budget, tally, delegations.length);
   const reason = exhausted(budget, tally) ?? 'The budget of subagents (maxSubagents) is spent.';
-  if (run.allowance) await run.allowance.giveBack();
+  if (run.reservation) await run.reservation.giveBack();
   const pool = poolFor(run, budgets.length);
   run.show(`waiting for subagents (${budgets.length})`);
   const isolated: EndedChild[] = [];
@@ -60,7 +61,7 @@ function poolFor(run: Run, children: number): Omit<Funding, 'budget'> {
   const { budget, terms, purseId, ceilings = [] } = run.start;
   const { workflowId } = workflowInfo();
   const withOwn = [...ceilings, { position: positionOf(workflowId, terms.rootId), budget }];
-  if (run.allowance) return { purse: run.allowance, purseId, ceilings: withOwn };
+  if (run.reservation) return { purse: run.reservation, purseId, ceilings: withOwn };
   if (children < 2 || !limitsSpend(budget) || !foreseesCalls(run)) return {};
   return { purse: keepPurse(run, children), purseId: workflowId, ceilings: withOwn };
 }
@@ -77,7 +78,7 @@ async function runChild(
   const room = run.pod.commandSize.roomFor([plan, run.start.terms]);
   if (room) await room;
   const { workflowType } = workflowInfo();
-  const handover: Handover = {
+  const handover: AgentStart = {
     terms: run.start.terms,
     placement: { ...run.pod.placement },
     budget: tightest(share, plan.budget),
@@ -92,10 +93,10 @@ async function runChild(
 
   let child;
   try {
-    child = await startChild<(input: RunInput, handover: Handover) => Promise<ChildResult>>(plan.agent, {
+    child = await startChild<(input: RunInput, handover: AgentStart) => Promise<ChildResult>>(plan.agent, {
       workflowId,
       args: [{ task: plan.task }, handover],
-      staticSummary: uiLabel(plan.task),
+      staticSummary: uiSummary(plan.task),
       cancellationType: 'WAIT_CANCELLATION_COMPLETED',
       parentClosePolicy: 'REQUEST_CANCEL',
     });
@@ -124,7 +125,7 @@ async function runChild(
 }
 
 /** The server refuses an id that is too long by failing the parent's workflow task, for ever. */
-function childId({ key, rootId }: Terms, ref: string): string | undefined {
+function childId({ key, rootId }: TreeSettings, ref: string): string | undefined {
   const fits = (id: string) => new TextEncoder().encode(id).length <= MAX_ID_LENGTH;
   const usual = `${workflowInfo().workflowId}/${ref}`;
   if (fits(usual) || !patched('short-child-ids')) return usual;

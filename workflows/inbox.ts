@@ -1,8 +1,8 @@
 import { ApplicationFailure, condition, defineUpdate, setHandler } from '@temporalio/workflow';
-import { DECIDE, type Decision, type DecisionUpdate, STEER, type Steering } from './contract/controls';
-import type { Progress } from './contract/handover';
+import { DECIDE, type Decision, type DecisionUpdate, STEER, type Steering } from './contract/run';
+import type { Progress } from './contract/tree';
 import { LIMITS } from './contract/limits';
-import { clip, oneLine } from './contract/text';
+import { clip, oneLine } from './support/text';
 
 const REMEMBERED_IDS = 100;
 const NAME_LENGTH = 200;

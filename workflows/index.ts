@@ -12,10 +12,10 @@ import {
 import { agentLoop } from './agent-loop';
 import type { Opening } from './contract/activities';
 import { FAILURE } from './contract/failures';
-import type { ChildResult, Handover } from './contract/handover';
+import type { AgentStart, ChildResult } from './contract/tree';
 import { LIMITS } from './contract/limits';
 import type { Ending, RunInput } from './contract/run';
-import { clip } from './contract/text';
+import { clip } from './support/text';
 import { forParent } from './child-result';
 import { withOwnCheckout } from './isolation';
 import { setUp } from './job';
@@ -29,7 +29,7 @@ import { RunState } from './run-state';
 export { cyberineBatch } from './batch';
 
 /** Serves every other workflow type; the type is the agent's id. Turns each way a run can end into what Temporal shows. */
-export default async function agent(input: RunInput, handover?: Handover): Promise<ChildResult> {
+export default async function agent(input: RunInput, handover?: AgentStart): Promise<ChildResult> {
   const listing = new Listing(input, handover);
   const state = new RunState(listing, handover?.progress);
   const scope = CancellationScope.current();

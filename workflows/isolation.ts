@@ -1,7 +1,7 @@
 import { workflowInfo } from '@temporalio/workflow';
 import { describeResult } from './child-result';
-import { type ChildResult, type Handover, treeKeyOf } from './contract/handover';
-import { settleAll } from './contract/promises';
+import { type AgentStart, type ChildResult, treeKeyOf } from './contract/tree';
+import { settleAll } from './support/concurrency';
 import type { Run } from './run';
 import type { PendingCall } from './tool-call';
 
@@ -11,7 +11,7 @@ export interface EndedChild {
 }
 
 /** To a pod, an isolated child and its descendants are a tree of their own. */
-export function withOwnCheckout(handover: Handover): Handover {
+export function withOwnCheckout(handover: AgentStart): AgentStart {
   const { terms, isolated } = handover;
   if (!isolated) return handover;
   const { workflowId: ownerId, firstExecutionRunId: key } = workflowInfo();

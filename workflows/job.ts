@@ -1,5 +1,5 @@
 import { RESULT_TOOL } from './contract/job';
-import { uiLabel } from './contract/labels';
+import { uiSummary } from './contract/listing';
 import type { Ending } from './contract/run';
 import type { Run } from './run';
 
@@ -64,7 +64,7 @@ async function check(run: Run): Promise<Ending | undefined> {
 async function runCommand(run: Run, name: 'runSetup' | 'runCheck', command: string) {
   const title = `${name === 'runSetup' ? 'setup' : 'check'}: ${command}`;
   run.show(title);
-  const outcome = await run.pod.callOrFail(name, { command }, uiLabel(title), COMMAND_TIMEOUT_MS);
+  const outcome = await run.pod.callOrFail(name, { command }, uiSummary(title), COMMAND_TIMEOUT_MS);
   if (outcome.checkpoint) run.pod.placement.checkpoint = outcome.checkpoint;
   if (outcome.remade) run.noteMove();
   run.state.noteBlocked(outcome);

@@ -8,11 +8,12 @@ import {
   upsertSearchAttributes,
   workflowInfo,
 } from '@temporalio/workflow';
-import type { Handover } from './contract/handover';
-import { ATTRIBUTES, type Card, CARD_MEMO, type LocalActivities } from './contract/listing';
-import type { RunInput, RunStatus, Tally } from './contract/run';
-import { labelPairs, type Labels, labelsProblem } from './contract/run-labels';
-import { head } from './contract/text';
+import type { AgentStart } from './contract/tree';
+import { ATTRIBUTES, type LocalActivities, RUN_MEMO, type RunMemo } from './contract/listing';
+import { labelPairs, type Labels, type RunInput, type RunStatus } from './contract/run';
+import type { Tally } from './contract/usage';
+import { labelsProblem } from './contract/limits';
+import { head } from './support/text';
 
 const TASK_ON_CARD = 300;
 
@@ -28,7 +29,7 @@ export class Listing {
   private readonly isContinued: boolean;
 
   /** Neither argument has been checked yet. */
-  constructor(input?: Partial<RunInput> | null, handover?: Partial<Handover> | null) {
+  constructor(input?: Partial<RunInput> | null, handover?: Partial<AgentStart> | null) {
     const labels = handover ? handover.terms?.labels : input?.labels;
     this.task = typeof input?.task === 'string' ? input.task : '';
     this.labels = labelsProblem(labels) ? undefined : labels;
@@ -68,7 +69,7 @@ export class Listing {
   async end(status: RunStatus, booked: Tally): Promise<void> {
     if (!isListed()) return;
     const tally = status !== 'cancelled' ? booked : this.isRoot ? await ask('readTally') : undefined;
-    const card = workflowInfo().memo?.[CARD_MEMO] as Card | undefined;
+    const card = workflowInfo().memo?.[RUN_MEMO] as RunMemo | undefined;
     // A continued run that was handed no card cannot tell when its agent began.
     const startedAt = this.isContinued ? card?.startedAt : workflowInfo().startTime.toISOString();
     if (startedAt) this.writeCard({ startedAt, ending: { status, tally } });
@@ -79,11 +80,11 @@ export class Listing {
     ]);
   }
 
-  private writeCard(state: Pick<Card, 'startedAt' | 'ending'>): void {
+  private writeCard(state: Pick<RunMemo, 'startedAt' | 'ending'>): void {
     if (!this.isRoot) return;
     const task = head(this.task, TASK_ON_CARD);
-    const card: Card = { task, ...(task !== this.task && { taskCut: true }), labels: this.labels, ...state };
-    upsertMemo({ [CARD_MEMO]: card });
+    const card: RunMemo = { task, ...(task !== this.task && { taskCut: true }), labels: this.labels, ...state };
+    upsertMemo({ [RUN_MEMO]: card });
   }
 
   private async writeAttributes(changes: () => SearchAttributeUpdatePair[]): Promise<void> {

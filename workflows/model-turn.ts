@@ -5,7 +5,7 @@ import { billOf, modelFaultOf } from './contract/failures';
 import type { UserMessage } from './contract/messages';
 import { neverTaken } from './contract/rejoin';
 import type { Ending } from './contract/run';
-import { addBill } from './contract/tally';
+import { addBill } from './contract/usage';
 import { ModelChoice } from './model-choice';
 import { waitsFor } from './pod-wait';
 import type { Run } from './run';
@@ -19,7 +19,7 @@ const MAX_OVERFLOWS = 4;
 
 /** One turn, with its retries and any compaction that it needs. With a `limit`, it is the last and has no tools. */
 export async function modelTurn(run: Run, limit?: Ending): Promise<Turn> {
-  const outOfBudget = overBudget(run) ?? (run.allowance && (await overSharedBudget(run)));
+  const outOfBudget = overBudget(run) ?? (run.reservation && (await overSharedBudget(run)));
   if (outOfBudget) return outOfBudget;
   if (limit) {
     run.state.note('loop', `${limit.error ?? ''} You have no tools now. Report what you found and what is left to do.`);
@@ -70,7 +70,7 @@ async function callModel(
 
   const wait = run.pod.beginWait();
   for (;;) {
-    const outOfBudget = overBudget(run) ?? (run.allowance && (await overSharedBudget(run)));
+    const outOfBudget = overBudget(run) ?? (run.reservation && (await overSharedBudget(run)));
     if (outOfBudget) return outOfBudget;
     const summary = choice.describe(name);
     run.show(summary);
@@ -91,13 +91,13 @@ async function callModel(
       progress.tally = addBill(progress.tally, attempt.value.bill, attempt.value.model);
       transcript.setup = attempt.value.setup?.digest ?? transcript.setup;
       choice.answered();
-      if (run.allowance) await run.allowance.book(attempt.value.bill);
+      if (run.reservation) await run.reservation.book(attempt.value.bill);
       return attempt.value;
     }
     const { cause } = attempt;
     const fault = modelFaultOf(cause);
     progress.tally = addBill(progress.tally, billOf(attempt), fault?.model);
-    if (run.allowance) await run.allowance.book(billOf(attempt));
+    if (run.reservation) await run.reservation.book(billOf(attempt));
     if (neverTaken(cause)) continue;
     // Only a key that has worked is waited for, and a fallback's has not until that model has answered.
     const keyNeverWorked = choice.index > 0 && fault?.podFault && !progress.tally.usageByModel?.[fault.model ?? ''];
@@ -123,7 +123,7 @@ function overBudget(run: Run): Ended | undefined {
 }
 
 async function overSharedBudget(run: Run): Promise<Ended | undefined> {
-  const refusal = await run.allowance?.secure();
+  const refusal = await run.reservation?.secure();
   return refusal === undefined ? undefined : ended('budget_exceeded', refusal);
 }
 

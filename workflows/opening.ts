@@ -1,19 +1,18 @@
 import { ApplicationFailure, setCurrentDetails, workflowInfo } from '@temporalio/workflow';
 import { onPodWithAgent } from './any-pod';
 import type { Opening, TranscriptSource } from './contract/activities';
-import { MEMBERSHIP_MEMO, type Membership } from './contract/batch';
-import type { Handover, Terms } from './contract/handover';
-import { uiText } from './contract/labels';
-import { taskProblem } from './contract/limits';
+import { type Membership, MEMBERSHIP_MEMO } from './contract/batch';
+import type { AgentStart, TreeSettings } from './contract/tree';
+import { uiMarkdown } from './contract/listing';
+import { labelsProblem, taskProblem } from './contract/limits';
 import type { RunInput } from './contract/run';
-import { labelsProblem } from './contract/run-labels';
 import type { Run } from './run';
 
 export async function openRoot(input: RunInput): Promise<Opening> {
   const problem = taskProblem(input) ?? labelsProblem(input.labels);
   if (problem) throw ApplicationFailure.nonRetryable(problem);
   const { task, ...options } = input;
-  setCurrentDetails(`**Task:** ${uiText(task, 500)}\n\n**State:** waiting for a worker that has room`);
+  setCurrentDetails(`**Task:** ${uiMarkdown(task, 500)}\n\n**State:** waiting for a worker that has room`);
   const key = workflowInfo().firstExecutionRunId;
   const opening = await onPodWithAgent('openRun', { key, options }, { summary: 'open the workspace' });
   const batch = workflowInfo().memo?.[MEMBERSHIP_MEMO] as Membership | undefined;
@@ -21,9 +20,9 @@ export async function openRoot(input: RunInput): Promise<Opening> {
 }
 
 /** Only the product passes a second argument, but a person may do so by mistake. */
-export function checked(handover: Partial<Omit<Handover, 'terms'>> & { terms?: Partial<Terms> }): Handover {
+export function checked(handover: Partial<Omit<AgentStart, 'terms'>> & { terms?: Partial<TreeSettings> }): AgentStart {
   const { terms, placement, budget } = handover;
-  if (terms?.key && terms.workspace && terms.historyGrowth && placement?.queue && budget) return handover as Handover;
+  if (terms?.key && terms.workspace && terms.historyGrowth && placement?.queue && budget) return handover as AgentStart;
   throw ApplicationFailure.nonRetryable('A run takes one argument, an object such as { task, workspace }.');
 }
 

@@ -10,9 +10,9 @@ import { causeOf, onAgentQueue, onPodWithAgent } from './any-pod';
 import { CommandSize } from './command-size';
 import type { Activities, ActivityInput, ActivityResult, Scope } from './contract/activities';
 import { type FailedAttempt, falseStartOf } from './contract/failures';
-import type { Handover, Placement } from './contract/handover';
-import { movesQueue } from './contract/queues';
-import { neverTaken, standingAfter } from './contract/rejoin';
+import type { AgentStart, Placement } from './contract/tree';
+import { movesQueue } from './contract/names';
+import { callStateAfter, neverTaken } from './contract/rejoin';
 import { PodWait, waitsFor } from './pod-wait';
 import { backoffMs, bestEffort, ON_A_FREE_POD, onOwnPod, schedule } from './schedule';
 
@@ -45,7 +45,7 @@ export class PodLink {
   private aborting?: Promise<void>;
 
   constructor(
-    private readonly start: Handover,
+    private readonly start: AgentStart,
     private readonly run: { noteMove(): void; show(state: string): void },
   ) {
     this.placement = { ...start.placement };
@@ -77,7 +77,7 @@ export class PodLink {
         return { ok: true, value: (await pending) as ActivityResult<Name> };
       } catch (error) {
         const cause = this.failureIn(error);
-        const { call, podIsSilent } = standingAfter(cause, rejoined);
+        const { call, podIsSilent } = callStateAfter(cause, rejoined);
         if (podIsSilent && isMovable) await this.moveFrom(queue, () => this.findLivePod(queue));
         if (call !== 'running' || placement.queue !== queue)
           return { ok: false, cause, unstarted: call === 'unstarted' };

@@ -1,6 +1,6 @@
 import { ApplicationFailure, patched, rootCause, sleep } from '@temporalio/workflow';
 import { isPodFault } from './contract/failures';
-import { uiLabel } from './contract/labels';
+import { uiSummary } from './contract/listing';
 import { DEFAULT_MAX_WAIT_MS } from './contract/limits';
 import { backoffMs } from './schedule';
 
@@ -30,6 +30,8 @@ export class PodWait {
       throw ApplicationFailure.nonRetryable(`${waited} ${reason}`);
     }
     this.show(`waiting for a worker: ${reason}`);
-    await sleep(Math.min(backoffMs(++this.faults), LONGEST_PAUSE_MS, leftMs), { summary: uiLabel(`wait: ${reason}`) });
+    await sleep(Math.min(backoffMs(++this.faults), LONGEST_PAUSE_MS, leftMs), {
+      summary: uiSummary(`wait: ${reason}`),
+    });
   }
 }

@@ -1,7 +1,7 @@
 import { workflowInfo } from '@temporalio/workflow';
 import { awaitApproval } from './approval';
 import { type FinishedWork, type PublishPlan, PUSH_REF, type PushOutcome, reportOf } from './contract/job';
-import { uiLabel } from './contract/labels';
+import { uiSummary } from './contract/listing';
 import type { Ending } from './contract/run';
 import type { Run } from './run';
 import { unknownOutcome } from './schedule';
@@ -49,7 +49,7 @@ async function push(
     const outcome: PushOutcome = await run.pod.callOrFail(
       'pushBranch',
       { plan, work: { key, base, checkpoint, task }, decision },
-      uiLabel(title),
+      uiSummary(title),
     );
     switch (outcome.kind) {
       case 'ask':

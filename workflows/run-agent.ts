@@ -9,10 +9,11 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import { resultInFailure } from './contract/failures';
-import { type ChildResult, publicPart } from './contract/handover';
-import { DEFAULT_TASK_QUEUE, movesQueue } from './contract/queues';
+import { type ChildResult, publicPart } from './contract/tree';
+import { DEFAULT_TASK_QUEUE, movesQueue } from './contract/names';
 import type { RunInput, RunResult } from './contract/run';
-import { runSummary, startProblem } from './contract/start';
+import { runSummary } from './contract/listing';
+import { startProblem } from './contract/limits';
 import { ON_ANY_POD, schedule } from './schedule';
 
 export type { Budget, RunInput, RunResult, RunStatus } from './contract/run';

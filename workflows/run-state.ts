@@ -1,7 +1,6 @@
-import { addBlocked } from './contract/blocked-hosts';
-import type { Progress } from './contract/handover';
+import { addBlocked, emptyTally } from './contract/usage';
+import type { Progress } from './contract/tree';
 import type { UserMessage } from './contract/messages';
-import { emptyTally } from './contract/tally';
 import { Inbox } from './inbox';
 import type { Listing } from './listing';
 

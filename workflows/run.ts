@@ -1,8 +1,10 @@
 import { setCurrentDetails, workflowInfo } from '@temporalio/workflow';
-import { Allowance } from './allowance';
-import { type Handover, positionOf, turnKey } from './contract/handover';
+import { Reservation } from './reservation';
+import type { AgentStart } from './contract/tree';
+import { positionOf, turnRef } from './contract/names';
 import type { Job } from './contract/job';
-import { describeSpend, uiText } from './contract/labels';
+import { describeSpend } from './contract/usage';
+import { uiMarkdown } from './contract/listing';
 import type { UserMessage } from './contract/messages';
 import { PodLink } from './pod-link';
 import { loseProcesses } from './processes';
@@ -18,7 +20,7 @@ export class Run {
   readonly transcript = new Transcript();
   readonly pod: PodLink;
   /** Only where other agents spend from the same budget at the same time. */
-  readonly allowance?: Allowance;
+  readonly reservation?: Reservation;
   /** The calls that turned out to write though they were scheduled as readers. Each waits for the one before. */
   lateWriters: Promise<unknown> = Promise.resolve();
   private readonly title: string;
@@ -26,13 +28,13 @@ export class Run {
 
   constructor(
     readonly task: string,
-    readonly start: Handover,
+    readonly start: AgentStart,
     readonly state: RunState,
   ) {
     this.pod = new PodLink(start, this);
     const purseId = start.terms.batch?.batchId ?? start.purseId;
-    if (purseId !== undefined) this.allowance = new Allowance(this, purseId);
-    this.title = uiText(task, 500);
+    if (purseId !== undefined) this.reservation = new Reservation(this, purseId);
+    this.title = uiMarkdown(task, 500);
   }
 
   /** A child has none of its own. */
@@ -74,7 +76,7 @@ export class Run {
     return historyLength - this.historyMark.events > events || historySize - this.historyMark.bytes > bytes;
   }
 
-  handover(): Handover {
+  handover(): AgentStart {
     const { terms, budget, tariff, purseId, ceilings, maxToolRounds, grant, systemPrompt, outputSchema } = this.start;
     const { placement } = this.pod;
     return {
@@ -104,12 +106,12 @@ export class Run {
   show(state: string): void {
     const { tally, rounds } = this.state.progress;
     const spend = `${describeSpend(tally.usage)} (rounds: ${rounds}, finished subagents: ${tally.subagents})`;
-    setCurrentDetails(`**Task:** ${this.title}\n\n**State:** ${uiText(state, 300)}\n\n**Spend:** ${spend}`);
+    setCurrentDetails(`**Task:** ${this.title}\n\n**State:** ${uiMarkdown(state, 300)}\n\n**Spend:** ${spend}`);
   }
 
   private interjections(): UserMessage[] {
     const { interjections, rootId } = this.start.terms;
     const position = positionOf(workflowInfo().workflowId, rootId);
-    return interjections?.[turnKey(position, this.state.progress.turn + 1)] ?? [];
+    return interjections?.[turnRef(position, this.state.progress.turn + 1)] ?? [];
   }
 }

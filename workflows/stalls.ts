@@ -1,6 +1,6 @@
 import { patched } from '@temporalio/workflow';
 import type { NonAnswer } from './contract/activities';
-import type { Handover, Progress } from './contract/handover';
+import type { AgentStart, Progress } from './contract/tree';
 import type { Ending } from './contract/run';
 import type { RunState } from './run-state';
 
@@ -62,7 +62,7 @@ export function noteRepeats(state: RunState, calls: { fingerprint?: string; fail
   );
 }
 
-export function stuckInLoop({ repeats }: Progress, { grant, maxToolRounds }: Handover): Ending | undefined {
+export function stuckInLoop({ repeats }: Progress, { grant, maxToolRounds }: AgentStart): Ending | undefined {
   if (!repeats || repeats.count < MAX_REPEATS) return undefined;
   const endsSoonAnyway = grant !== undefined && maxToolRounds <= FEW_ROUNDS;
   if ((endsSoonAnyway && !repeats.failing) || !heedsStalls()) return undefined;

@@ -1,10 +1,10 @@
 import { awaitApproval } from './approval';
-import type { CallLabel, ChildPlan, Resumption, ToolOutcome } from './contract/activities';
+import type { CallTraits, ChildPlan, Resumption, ToolOutcome } from './contract/activities';
 import { FAILURE, falseStartOf, isFailure } from './contract/failures';
 import { RESULT_TOOL } from './contract/job';
-import { describeCall, parseArguments, uiLabel } from './contract/labels';
-import type { ToolCall } from './contract/messages';
-import { oneLine } from './contract/text';
+import { describeCall, parseArguments, type ToolCall } from './contract/messages';
+import { uiSummary } from './contract/listing';
+import { oneLine } from './support/text';
 import { whyItEnded } from './pod-link';
 import { trackProcesses } from './processes';
 import type { Run } from './run';
@@ -27,7 +27,7 @@ export class PendingCall {
     private readonly run: Run,
     readonly ref: string,
     private readonly call: ToolCall,
-    public label: CallLabel,
+    public label: CallTraits,
   ) {
     this.title = describeCall(call.name, parseArguments(call));
   }
@@ -50,7 +50,7 @@ export class PendingCall {
   /** Gives the call a result that the workflow made. Hooks still see it. */
   async settle(content: string, isError: boolean): Promise<void> {
     const input = this.input({ kind: 'settled', content, isError });
-    this.record(await this.run.pod.callOrFail('finishTool', input, uiLabel(`result of ${this.title}`)));
+    this.record(await this.run.pod.callOrFail('finishTool', input, uiSummary(`result of ${this.title}`)));
   }
 
   /** Undefined when the pod gave no outcome, and the call has been settled for that. */
@@ -60,7 +60,7 @@ export class PendingCall {
     const assumed = effect === 'writes' ? 'repeatable' : 'harmless';
     const input = { ...this.input(resume), ...(repeatable && !isDenied && ({ assumed } as const)) };
     try {
-      const options = { summary: uiLabel(title), timeoutMs, repeatable: repeatable || isDenied };
+      const options = { summary: uiSummary(title), timeoutMs, repeatable: repeatable || isDenied };
       const attempt = await this.run.pod.call(resume ? 'finishTool' : 'callTool', input, options);
       if (attempt.ok) {
         this.record(attempt.value);
@@ -78,7 +78,7 @@ export class PendingCall {
   }
 
   /** A deploy has changed the tool. A call that now writes must not run beside another that does. */
-  private relabel<Value>(label: CallLabel, again: () => Promise<Value>): Promise<Value> {
+  private relabel<Value>(label: CallTraits, again: () => Promise<Value>): Promise<Value> {
     const wasAlone = this.label.effect === 'writes';
     this.label = label;
     if (wasAlone) return again();

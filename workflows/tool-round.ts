@@ -1,7 +1,6 @@
-import { neighbours } from './neighbours';
-import { callRef } from './contract/handover';
+import { neighbours, settleAll } from './support/concurrency';
+import { callRef } from './contract/names';
 import { LIMITS } from './contract/limits';
-import { settleAll } from './contract/promises';
 import { delegate, type Delegation } from './delegation';
 import type { Reply } from './model-turn';
 import type { Run } from './run';

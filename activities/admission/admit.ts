@@ -3,7 +3,7 @@ import { ApplicationFailure } from '@temporalio/common';
 import { isPolled } from '../../client/pollers';
 import { FAILURE } from '../../workflows/contract/failures';
 import { RESULT_TOOL } from '../../workflows/contract/job';
-import { agentQueue } from '../../workflows/contract/queues';
+import { agentQueue } from '../../workflows/contract/names';
 import { tooManyTools } from '../model/client';
 import { type Agent, problemOf } from '../pod/agent';
 import { findAgent } from '../pod/caller';

@@ -5,8 +5,8 @@ import { closeShelf, readPage } from '../../client/batch/shelf';
 import { isRunOf } from '../../client/batch/standing';
 import { inBatches } from '../../client/listing';
 import { RunNotFoundError } from '../../client/service-errors';
-import { type BatchActivities, type RunEnding, runIdOf } from '../../workflows/contract/batch';
-import { emptyTally, tallyOf } from '../../workflows/contract/tally';
+import { type BatchActivities, runIdOf, type TaskEnding } from '../../workflows/contract/batch';
+import { emptyTally, tallyOf } from '../../workflows/contract/usage';
 import type { Calls } from '../pod/calls';
 import { Closings } from './closings';
 
@@ -23,7 +23,7 @@ export function batchActivities(client: Client, calls: Calls): BatchActivities {
     isOwnRun: ({ batchId, task }) => calls.runOnce(() => isRunOf(client, batchId, task)),
     awaitEndings: ({ batchId, tasks }) =>
       calls.runOnce(async ({ signal }) => {
-        const endings: RunEnding[] = [];
+        const endings: TaskEnding[] = [];
         const idOf = (task: number) => runIdOf(batchId, task);
         const closedIds = await closings.first(tasks.map(idOf), signal);
         const closed = tasks.filter((task) => closedIds.has(idOf(task)));
@@ -34,7 +34,7 @@ export function batchActivities(client: Client, calls: Calls): BatchActivities {
 }
 
 /** A run that was deleted counts as terminated, or the batch would wait for it for ever. */
-async function endingOf(client: Client, batchId: string, task: number): Promise<RunEnding> {
+async function endingOf(client: Client, batchId: string, task: number): Promise<TaskEnding> {
   try {
     const result = await new AgentRun(client, runIdOf(batchId, task)).result();
     return { task, status: result.status, tally: tallyOf(result) };

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Budget } from '../../workflows/contract/run';
-import { oneLine } from '../../workflows/contract/text';
+import { oneLine } from '../../workflows/support/text';
 import { capture } from '../sandbox/capture';
 import { describeSkills, type Place, standingInstructions } from './instructions';
 

@@ -1,7 +1,7 @@
 import { readdir } from 'node:fs/promises';
 import { basename, dirname, join, relative } from 'node:path';
 import { parseDocument } from 'yaml';
-import { head, oneLine } from '../../workflows/contract/text';
+import { head, oneLine } from '../../workflows/support/text';
 import type { Confinement } from '../sandbox/confinement';
 import { attempt, isWithin, realPath } from '../support/paths';
 import { withFile } from '../tools/builtin/files/regular-file';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { z } from 'zod';
-import { errorMessage, oneLine } from '../../workflows/contract/text';
+import { errorMessage, oneLine } from '../../workflows/support/text';
 import { RunFault } from '../support/failures';
 import { httpFetch } from '../support/http';
 import { addSecret, scrub } from '../support/secrets';

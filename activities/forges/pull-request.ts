@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
-import { oneLine } from '../../workflows/contract/text';
+import { oneLine } from '../../workflows/support/text';
 import { ForgeApi, Refusal } from './api';
 import type { Forge } from './forge';
 import type { PullRequest } from './protocols';

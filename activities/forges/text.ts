@@ -1,6 +1,5 @@
-import { describeBlocked } from '../../workflows/contract/blocked-hosts';
-import { clip, oneLine } from '../../workflows/contract/text';
-import { totalTokens, type Usage } from '../../workflows/contract/usage';
+import { describeBlocked, totalTokens, type Usage } from '../../workflows/contract/usage';
+import { clip, oneLine } from '../../workflows/support/text';
 import { inert, inertCodeBlock, inertMarkdown, printable } from './inert';
 
 /** Quoting and breaks can double a text. A body must then still fit GitHub's 65,536 characters, and a title 245. */

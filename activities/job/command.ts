@@ -1,7 +1,7 @@
 import type { Scope } from '../../workflows/contract/activities';
 import type { CommandOutcome } from '../../workflows/contract/job';
 import { LIMITS } from '../../workflows/contract/limits';
-import { clip } from '../../workflows/contract/text';
+import { clip } from '../../workflows/support/text';
 import { pipeline } from '../pipeline/pipeline';
 import { type Caller, findAgent } from '../pod/caller';
 import type { Services } from '../pod/services';

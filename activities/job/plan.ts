@@ -1,7 +1,7 @@
 import type { Origin } from '../../client/history/origin';
 import { type Job, type PublishPlan, reportOf } from '../../workflows/contract/job';
 import type { RunInput } from '../../workflows/contract/run';
-import { errorMessage } from '../../workflows/contract/text';
+import { errorMessage } from '../../workflows/support/text';
 import { findForge } from '../forges/forge';
 import type { Agent } from '../pod/agent';
 import type { Services } from '../pod/services';

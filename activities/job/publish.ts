@@ -2,7 +2,7 @@ import { publishedBeforeReset } from '../../client/history/resets';
 import type { ActivityInput } from '../../workflows/contract/activities';
 import type { PushOutcome } from '../../workflows/contract/job';
 import { LIMITS } from '../../workflows/contract/limits';
-import { clip, oneLine } from '../../workflows/contract/text';
+import { clip, oneLine } from '../../workflows/support/text';
 import { ciFiles, findCiIncludes } from '../forges/ci-files';
 import { findForge } from '../forges/forge';
 import { ensurePullRequest } from '../forges/pull-request';

@@ -1,7 +1,7 @@
 import type { ActivityInput, Scope } from '../../workflows/contract/activities';
 import type { CommandOutcome } from '../../workflows/contract/job';
 import { LIMITS } from '../../workflows/contract/limits';
-import { clip } from '../../workflows/contract/text';
+import { clip } from '../../workflows/support/text';
 import type { Privileges } from '../sandbox/confinement';
 import type { TreeNetwork } from '../sandbox/network';
 import { beforeAnyEffect } from '../support/failures';

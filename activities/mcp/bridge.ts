@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import stringify from 'safe-stable-stringify';
 import { z } from 'zod';
-import { clip, errorMessage } from '../../workflows/contract/text';
+import { clip, errorMessage } from '../../workflows/support/text';
 import { scrub, scrubJson } from '../support/secrets';
 import type { ToolOutput } from '../tools/tool';
 import { AnswerLost, NotSent } from './connection';

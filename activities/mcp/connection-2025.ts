@@ -3,7 +3,7 @@ import { SSEClientTransport, SseError } from '@modelcontextprotocol/sdk/client/s
 import { StreamableHTTPClientTransport, StreamableHTTPError } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 import type { FetchLike, Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import { McpError, ResultSchema, ToolListChangedNotificationSchema } from '@modelcontextprotocol/sdk/types.js';
-import { errorMessage } from '../../workflows/contract/text';
+import { errorMessage } from '../../workflows/support/text';
 import { httpFetch } from '../support/http';
 import { CLIENT_INFO, type Connection, type ConnectionEvents, within } from './connection';
 import type { Endpoint, RemoteEndpoint } from './endpoint';

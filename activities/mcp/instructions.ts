@@ -1,4 +1,4 @@
-import { head } from '../../workflows/contract/text';
+import { head } from '../../workflows/support/text';
 import type { Tool } from '../tools/tool';
 
 const MAX_LENGTH = 4000;

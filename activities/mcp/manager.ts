@@ -1,6 +1,6 @@
 import type { GetPromptResult, Prompt, ReadResourceResult, Resource } from '@modelcontextprotocol/sdk/types.js';
 import { z } from 'zod';
-import { errorMessage } from '../../workflows/contract/text';
+import { errorMessage } from '../../workflows/support/text';
 import { scrub, scrubJson } from '../support/secrets';
 import type { Tool } from '../tools/tool';
 import type { McpConfig } from './config';

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { LIMITS } from '../../workflows/contract/limits';
-import { clip, errorMessage } from '../../workflows/contract/text';
+import { clip, errorMessage } from '../../workflows/support/text';
 import { scrub, scrubJson } from '../support/secrets';
 import type { Tool } from '../tools/tool';
 import { bridgeTool, toolName, toolPrefix } from './bridge';

@@ -3,7 +3,7 @@ import { getDefaultEnvironment } from '@modelcontextprotocol/sdk/client/stdio.js
 import { deserializeMessage, serializeMessage } from '@modelcontextprotocol/sdk/shared/stdio.js';
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
-import { tail } from '../../workflows/contract/text';
+import { tail } from '../../workflows/support/text';
 import { spawnTethered, type TetheredProcess } from '../support/programs';
 import { within } from './connection';
 import type { StdioEndpoint } from './endpoint';

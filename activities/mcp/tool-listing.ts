@@ -1,6 +1,6 @@
 import { AjvJsonSchemaValidator } from '@modelcontextprotocol/sdk/validation/ajv';
 import { z } from 'zod';
-import { errorMessage, oneLine } from '../../workflows/contract/text';
+import { errorMessage, oneLine } from '../../workflows/support/text';
 
 /** A run fails if its tool definitions do not fit in history, and one server must not be able to bring that about. */
 const MAX_BYTES = 200_000;

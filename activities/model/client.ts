@@ -1,7 +1,7 @@
 import { digest } from '../../client/keys';
 import { LIMITS } from '../../workflows/contract/limits';
 import type { Api, NativeReply } from '../../workflows/contract/messages';
-import { clip } from '../../workflows/contract/text';
+import { clip } from '../../workflows/support/text';
 import type { JsonObject } from '../support/json';
 import { addSecret, addUrl, scrub } from '../support/secrets';
 import type { ApiAdapter, ReadReply, RequestBody } from './apis/adapter';

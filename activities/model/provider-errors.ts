@@ -1,5 +1,5 @@
 import { LIMITS } from '../../workflows/contract/limits';
-import { head, oneLine } from '../../workflows/contract/text';
+import { head, oneLine } from '../../workflows/support/text';
 import { ProxyError } from '../support/http';
 import { isObject, type JsonObject } from '../support/json';
 import { LlmError, type LlmFailure } from './llm';

@@ -1,7 +1,7 @@
 import { Context, log } from '@temporalio/activity';
 import { linkJournal } from '../../client/history/journal';
 import { Ledger } from '../../client/history/ledger';
-import { errorMessage } from '../../workflows/contract/text';
+import { errorMessage } from '../../workflows/support/text';
 import { findAgent } from '../pod/caller';
 import type { Services } from '../pod/services';
 import type { ApprovalNotice } from '../policy/hooks';

@@ -1,7 +1,7 @@
 import { callKey, digest } from '../../client/keys';
-import type { CallLabel, ToolInput, ToolOutcome } from '../../workflows/contract/activities';
+import type { CallTraits, ToolInput, ToolOutcome } from '../../workflows/contract/activities';
 import { LIMITS } from '../../workflows/contract/limits';
-import { clip } from '../../workflows/contract/text';
+import { clip } from '../../workflows/support/text';
 import { resolveCaller } from '../pod/caller';
 import type { Invocation } from '../pod/seam';
 import type { Services } from '../pod/services';
@@ -49,6 +49,6 @@ function withWarning(outcome: ToolOutcome, warning: string, { services, activity
 }
 
 /** A deploy may have made the tool less safe than the workflow takes it to be. */
-function isStale(assumed: ToolInput['assumed'], { effect, repeatable }: CallLabel): boolean {
+function isStale(assumed: ToolInput['assumed'], { effect, repeatable }: CallTraits): boolean {
   return assumed === 'harmless' ? effect === 'writes' : assumed === 'repeatable' && !repeatable;
 }

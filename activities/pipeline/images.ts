@@ -1,5 +1,5 @@
 import type { Image } from '../../workflows/contract/messages';
-import { errorMessage, oneLine } from '../../workflows/contract/text';
+import { errorMessage, oneLine } from '../../workflows/support/text';
 
 const MAX_IMAGES = 4;
 /** For all the images of a result together. A turn's 64 results must leave room in a history of 50 MB. */

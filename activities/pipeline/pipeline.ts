@@ -1,8 +1,7 @@
 import type { ToolInput, ToolOutcome, ToolStep } from '../../workflows/contract/activities';
-import { parseArguments } from '../../workflows/contract/labels';
+import { parseArguments, type ToolResultMessage } from '../../workflows/contract/messages';
 import { LIMITS } from '../../workflows/contract/limits';
-import type { ToolResultMessage } from '../../workflows/contract/messages';
-import { clip, errorMessage } from '../../workflows/contract/text';
+import { clip, errorMessage } from '../../workflows/support/text';
 import { instructionsFor } from '../briefing/instructions';
 import type { Invocation } from '../pod/seam';
 import { count } from '../support/metrics';

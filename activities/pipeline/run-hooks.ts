@@ -1,7 +1,7 @@
 import { log } from '@temporalio/activity';
 import { z } from 'zod';
 import type { ToolResultMessage } from '../../workflows/contract/messages';
-import { errorMessage } from '../../workflows/contract/text';
+import { errorMessage } from '../../workflows/support/text';
 import type { Agent } from '../pod/agent';
 import { parse } from '../support/schemas';
 import type { AgentHooks, HookCall } from '../policy/hooks';

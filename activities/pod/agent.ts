@@ -1,4 +1,4 @@
-import type { Tariff } from '../../workflows/contract/claims';
+import type { Tariff } from '../../workflows/contract/budget';
 import type { Budget } from '../../workflows/contract/run';
 import { emptyUsage } from '../../workflows/contract/usage';
 import type { McpPool } from '../mcp/pool';

@@ -1,5 +1,5 @@
 import type { Scope, ToolInput } from '../../workflows/contract/activities';
-import { positionOf } from '../../workflows/contract/handover';
+import { positionOf } from '../../workflows/contract/names';
 import { type Agent, problemOf } from './agent';
 import { AgentMissing, RunFault } from '../support/failures';
 import type { ActivityContext } from '../support/activity-context';

@@ -3,7 +3,7 @@ import { Context } from '@temporalio/activity';
 import type { Client } from '@temporalio/client';
 import { ApplicationFailure, CancelledFailure } from '@temporalio/common';
 import { isNotFound, outlastOutage } from '../../client/service-errors';
-import { positionOf } from '../../workflows/contract/handover';
+import { positionOf } from '../../workflows/contract/names';
 import { scrubFailure, unstarted } from '../support/failures';
 import type { ActivityContext } from '../support/activity-context';
 import { CallRegister } from './call-register';

@@ -1,7 +1,7 @@
 import type { Context } from '@temporalio/activity';
 import type { Heartbeat } from '../../workflows/contract/activities';
 import { LIMITS } from '../../workflows/contract/limits';
-import { clip } from '../../workflows/contract/text';
+import { clip } from '../../workflows/support/text';
 import { scrub } from '../support/secrets';
 import type { ActivityContext } from '../support/activity-context';
 

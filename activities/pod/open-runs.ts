@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import type { Client } from '@temporalio/client';
 import { isNotFound } from '../../client/service-errors';
 import type { Scope } from '../../workflows/contract/activities';
-import { treeKeyOf } from '../../workflows/contract/handover';
+import { treeKeyOf } from '../../workflows/contract/tree';
 import { RunFault } from '../support/failures';
 import { remove } from '../workspaces/remove';
 import { OWNER_FILE, type RunRef, RunWorkspace, type WorkspaceSettings } from '../workspaces/run-workspace';

@@ -1,5 +1,5 @@
-import type { Setup, ToolInput, ToolOutcome } from '../../workflows/contract/activities';
-import type { Terms } from '../../workflows/contract/handover';
+import type { Preamble, ToolInput, ToolOutcome } from '../../workflows/contract/activities';
+import type { TreeSettings } from '../../workflows/contract/tree';
 import type { Message } from '../../workflows/contract/messages';
 import type { Llm } from '../model/llm';
 import type { Ending } from '../../workflows/contract/run';
@@ -32,12 +32,17 @@ export interface Seam {
   /** Whether its calls are not its own doing, so that nothing may be published. */
   isReplay(): boolean;
   /** What a root begins with, besides its input. `ending` is that of a recorded run that did not complete. */
-  beginning(): { inherited: Message[]; interjections?: Terms['interjections']; needsFiles: boolean; ending?: Ending };
+  beginning(): {
+    inherited: Message[];
+    interjections?: TreeSettings['interjections'];
+    needsFiles: boolean;
+    ending?: Ending;
+  };
   /** The tools of the agent's MCP servers. `live` may start those. */
   servedTools(live: () => Promise<Tool[]>, place: TurnPlace): Promise<Tool[]>;
   /** The tools that a child which asks for `names` may be granted. */
   grantable(tools: Tool[], names: readonly string[]): Tool[];
-  setup(today: Setup, place: TurnPlace): Setup;
+  setup(today: Preamble, place: TurnPlace): Preamble;
   /**
    * What a replay takes over at this turn: the window that its request was fitted to, and whether it ran on the first
    * release, which neither cut results to the window nor noticed non-answers and loops.

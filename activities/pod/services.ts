@@ -1,5 +1,5 @@
 import type { Client } from '@temporalio/client';
-import type { Terms } from '../../workflows/contract/handover';
+import type { TreeSettings } from '../../workflows/contract/tree';
 import type { ForgeConfig } from '../forges/forge';
 import type { CheckpointStore } from '../workspaces/git';
 import type { Roots } from '../workspaces/roots';
@@ -33,7 +33,7 @@ export interface Services {
   queue: string;
   sharedQueue: string;
   maxRuns: number;
-  terms: Pick<Terms, 'cap' | 'podTimeoutMs' | 'maxWaitMs' | 'historyGrowth'>;
+  terms: Pick<TreeSettings, 'cap' | 'podTimeoutMs' | 'maxWaitMs' | 'historyGrowth'>;
   /** The checkpoint remote, without credentials. */
   remote: string;
 }

@@ -1,6 +1,6 @@
 import type { ApprovalRequest } from '../../client/history/approvals';
 import type { ToolResultMessage } from '../../workflows/contract/messages';
-import type { Labels } from '../../workflows/contract/run-labels';
+import type { Labels } from '../../workflows/contract/run';
 
 export interface HookCall {
   toolCallId: string;

@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { promisify } from 'node:util';
 import which from 'which';
-import { errorMessage, oneLine } from '../../workflows/contract/text';
+import { errorMessage, oneLine } from '../../workflows/support/text';
 import { isolation } from './bubblewrap';
 import { type NamespaceTools, openNamespace } from './network/namespace';
 import { attempt } from '../support/paths';

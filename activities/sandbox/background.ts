@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import { Mutex } from 'async-mutex';
-import { isAtOrBelow } from '../../workflows/contract/handover';
+import { isAtOrBelow } from '../../workflows/contract/names';
 import { Excerpt } from './excerpt';
 import type { OutputFile, OutputFiles } from './output-files';
 import { pause, tetherFromOutside } from './pause';

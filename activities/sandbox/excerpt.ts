@@ -1,4 +1,4 @@
-import { head, tail } from '../../workflows/contract/text';
+import { head, tail } from '../../workflows/support/text';
 import { scrub } from '../support/secrets';
 
 const MARKER_ROOM = 400;

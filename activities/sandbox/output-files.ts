@@ -1,6 +1,6 @@
 import { closeSync, mkdirSync, openSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { errorMessage } from '../../workflows/contract/text';
+import { errorMessage } from '../../workflows/support/text';
 import { attempt } from '../support/paths';
 
 const MAX_FILE_BYTES = 64_000_000;

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { tail } from '../../workflows/contract/text';
+import { tail } from '../../workflows/support/text';
 import type { TetheredProcess } from '../support/programs';
 import { watchMemory } from './memory';
 import { Screen } from './screen';

@@ -1,7 +1,7 @@
 import { ApplicationFailure } from '@temporalio/common';
 import { FAILURE, type FalseStart } from '../../workflows/contract/failures';
 import { LIMITS } from '../../workflows/contract/limits';
-import { clip, errorMessage } from '../../workflows/contract/text';
+import { clip, errorMessage } from '../../workflows/support/text';
 import { scrub } from './secrets';
 
 /** The run's own fault: it asks for what no pod will give. It fails at once. Any other error is taken as the pod's. */

@@ -1,5 +1,5 @@
 import { metricMeter } from '@temporalio/activity';
-import type { Bill } from '../../workflows/contract/tally';
+import type { Bill } from '../../workflows/contract/usage';
 
 /** Each name gets the tag `agent`. Counters hold whole numbers, hence microdollars. */
 export function count(name: string, agent: string, tags: Record<string, string> = {}, amount = 1): void {

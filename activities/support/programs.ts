@@ -1,6 +1,6 @@
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { head } from '../../workflows/contract/text';
+import { head } from '../../workflows/support/text';
 
 export interface TetheredProcess {
   child: ChildProcessWithoutNullStreams;

@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { parse, type ParseError, printParseErrorCode } from 'jsonc-parser';
-import { errorMessage } from '../../workflows/contract/text';
+import { errorMessage } from '../../workflows/support/text';
 
 /** Reads a file that a person may have saved: a byte order mark is dropped, and anything but UTF-8 is refused. */
 export async function readTextFile(path: string): Promise<string> {

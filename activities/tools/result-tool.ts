@@ -6,7 +6,7 @@ import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import { RESULT_TOOL } from '../../workflows/contract/job';
 import { LIMITS } from '../../workflows/contract/limits';
-import { errorMessage } from '../../workflows/contract/text';
+import { errorMessage } from '../../workflows/support/text';
 import type { Tool } from './tool';
 
 type JsonSchema = Record<string, unknown>;

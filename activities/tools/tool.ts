@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { memoize } from '../../client/memoize';
-import type { CallLabel, ChildPlan } from '../../workflows/contract/activities';
+import type { CallTraits, ChildPlan } from '../../workflows/contract/activities';
 import type { ToolDefinition } from '../../workflows/contract/messages';
 import type { Confinement } from '../sandbox/confinement';
 
@@ -83,7 +83,7 @@ export const definitionOf = memoize(({ name, description, schema, jsonSchema }: 
 });
 
 /** What the workflow schedules a call by. A call of an unknown tool only gets an error, which is safe to give twice. */
-export function effectsOf(tool?: Tool): CallLabel {
+export function effectsOf(tool?: Tool): CallTraits {
   const timeoutMs = tool?.timeoutMs ?? DEFAULT_TIMEOUT_MS;
   if (!tool || tool.readOnly) return { effect: 'reads', repeatable: true, timeoutMs };
   if (tool.describeChild) return { effect: 'delegates', repeatable: true, timeoutMs };

@@ -3,7 +3,7 @@ import { requestKey } from '../../client/keys';
 import type { ModelOutcome } from '../../workflows/contract/activities';
 import { FAILURE, type ModelFault } from '../../workflows/contract/failures';
 import { LIMITS } from '../../workflows/contract/limits';
-import { clip, errorMessage, tail } from '../../workflows/contract/text';
+import { clip, errorMessage, tail } from '../../workflows/support/text';
 import type { Usage } from '../../workflows/contract/usage';
 import type { Agent, Model } from '../pod/agent';
 import type { Caller } from '../pod/caller';

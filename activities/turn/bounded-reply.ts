@@ -1,7 +1,7 @@
-import type { Setup } from '../../workflows/contract/activities';
+import type { Preamble } from '../../workflows/contract/activities';
 import { LIMITS } from '../../workflows/contract/limits';
 import type { AssistantMessage, ToolCall } from '../../workflows/contract/messages';
-import { clip, head } from '../../workflows/contract/text';
+import { clip, head } from '../../workflows/support/text';
 import type { Usage } from '../../workflows/contract/usage';
 import { RunFault } from '../support/failures';
 import type { LlmReply } from '../model/llm';
@@ -12,7 +12,7 @@ const MAX_MESSAGE_BYTES = 1_500_000;
 const MAX_SETUP_BYTES = 500_000;
 
 /** Before the request, so that nobody pays for a reply that could not be recorded. */
-export function checkSetupSize({ system, tools }: Setup): void {
+export function checkSetupSize({ system, tools }: Preamble): void {
   const bytes = tools.reduce((sum, tool) => sum + sizeOf(tool), sizeOf({ system }));
   if (bytes <= MAX_SETUP_BYTES) return;
   throw new RunFault(

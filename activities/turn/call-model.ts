@@ -1,8 +1,8 @@
 import type { Conversation } from '../../client/history/conversation';
-import { setupKey } from '../../client/keys';
-import type { ModelInput, ModelOutcome, Setup } from '../../workflows/contract/activities';
+import { preambleDigest } from '../../client/keys';
+import type { ModelInput, ModelOutcome, Preamble } from '../../workflows/contract/activities';
 import type { Message, SummaryMessage } from '../../workflows/contract/messages';
-import { clip } from '../../workflows/contract/text';
+import { clip } from '../../workflows/support/text';
 import type { Model } from '../pod/agent';
 import { type Caller, checkCanRun, resolveCaller } from '../pod/caller';
 import { beforeAnyEffect } from '../support/failures';
@@ -25,7 +25,7 @@ interface Turn {
   activity: ActivityContext;
   caller: Caller;
   conversation: Conversation;
-  setup: Setup;
+  setup: Preamble;
   model: Model;
   contextWindow: number;
   /** How to enlarge the window, where a local server sets it. */
@@ -82,7 +82,7 @@ function shown({ conversation, setup, contextWindow, isFirstRelease }: Turn, squ
 
 function askModel(
   { input, activity, caller, model, contextWindow }: Turn,
-  request: Setup & { messages: readonly Message[] },
+  request: Preamble & { messages: readonly Message[] },
 ) {
   return ask(request, caller, activity, { model, contextWindow, turn: input.turn });
 }
@@ -98,7 +98,7 @@ async function reply(turn: Turn): Promise<ModelOutcome> {
   }
 
   const answer = await askModel(turn, { ...setup, messages });
-  const setupDigest = setupKey(setup);
+  const setupDigest = preambleDigest(setup);
   const changed = setupDigest !== input.setup && { setup: { ...setup, digest: setupDigest } };
   if (answer.kind === 'overflow' && !canCompact(messages)) {
     const error = `The request does not fit, and nothing in it can be compacted. ${answer.error}`;

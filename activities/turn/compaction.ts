@@ -1,6 +1,6 @@
-import type { Setup } from '../../workflows/contract/activities';
+import type { Preamble } from '../../workflows/contract/activities';
 import type { Message } from '../../workflows/contract/messages';
-import { clip } from '../../workflows/contract/text';
+import { clip } from '../../workflows/support/text';
 import type { LlmRequest } from '../model/llm';
 import { BYTES_PER_TOKEN, estimateTokens, imagesIn, tokensIn } from '../model/sizes';
 
@@ -21,7 +21,7 @@ export const summaryTokens = (contextWindow: number) => Math.min(MAX_SUMMARY / B
 /** Only the model's own turns can go; a person's words always stay. */
 export const canCompact = (messages: readonly Message[]) => messages.some(({ role }) => role === 'assistant');
 
-export function isNearlyFull(setup: Setup, messages: readonly Message[], contextWindow: number): boolean {
+export function isNearlyFull(setup: Preamble, messages: readonly Message[], contextWindow: number): boolean {
   return estimateTokens(setup, messages) > contextWindow * NEARLY_FULL && canCompact(messages);
 }
 
@@ -37,7 +37,7 @@ export function unseenRound(messages: readonly Message[]): number | undefined {
 
 /** Each further overflow in one turn halves both what is kept and what the summarising call is shown. */
 export function planCompaction(
-  setup: Setup,
+  setup: Preamble,
   messages: readonly Message[],
   contextWindow: number,
   overflows: number,

@@ -1,6 +1,6 @@
-import type { Setup } from '../../workflows/contract/activities';
+import type { Preamble } from '../../workflows/contract/activities';
 import type { Message, ToolResultMessage } from '../../workflows/contract/messages';
-import { clip } from '../../workflows/contract/text';
+import { clip } from '../../workflows/support/text';
 import { imagesIn, TOKENS_PER_IMAGE, tokensBySize, tokensIn } from '../model/sizes';
 import { MAX_IMAGES, NEARLY_FULL, summaryTokens } from './compaction';
 
@@ -15,7 +15,12 @@ const MIN_LENGTH = 400;
  * A round is cut in the same way in every request, so that caches hit. Only the newest is also made `squeeze` times
  * smaller, for a provider that has found the request too long. History keeps every result whole.
  */
-export function fitResults(setup: Setup, messages: readonly Message[], contextWindow: number, squeeze = 1): Message[] {
+export function fitResults(
+  setup: Preamble,
+  messages: readonly Message[],
+  contextWindow: number,
+  squeeze = 1,
+): Message[] {
   const free = contextWindow * NEARLY_FULL - tokensBySize(setup, messages.slice(0, 1)) - summaryTokens(contextWindow);
   const newest = messages.findLastIndex(({ role }) => role === 'assistant');
   const fitted = [...messages];

@@ -1,5 +1,4 @@
-import { parseArguments } from '../../workflows/contract/labels';
-import type { ToolCall } from '../../workflows/contract/messages';
+import { parseArguments, type ToolCall } from '../../workflows/contract/messages';
 import type { Caller } from '../pod/caller';
 import { judge } from '../policy/permissions';
 

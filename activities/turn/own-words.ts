@@ -1,6 +1,6 @@
 import { digest } from '../../client/keys';
 import { memoize } from '../../client/memoize';
-import type { OwnWords, Setup } from '../../workflows/contract/activities';
+import type { OwnWords, Preamble } from '../../workflows/contract/activities';
 import type { ToolDefinition } from '../../workflows/contract/messages';
 import { builtinTools } from '../tools/builtin';
 import { definitionOf } from '../tools/tool';
@@ -38,7 +38,7 @@ export function markOwnWords(tools: readonly ToolDefinition[], userPrompt?: stri
   };
 }
 
-const ownWordsOf = memoize(({ ownWords, system, tools }: Setup): OwnWords => {
+const ownWordsOf = memoize(({ ownWords, system, tools }: Preamble): OwnWords => {
   if (ownWords) return ownWords;
   const prompt = system?.split(FIRST_RELEASE.afterPrompt)[0];
   const digests = tools.map((tool) => digest(tool));
@@ -48,13 +48,13 @@ const ownWordsOf = memoize(({ ownWords, system, tools }: Setup): OwnWords => {
   };
 });
 
-export function userPromptOf(setup: Setup): string | undefined {
+export function userPromptOf(setup: Preamble): string | undefined {
   const { userPrompt } = ownWordsOf(setup);
   return userPrompt === undefined ? undefined : setup.system?.slice(0, userPrompt);
 }
 
 /** Today's setup, with the prompt and built-in definitions of an earlier one, and no built-in tool that is newer. */
-export function inEarlierWords(today: Setup, earlier: Setup): Setup {
+export function inEarlierWords(today: Preamble, earlier: Preamble): Preamble {
   const [now, then] = [ownWordsOf(today), ownWordsOf(earlier)];
   const tools = today.tools.flatMap((tool) => {
     if (now.tools[tool.name] !== true) return tool;

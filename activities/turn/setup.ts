@@ -1,4 +1,4 @@
-import type { ModelInput, Setup } from '../../workflows/contract/activities';
+import type { ModelInput, Preamble } from '../../workflows/contract/activities';
 import { brief } from '../briefing';
 import { withInstructions } from '../mcp/instructions';
 import type { Caller } from '../pod/caller';
@@ -10,7 +10,12 @@ import { inEarlierWords, markOwnWords } from './own-words';
 import { DEFAULT_PROMPT } from './system-prompt';
 
 /** What this turn's request holds besides the conversation. */
-export async function setupOf(services: Services, caller: Caller, input: ModelInput, earlier?: Setup): Promise<Setup> {
+export async function setupOf(
+  services: Services,
+  caller: Caller,
+  input: ModelInput,
+  earlier?: Preamble,
+): Promise<Preamble> {
   const { agent, position } = caller;
   // With a cap of 0 the model is not shown delegation. If it calls it all the same, the workflow refuses.
   const offered = caller.tools.filter((tool) => services.terms.cap > 0 || !tool.describeChild);

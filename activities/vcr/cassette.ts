@@ -6,8 +6,9 @@ import type {
   ModelEntry,
 } from '../../client/cassette-format';
 import { callKey } from '../../client/keys';
-import type { Setup } from '../../workflows/contract/activities';
-import { type Terms, turnKey } from '../../workflows/contract/handover';
+import type { Preamble } from '../../workflows/contract/activities';
+import type { TreeSettings } from '../../workflows/contract/tree';
+import { turnRef } from '../../workflows/contract/names';
 import type { ToolCall } from '../../workflows/contract/messages';
 
 /** A request or a call that the cassette has no answer for. */
@@ -113,10 +114,10 @@ export class Cassette {
     return early && !this.nextTurn(position) ? { status, error } : undefined;
   }
 
-  /** @internal What came from outside the conversation, by `turnKey`. */
-  interjections(): Terms['interjections'] {
+  /** @internal What came from outside the conversation, by `turnRef`. */
+  interjections(): TreeSettings['interjections'] {
     if (this.run) return this.run.interjections;
-    const found: Terms['interjections'] = {};
+    const found: TreeSettings['interjections'] = {};
     const last = new Map<string, ModelEntry>();
     for (const entry of this.modelEntries()) {
       const { position, turn, notices = [] } = entry;
@@ -126,7 +127,7 @@ export class Cassette {
       const wasEmpty = before?.reply && !before.reply.content.trim() && before.reply.toolCalls.length === 0;
       const isAdded = (notice: string) => !(wasEmpty && before.notices?.includes(notice));
       const added = notices.filter(isAdded).map((content) => ({ role: 'user', origin: 'workspace', content }) as const);
-      if (added.length > 0) found[turnKey(position, turn)] = added;
+      if (added.length > 0) found[turnRef(position, turn)] = added;
     }
     return found;
   }
@@ -142,7 +143,7 @@ export class Cassette {
   }
 
   /** @internal */
-  setupAt(position: string, turn: number): Setup | undefined {
+  setupAt(position: string, turn: number): Preamble | undefined {
     return this.setups.findLast((entry) => entry.position === position && entry.turn <= turn)?.setup;
   }
 

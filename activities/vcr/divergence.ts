@@ -1,5 +1,5 @@
 import { digest } from '../../client/keys';
-import type { Setup } from '../../workflows/contract/activities';
+import type { Preamble } from '../../workflows/contract/activities';
 import type { ToolDefinition } from '../../workflows/contract/messages';
 import type { LlmRequest } from '../model/llm';
 import { userPromptOf } from '../turn/own-words';
@@ -24,7 +24,7 @@ export function explainMiss(cassette: Cassette, position: string, request: LlmRe
 }
 
 /** What the product adds after a user's prompt would only hide the difference. */
-const usersPart = (setup?: Setup) => setup && (userPromptOf(setup) ?? setup.system);
+const usersPart = (setup?: Preamble) => setup && (userPromptOf(setup) ?? setup.system);
 
 function compare(what: string, recorded = '', now = ''): string | undefined {
   if (recorded === now) return undefined;

@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { z } from 'zod';
 import { CASSETTE_VERSION, type CassetteHeader, type CassetteLine } from '../../client/cassette-format';
 import type { Message, NativeReply, UserMessage } from '../../workflows/contract/messages';
-import { errorMessage } from '../../workflows/contract/text';
+import { errorMessage } from '../../workflows/support/text';
 import { budgetSchema, parse } from '../support/schemas';
 import { Cassette } from './cassette';
 

@@ -1,7 +1,7 @@
 import { callKey } from '../../client/keys';
 import type { ToolOutcome } from '../../workflows/contract/activities';
-import { parseArguments } from '../../workflows/contract/labels';
-import { errorMessage } from '../../workflows/contract/text';
+import { parseArguments } from '../../workflows/contract/messages';
+import { errorMessage } from '../../workflows/support/text';
 import { argumentsOf, failed, finish, requestChild, submitted, toolMessage, validate } from '../pipeline/pipeline';
 import type { Invocation } from '../pod/seam';
 import type { Cassette } from './cassette';

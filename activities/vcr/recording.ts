@@ -9,7 +9,7 @@ import {
   type ToolEntry,
 } from '../../client/cassette-format';
 import { digest, requestKey, toolKey } from '../../client/keys';
-import { errorMessage } from '../../workflows/contract/text';
+import { errorMessage } from '../../workflows/support/text';
 import { type Llm, LlmError, type LlmRequest } from '../model/llm';
 import { type Output, toOutput } from '../pipeline/execute';
 import { scrub, scrubJson } from '../support/secrets';

@@ -1,6 +1,6 @@
 import { isPersonsWords, SUMMARY_HEADING } from '../../client/history/conversation';
 import { requestKey } from '../../client/keys';
-import type { Setup } from '../../workflows/contract/activities';
+import type { Preamble } from '../../workflows/contract/activities';
 import type { Message } from '../../workflows/contract/messages';
 import type { LlmRequest } from '../model/llm';
 import type { TurnPlace } from '../pod/seam';
@@ -14,7 +14,7 @@ const isOwnNote = (message: Message) =>
   message.role === 'user' && !isPersonsWords(message) && !message.content.startsWith(SUMMARY_HEADING);
 
 /** Today's setup in the product's words as they were recorded. What the user has changed stays changed. */
-export function setupAsRecorded(cassette: Cassette, today: Setup, { position, turn }: TurnPlace): Setup {
+export function setupAsRecorded(cassette: Cassette, today: Preamble, { position, turn }: TurnPlace): Preamble {
   const recorded = cassette.setupAt(position, turn);
   if (!recorded) return today;
   const setup = inEarlierWords(today, recorded);

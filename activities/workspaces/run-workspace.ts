@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { ApplicationFailure } from '@temporalio/common';
 import { Mutex } from 'async-mutex';
 import { FAILURE } from '../../workflows/contract/failures';
-import { errorMessage } from '../../workflows/contract/text';
+import { errorMessage } from '../../workflows/support/text';
 import { beforeAnyEffect, RunFault } from '../support/failures';
 import type { ActivityContext } from '../support/activity-context';
 import type { Sandbox } from '../sandbox';

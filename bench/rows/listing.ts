@@ -2,8 +2,8 @@ import assert from 'node:assert/strict';
 import { temporal } from '@temporalio/proto';
 import { cyberine } from '../../test/support/processes';
 import { until } from '../../test/support/wait';
-import { ATTRIBUTES, type Card, CARD_MEMO } from '../../workflows/contract/listing';
-import { labelPairs } from '../../workflows/contract/run-labels';
+import { ATTRIBUTES, RUN_MEMO, type RunMemo } from '../../workflows/contract/listing';
+import { labelPairs } from '../../workflows/contract/run';
 import { median, timed, together } from '../support/measure';
 import { startOurs } from '../support/ours';
 import { type Finding, spread } from '../support/report';
@@ -27,7 +27,7 @@ async function copyListing({ client }: Stage, originalId: string, count: number)
         workflowId: `copy-${labels.number}`,
         taskQueue,
         workflowTaskTimeout: '1 minute',
-        memo: { [CARD_MEMO]: { ...(memo?.[CARD_MEMO] as Card), labels } },
+        memo: { [RUN_MEMO]: { ...(memo?.[RUN_MEMO] as RunMemo), labels } },
         typedSearchAttributes: [...ours, { key: ATTRIBUTES.labels, value: labelPairs(labels) }],
       });
       const poll = () => client.workflowService.pollWorkflowTaskQueue({ namespace, taskQueue: { name: taskQueue } });

@@ -1,5 +1,5 @@
 import { CsvError, type Options, parse } from 'csv-parse/sync';
-import { errorMessage, oneLine } from '../../workflows/contract/text';
+import { errorMessage, oneLine } from '../../workflows/support/text';
 import { type Column, columnOf, misspelledColumn } from './columns';
 import { type Draft, merged } from './defaults';
 

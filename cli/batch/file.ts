@@ -7,7 +7,7 @@ import { checkRef, checkRepo } from '../../activities/workspaces/git';
 import { batchTaskProblem, sizeProblem, tooManyTasks } from '../../client/batch/start';
 import { BATCH_LIMITS } from '../../workflows/contract/batch';
 import type { RunInput } from '../../workflows/contract/run';
-import { errorMessage, oneLine } from '../../workflows/contract/text';
+import { errorMessage, oneLine } from '../../workflows/support/text';
 import { UsageError } from '../exit';
 import { type Listener, readCsv } from './csv';
 import { type Draft, isDraft, withDefaults } from './defaults';

@@ -4,8 +4,8 @@ import type { AgentBatch, BatchProgressReport } from '../../client/batch/agent-b
 import { flatten } from '../../client/history/report';
 import { explainPending } from '../../client/pending';
 import { runIdOf } from '../../workflows/contract/batch';
-import { describeCall } from '../../workflows/contract/labels';
-import { errorMessage, oneLine } from '../../workflows/contract/text';
+import { describeCall } from '../../workflows/contract/messages';
+import { errorMessage, oneLine } from '../../workflows/support/text';
 import { cost } from '../render/results';
 import { safe } from '../render/terminal';
 import type { CommandContext } from '../setup';

@@ -1,8 +1,7 @@
 import type { BatchProgressReport, BatchReport, TaskResult } from '../../client/batch/agent-batch';
-import { describeBlocked, mergeBlocked } from '../../workflows/contract/blocked-hosts';
+import { describeBlocked, mergeBlocked, totalTokens, type Usage } from '../../workflows/contract/usage';
 import type { RunInput } from '../../workflows/contract/run';
-import { oneLine } from '../../workflows/contract/text';
-import { totalTokens, type Usage } from '../../workflows/contract/usage';
+import { oneLine } from '../../workflows/support/text';
 import { csv } from '../render/csv';
 import { cost } from '../render/results';
 import { table } from '../render/terminal';

@@ -2,7 +2,7 @@ import type { AgentClient } from '../../client/agent-client';
 import { newBatchId, optionsProblem, shareFolder } from '../../client/batch/start';
 import { findOrigin } from '../../client/history/origin';
 import type { RunInput } from '../../workflows/contract/run';
-import { errorMessage } from '../../workflows/contract/text';
+import { errorMessage } from '../../workflows/support/text';
 import { asUsage, EXIT, UsageError } from '../exit';
 import type { Flags } from '../flags';
 import { checkAgent, rootsOf, withOwnWorker } from '../own-worker';

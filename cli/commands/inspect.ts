@@ -1,5 +1,5 @@
 import { flatten } from '../../client/history/report';
-import { labelPairs } from '../../workflows/contract/run-labels';
+import { labelPairs } from '../../workflows/contract/run';
 import { findBatch, showBatch, watchBatch } from '../batch/commands';
 import { EXIT } from '../exit';
 import type { Flags } from '../flags';

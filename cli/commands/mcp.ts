@@ -1,6 +1,6 @@
 import { loadMcpConfig } from '../../activities/mcp/config';
 import { McpManager } from '../../activities/mcp/manager';
-import { oneLine } from '../../workflows/contract/text';
+import { oneLine } from '../../workflows/support/text';
 import { asUsage, EXIT } from '../exit';
 import type { Flags } from '../flags';
 import { print, printJson } from '../render/terminal';

@@ -1,7 +1,7 @@
 import type { CostReport, CostTotal } from '../../client/costs';
 import { checked } from '../../client/listing';
-import { labelPairs } from '../../workflows/contract/run-labels';
-import { oneLine } from '../../workflows/contract/text';
+import { labelPairs } from '../../workflows/contract/run';
+import { oneLine } from '../../workflows/support/text';
 import { totalTokens } from '../../workflows/contract/usage';
 import { asUsage, EXIT } from '../exit';
 import type { Flags } from '../flags';

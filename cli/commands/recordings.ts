@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { loadCassette } from '../../activities/vcr/load';
-import { errorMessage } from '../../workflows/contract/text';
+import { errorMessage } from '../../workflows/support/text';
 import { asUsage, EXIT, UsageError } from '../exit';
 import type { Flags } from '../flags';
 import { checkWritable, writeOutput } from '../output-file';

@@ -5,7 +5,7 @@ import { findOrigin } from '../../client/history/origin';
 import { batchIdOf } from '../../workflows/contract/batch';
 import { taskProblem } from '../../workflows/contract/limits';
 import type { RunInput } from '../../workflows/contract/run';
-import { errorMessage } from '../../workflows/contract/text';
+import { errorMessage } from '../../workflows/support/text';
 import { configuredTarget } from '../../workers/temporal';
 import { findBatch, finishBatch } from '../batch/commands';
 import { asUsage, EXIT, UsageError } from '../exit';

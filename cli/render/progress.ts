@@ -1,10 +1,9 @@
 import { create, type LogUpdate } from 'log-update';
 import type { AgentEvent } from '../../client/events';
-import { describeBlocked } from '../../workflows/contract/blocked-hosts';
-import { positionOf } from '../../workflows/contract/handover';
-import { describeCall, describeSpend } from '../../workflows/contract/labels';
-import { oneLine, tail } from '../../workflows/contract/text';
-import { addUsage, emptyUsage, type Usage } from '../../workflows/contract/usage';
+import { addUsage, describeBlocked, describeSpend, emptyUsage, type Usage } from '../../workflows/contract/usage';
+import { positionOf } from '../../workflows/contract/names';
+import { describeCall } from '../../workflows/contract/messages';
+import { oneLine, tail } from '../../workflows/support/text';
 import { isNews, safe } from './terminal';
 
 const MAX_ROWS = 12;

@@ -1,10 +1,16 @@
 import { flatten, type RunReport } from '../../client/history/report';
-import { describeBlocked } from '../../workflows/contract/blocked-hosts';
-import { positionOf } from '../../workflows/contract/handover';
+import {
+  addUsage,
+  describeBlocked,
+  emptyUsage,
+  type Tally,
+  totalTokens,
+  type Usage,
+} from '../../workflows/contract/usage';
+import { positionOf } from '../../workflows/contract/names';
 import type { Message, SummaryMessage } from '../../workflows/contract/messages';
-import type { RunResult, Tally } from '../../workflows/contract/run';
-import { oneLine } from '../../workflows/contract/text';
-import { addUsage, emptyUsage, totalTokens, type Usage } from '../../workflows/contract/usage';
+import type { RunResult } from '../../workflows/contract/run';
+import { oneLine } from '../../workflows/support/text';
 import { table } from './terminal';
 
 export const cost = (usage?: Pick<Usage, 'costUsd'>) =>

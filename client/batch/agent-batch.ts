@@ -1,8 +1,7 @@
 import { type Client, WorkflowFailedError } from '@temporalio/client';
 import { budgetIsSpent, runIdOf, STATUSES } from '../../workflows/contract/batch';
 import type { RunInput, RunResult, RunStatus } from '../../workflows/contract/run';
-import { emptyTally } from '../../workflows/contract/tally';
-import { addUsage, type Usage } from '../../workflows/contract/usage';
+import { addUsage, emptyTally, type Usage } from '../../workflows/contract/usage';
 import { AgentRun } from '../agent-run';
 import type { RunReport } from '../history/report';
 import { inBatches } from '../listing';

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { Client } from '@temporalio/client';
-import { type BatchInput, pageId, type Shelf } from '../../workflows/contract/batch';
+import { type BatchInput, pageId, type TaskPages } from '../../workflows/contract/batch';
 import type { RunInput } from '../../workflows/contract/run';
 import { historyEvents } from '../history/fetch';
 import { decodeValues } from '../sdk-internals';
@@ -53,13 +53,13 @@ function paginate(tasks: RunInput[]): RunInput[][] {
   return pages;
 }
 
-export async function closeShelf(client: Client, shelf: Shelf): Promise<void> {
+export async function closeShelf(client: Client, shelf: TaskPages): Promise<void> {
   for (let page = 0; page < shelf.pages; page++) {
     await client.workflow.getHandle(pageId(shelf, page)).terminate('Its batch has ended.').catch(unlessGone);
   }
 }
 
-export async function readPage(client: Client, shelf: Shelf, page: number): Promise<RunInput[]> {
+export async function readPage(client: Client, shelf: TaskPages, page: number): Promise<RunInput[]> {
   return (await inputOf(client, pageId(shelf, page))) as RunInput[];
 }
 

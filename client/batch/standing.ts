@@ -6,7 +6,7 @@ import {
   type BatchProgress,
   runIdOf,
 } from '../../workflows/contract/batch';
-import { emptyTally } from '../../workflows/contract/tally';
+import { emptyTally } from '../../workflows/contract/usage';
 import { inBatches } from '../listing';
 import { isNotFound, RunNotFoundError, unlessGone } from '../service-errors';
 

@@ -3,8 +3,7 @@ import { join } from 'node:path';
 import { type Client, WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import { BATCH_LIMITS, BATCH_TYPE, type BatchInput, type BatchMemo, inBatch } from '../../workflows/contract/batch';
 import type { RunInput } from '../../workflows/contract/run';
-import { labelsProblem } from '../../workflows/contract/run-labels';
-import { startProblem } from '../../workflows/contract/start';
+import { labelsProblem, startProblem } from '../../workflows/contract/limits';
 import { bytesOf, closeShelf, shelve } from './shelf';
 
 export interface BatchOptions {

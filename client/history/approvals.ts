@@ -1,6 +1,6 @@
 import type { ToolInput, ToolStep } from '../../workflows/contract/activities';
-import { positionOf } from '../../workflows/contract/handover';
-import { parseArguments } from '../../workflows/contract/labels';
+import { positionOf } from '../../workflows/contract/names';
+import { parseArguments } from '../../workflows/contract/messages';
 
 export interface ApprovalRequest {
   /** Unique in the tree: `3.1` is the first call of the root's third turn, and `2.1/3.1` the same in a child. */

@@ -1,9 +1,8 @@
 import type { Client } from '@temporalio/client';
 import type { ModelOutcome, ToolInput } from '../../workflows/contract/activities';
-import { positionOf, turnKey } from '../../workflows/contract/handover';
-import { parseArguments } from '../../workflows/contract/labels';
-import type { UserMessage } from '../../workflows/contract/messages';
-import type { Bill } from '../../workflows/contract/tally';
+import { positionOf, turnRef } from '../../workflows/contract/names';
+import { parseArguments, type UserMessage } from '../../workflows/contract/messages';
+import type { Bill } from '../../workflows/contract/usage';
 import {
   CASSETTE_VERSION,
   type CassetteHeader,
@@ -67,7 +66,7 @@ class AgentCassette {
       case 'modelStarted': {
         const notes = entry.input.notes ?? [];
         const outside = notes.filter(({ origin }) => origin === 'steer' || origin === 'workspace');
-        if (outside.length > 0) this.run.interjections[turnKey(position, entry.input.turn)] = outside;
+        if (outside.length > 0) this.run.interjections[turnRef(position, entry.input.turn)] = outside;
         return void this.notes.push(...notes);
       }
       case 'modelEnded':

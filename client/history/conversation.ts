@@ -1,4 +1,4 @@
-import type { Setup } from '../../workflows/contract/activities';
+import type { Preamble } from '../../workflows/contract/activities';
 import type { Message, SummaryMessage, ToolCall, ToolResultMessage } from '../../workflows/contract/messages';
 import type { Entry } from './entries';
 
@@ -13,7 +13,7 @@ export class Conversation {
   messages: Message[] = [];
   /** How many were ever appended. A summary makes `messages` shorter, and this longer. */
   length = 0;
-  setup?: Setup;
+  setup?: Preamble;
 
   append(message: Message | SummaryMessage): void {
     this.length++;

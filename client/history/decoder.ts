@@ -3,18 +3,17 @@ import { CancelledFailure, rootCause, type SerializationContext } from '@tempora
 import { temporal } from '@temporalio/proto';
 import type { Activities, ActivityInput, ActivityResult } from '../../workflows/contract/activities';
 import { BATCH_TYPE, runIdOf } from '../../workflows/contract/batch';
-import { STEER, type Steering } from '../../workflows/contract/controls';
+import { type RunInput, STEER, type Steering } from '../../workflows/contract/run';
 import {
   billOf,
-  modelFaultOf,
   FAILURE,
   isFailure,
   isPodFault,
+  modelFaultOf,
   resultInFailure,
 } from '../../workflows/contract/failures';
-import type { ChildResult, Handover } from '../../workflows/contract/handover';
-import { standingAfter } from '../../workflows/contract/rejoin';
-import type { RunInput } from '../../workflows/contract/run';
+import type { AgentStart, ChildResult } from '../../workflows/contract/tree';
+import { callStateAfter } from '../../workflows/contract/rejoin';
 import { decodeFailure, decodeValues, type Failure, type Payloads } from '../sdk-internals';
 import type { Fact } from './entries';
 import type { HistoryEvent, Link } from './fetch';
@@ -81,7 +80,7 @@ export class Decoder {
       ? new CancelledFailure('The call was cancelled.', await this.values(cancelled.details, context))
       : await this.failure(failed?.failure, context);
     const rejoined = activity.activityId !== activity.stepId;
-    const { call } = standingAfter(cause, rejoined);
+    const { call } = callStateAfter(cause, rejoined);
     if (call === 'running') return [];
     this.openSteps.delete(activity.stepId);
     if (completed) return returned(step, (await this.values(completed.result, context))[0]);
@@ -138,7 +137,7 @@ export class Decoder {
       throw new Error(`"${this.link.id}" is a batch. Name one of its runs, such as "${runIdOf(this.link.id, 1)}".`);
     }
     if (started) {
-      const [given, handover] = (await this.values(started.input, context)) as [Partial<RunInput>?, Handover?];
+      const [given, handover] = (await this.values(started.input, context)) as [Partial<RunInput>?, AgentStart?];
       const input = { ...given, task: typeof given?.task === 'string' ? given.task : '' };
       return [{ kind: 'started', link: this.link, agent: started.workflowType?.name ?? '', input, handover }];
     }

@@ -6,16 +6,15 @@ import type {
   ToolOutcome,
   TranscriptPage,
 } from '../../workflows/contract/activities';
-import type { Steering } from '../../workflows/contract/controls';
-import type { ChildResult, Handover } from '../../workflows/contract/handover';
-import type { Ending, RunInput } from '../../workflows/contract/run';
-import type { Bill } from '../../workflows/contract/tally';
+import type { Ending, RunInput, Steering } from '../../workflows/contract/run';
+import type { AgentStart, ChildResult } from '../../workflows/contract/tree';
+import type { Bill } from '../../workflows/contract/usage';
 import type { Link } from './fetch';
 import type { EndedStep, StartedStep } from './job-steps';
 
 /** A history in the product's own terms. Every view of a run is a fold over these. */
 export type Fact =
-  | { kind: 'started'; link: Link; agent: string; input: RunInput; handover?: Handover }
+  | { kind: 'started'; link: Link; agent: string; input: RunInput; handover?: AgentStart }
   | { kind: 'opened'; opening: Opening }
   | { kind: 'moved'; queue: string }
   | { kind: 'copied'; page: TranscriptPage }

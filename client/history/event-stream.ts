@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { Client } from '@temporalio/client';
 import type { RunResult } from '../../workflows/contract/run';
-import { publicPart } from '../../workflows/contract/handover';
+import { publicPart } from '../../workflows/contract/tree';
 import type { AgentEvent, EventBody } from '../events';
 import { RunNotFoundError } from '../service-errors';
 import type { Link } from './fetch';

@@ -1,8 +1,7 @@
-import { addBlocked } from '../../workflows/contract/blocked-hosts';
-import type { Steering } from '../../workflows/contract/controls';
-import type { ChildResult, Handover, Placement, Terms } from '../../workflows/contract/handover';
+import { addBill, addBlocked, emptyTally } from '../../workflows/contract/usage';
+import type { Steering } from '../../workflows/contract/run';
+import type { AgentStart, ChildResult, Placement, TreeSettings } from '../../workflows/contract/tree';
 import { PUSH_REF } from '../../workflows/contract/job';
-import { addBill, emptyTally } from '../../workflows/contract/tally';
 import { approvalRequest, type ApprovalRequest } from './approvals';
 import { blockedIn, type Entry } from './entries';
 import type { Link } from './fetch';
@@ -25,7 +24,7 @@ export class Ledger {
   /** The last Temporal run that holds the whole conversation. A continued one does once it has copied it. */
   link?: Link;
   private current?: Link;
-  terms?: Terms;
+  terms?: TreeSettings;
   placement?: Placement;
   tally = emptyTally();
   rounds = 0;
@@ -110,7 +109,7 @@ export class Ledger {
     this.childOfCall.set(child.link.id.replace(/.*\//s, ''), child);
   }
 
-  private takeOver(handover?: Partial<Handover>): void {
+  private takeOver(handover?: Partial<AgentStart>): void {
     if (!handover?.terms) return;
     this.terms = handover.terms;
     this.placement = handover.placement;

@@ -1,4 +1,4 @@
-import { parseArguments } from '../../workflows/contract/labels';
+import { parseArguments } from '../../workflows/contract/messages';
 import { addUsage, emptyUsage, type Usage } from '../../workflows/contract/usage';
 import type { EventBody } from '../events';
 import { approvalRequest, requestId } from './approvals';

@@ -1,5 +1,5 @@
 import type { Client } from '@temporalio/client';
-import type { Terms } from '../../workflows/contract/handover';
+import type { TreeSettings } from '../../workflows/contract/tree';
 import { publisherId, type PublishPlan } from '../../workflows/contract/job';
 import type { Published } from '../../workflows/contract/run';
 import { RunNotFoundError } from '../service-errors';
@@ -12,7 +12,7 @@ import { readTree, type RunReport } from './report';
 export interface Origin {
   link: Link;
   agent?: string;
-  terms: Terms;
+  terms: TreeSettings;
   checkpoint?: string;
   /** These two only for the end of a run. */
   report?: RunReport;

@@ -1,6 +1,6 @@
 import type { Client } from '@temporalio/client';
 import { temporal } from '@temporalio/proto';
-import { errorMessage } from '../../workflows/contract/text';
+import { errorMessage } from '../../workflows/support/text';
 import { memoize } from '../memoize';
 import { type Interceptor, serviceWith } from '../sdk-internals';
 import { GRPC, grpcCode, isNotFound, outlastOutage, RunNotFoundError } from '../service-errors';

@@ -1,9 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
-import { type ChildResult, publicPart } from '../../workflows/contract/handover';
-import type { RunResult, RunStatus } from '../../workflows/contract/run';
-import type { Labels } from '../../workflows/contract/run-labels';
-import { addChild, emptyTally } from '../../workflows/contract/tally';
+import { type ChildResult, publicPart } from '../../workflows/contract/tree';
+import type { Labels, RunResult, RunStatus } from '../../workflows/contract/run';
+import { addChild, emptyTally } from '../../workflows/contract/usage';
 import { RunNotFoundError, unlessGone } from '../service-errors';
 import type { ApprovalRequest } from './approvals';
 import { type AgentRef, journal } from './journal';

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
-import { emptyTally } from '../../workflows/contract/tally';
-import { Purse } from '../../workflows/purse';
+import { emptyTally } from '../../workflows/contract/usage';
+import { SharedBudget } from '../../workflows/shared-budget';
 
 const DEAREST = 40;
 const calls = fc.array(fc.integer({ min: 1, max: DEAREST }), { minLength: 1, maxLength: 6 });
@@ -15,7 +15,11 @@ const both = (count) => ({ usd: count, tokens: count });
  */
 function play(trees, { maxCostUsd, concurrency, budget = {}, isOld = () => false }, choices) {
   const books = { started: 0, running: [], accounts: {}, waiting: [], tally: emptyTally() };
-  const purse = new Purse((task) => `b.task-${task}`, { concurrency, maxCostUsd, taskCount: trees.length }, books);
+  const purse = new SharedBudget(
+    (task) => `b.task-${task}`,
+    { concurrency, maxCostUsd, taskCount: trees.length },
+    books,
+  );
   const outcome = { spent: 0, refused: 0, mostInFlight: 0, byTask: [], books };
   let agents = [];
   const enter = (task, agentId, { calls, children = [] }, parent) =>

@@ -2,7 +2,7 @@ import { join, resolve } from 'node:path';
 import { parse } from 'csv-parse/sync';
 import { readBatchFile } from '../../cli/batch/file';
 import { batchAsCsv } from '../../cli/batch/render';
-import { emptyTally } from '../../workflows/contract/tally';
+import { emptyTally } from '../../workflows/contract/usage';
 import { folder } from '../support/files';
 
 const read = (name, text, options = {}) =>

@@ -2,9 +2,8 @@ import fc from 'fast-check';
 import * as client from '../../client';
 import { addUsage, calculateCostUsd, emptyUsage } from '../../workers';
 import { exhausted, shares, tightest } from '../../workflows/contract/budget';
-import { addBill, addChild, emptyTally } from '../../workflows/contract/tally';
-import { clip } from '../../workflows/contract/text';
-import { totalTokens } from '../../workflows/contract/usage';
+import { addBill, addChild, emptyTally, totalTokens } from '../../workflows/contract/usage';
+import { clip } from '../../workflows/support/text';
 
 fc.configureGlobal({ seed: 20_261_225, numRuns: 500 });
 

@@ -1,6 +1,6 @@
 import { label, time } from '../../cli/arguments';
 import { costsAsCsv } from '../../cli/commands/overview';
-import { labelsProblem } from '../../workflows/contract/run-labels';
+import { labelsProblem } from '../../workflows/contract/limits';
 import { emptyUsage } from '../../workflows/contract/usage';
 
 const many = (count, value) => Object.fromEntries(Array.from({ length: count }, (_, n) => [`k${n}`, value]));

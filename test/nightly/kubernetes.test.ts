@@ -4,7 +4,7 @@ import { BlockList } from 'node:net';
 import { join } from 'node:path';
 import { temporal as proto } from '@temporalio/proto';
 import { parse } from 'yaml';
-import { DEFAULT_TASK_QUEUE } from '../../workflows/contract/queues';
+import { DEFAULT_TASK_QUEUE } from '../../workflows/contract/names';
 import { fleet, held } from '../fleet/fleet';
 import { startKubernetes } from '../support/kubernetes';
 import { codeBlocks, ROOT } from '../support/markdown';

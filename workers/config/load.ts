@@ -5,7 +5,7 @@ import { disarmLeftovers, isSuspect } from '../../activities/sandbox/guard/disar
 import { withImports } from '../../activities/sandbox/guard/scripts';
 import { parse } from '../../activities/support/schemas';
 import { readJsonFile, readTextFile } from '../../activities/support/text-file';
-import { errorMessage } from '../../workflows/contract/text';
+import { errorMessage } from '../../workflows/support/text';
 import { LoopAgentAdapter, type LoopAgentAdapterOptions, optionsOf } from '../adapter';
 import { DIST } from '../package-paths';
 import { configSchema, type CyberineConfig } from './config';

@@ -5,7 +5,7 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import which from 'which';
-import { errorMessage } from '../../workflows/contract/text';
+import { errorMessage } from '../../workflows/support/text';
 import { directOnLoopback } from '../connection';
 
 /** The Temporal CLI, which holds the dev server and its UI. It is fetched once if the machine has none. */

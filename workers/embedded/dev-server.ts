@@ -5,7 +5,7 @@ import { createInterface } from 'node:readline';
 import { Connection } from '@temporalio/client';
 import { spawnTethered } from '../../activities/support/programs';
 import { msToTs } from '../../client/sdk-internals';
-import { tail } from '../../workflows/contract/text';
+import { tail } from '../../workflows/support/text';
 import { directOnLoopback } from '../connection';
 
 /** By default the server looks for new tasks 20 times a second, which makes each round four times as slow. */

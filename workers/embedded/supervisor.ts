@@ -3,7 +3,7 @@ import { readFile, writeFile } from 'node:fs/promises';
 import type { Socket } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { errorMessage } from '../../workflows/contract/text';
+import { errorMessage } from '../../workflows/support/text';
 import { claimSocket } from '../socket-claim';
 import { type DevServer, freePort, startDevServer } from './dev-server';
 import { type Greeting, type SupervisorOptions, supervisorSocket } from './lease';

@@ -1,6 +1,6 @@
 import { proxyActivities, workflowInfo } from '@temporalio/workflow';
 import type { BatchActivities } from '../contract/batch';
-import { movesQueue } from '../contract/queues';
+import { movesQueue } from '../contract/names';
 
 /** They only read, or are safe to repeat, so they are tried until a pod answers. */
 export const onAnyPod = () =>

@@ -13,10 +13,9 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import { type BatchInput, type BatchMemo, type BatchProgress, type BatchState, runIdOf } from '../contract/batch';
-import { type Claim, CLAIM, CLAIM_ANSWER, FORESEES_CALLS } from '../contract/claims';
-import { describeSpend } from '../contract/labels';
-import { emptyTally } from '../contract/tally';
-import { Purse } from '../purse';
+import { type Claim, CLAIM, CLAIM_ANSWER, FORESEES_CALLS } from '../contract/budget';
+import { describeSpend, emptyTally } from '../contract/usage';
+import { SharedBudget } from '../shared-budget';
 import { Runs } from './runs';
 import { Tasks } from './tasks';
 
@@ -37,7 +36,7 @@ class Batch {
   private readonly state: BatchState;
   private readonly tasks: Tasks;
   private readonly runs: Runs;
-  private readonly purse: Purse;
+  private readonly purse: SharedBudget;
   private isCancelled = false;
   private shown = '';
 
@@ -49,7 +48,7 @@ class Batch {
     this.state = input.state ? resumed(input.state) : firstState();
     this.tasks = new Tasks(input.tasks, this.state);
     this.runs = new Runs(workflowId, input.plan, this.state);
-    this.purse = new Purse((task) => runIdOf(workflowId, task), input.plan, this.state);
+    this.purse = new SharedBudget((task) => runIdOf(workflowId, task), input.plan, this.state);
     setHandler(defineSignal<[Claim]>(CLAIM), (claim) => this.purse.receive(understood(claim)));
   }
 

@@ -4,23 +4,23 @@ import {
   type BatchPlan,
   type BatchState,
   inBatch,
-  MEMBERSHIP_MEMO,
   type Membership,
-  type RunEnding,
+  MEMBERSHIP_MEMO,
   runIdOf,
   STATUSES,
+  type TaskEnding,
 } from '../contract/batch';
 import { tightest } from '../contract/budget';
 import { resultInFailure } from '../contract/failures';
 import type { RunInput, RunResult } from '../contract/run';
-import { runSummary } from '../contract/start';
-import { addChild, emptyTally } from '../contract/tally';
+import { runSummary } from '../contract/listing';
+import { addChild, emptyTally } from '../contract/usage';
 import { onAnyPod } from './activities';
 
 /** Starts a batch's runs, and learns how each has ended. */
 export class Runs {
   /** Those that are not booked yet. */
-  readonly endings: RunEnding[] = [];
+  readonly endings: TaskEnding[] = [];
 
   constructor(
     private readonly batchId: string,
@@ -61,7 +61,7 @@ export class Runs {
     }
   }
 
-  book({ task, status, tally }: RunEnding): void {
+  book({ task, status, tally }: TaskEnding): void {
     const { state } = this;
     state.running = state.running.filter((other) => other !== task);
     state.counts[status] = (state.counts[status] ?? 0) + 1;

@@ -1,6 +1,6 @@
-import type { Tariff } from './claims';
-import type { Decision } from './controls';
-import type { ChildResult, Grant, Handover, Terms } from './handover';
+import type { Tariff } from './budget';
+import type { Budget, Decision, RunInput } from './run';
+import type { AgentStart, ChildResult, Grant, TreeSettings } from './tree';
 import type { CommandOutcome, FinishedWork, Job, PublishPlan, PushInput, PushOutcome } from './job';
 import type {
   AssistantMessage,
@@ -11,8 +11,7 @@ import type {
   ToolResultMessage,
   UserMessage,
 } from './messages';
-import type { Budget, RunInput } from './run';
-import type { Bill } from './tally';
+import type { Bill } from './usage';
 
 export interface Activities {
   /** On the shared queue: checks a root's input and gives it a pod. The workflow has checked the task. */
@@ -57,7 +56,7 @@ export type ActivityResult<Name extends keyof Activities> = Awaited<ReturnType<A
 /** The end of a reply so far, or why the activity makes no progress. */
 export type Heartbeat = string | { waitingFor: string };
 
-export interface Scope extends Pick<Terms, 'rootId' | 'key' | 'isolation' | 'workspace' | 'keysByRun'> {
+export interface Scope extends Pick<TreeSettings, 'rootId' | 'key' | 'isolation' | 'workspace' | 'keysByRun'> {
   /** The commit that the workspace must be at. */
   checkpoint?: string;
   /** What a checkout that is made anew needs first. */
@@ -67,7 +66,7 @@ export interface Scope extends Pick<Terms, 'rootId' | 'key' | 'isolation' | 'wor
   costLimited?: true;
 }
 
-export interface Opening extends Handover {
+export interface Opening extends AgentStart {
   /** The conversation that this run goes on from. */
   source?: TranscriptSource;
   /** What the model should know about the files that it finds. */
@@ -81,11 +80,11 @@ export interface TranscriptPage {
   messages: Message[];
   more: boolean;
   /** On the first page of a continued run, which keeps its prompt. */
-  setup?: Setup;
+  setup?: Preamble;
 }
 
 /** What a request holds besides the conversation. */
-export interface Setup {
+export interface Preamble {
   model: string;
   system?: string;
   tools: readonly ToolDefinition[];
@@ -120,8 +119,8 @@ export interface ModelInput extends TranscriptDelta {
   /** A child's prompt, sent until a setup holds it. */
   systemPrompt?: string;
   /** What the prompt tells the agent of its limits and its job, sent as long as `systemPrompt` is. */
-  limits?: Pick<Handover, 'maxToolRounds' | 'budget'> & Pick<Job, 'setup' | 'check'>;
-  outputSchema?: Handover['outputSchema'];
+  limits?: Pick<AgentStart, 'maxToolRounds' | 'budget'> & Pick<Job, 'setup' | 'check'>;
+  outputSchema?: AgentStart['outputSchema'];
   withoutTools?: true;
   /** How often this turn's request has been found too long. */
   overflows?: number;
@@ -132,7 +131,7 @@ export interface ModelInput extends TranscriptDelta {
 }
 
 /** What the workflow needs to schedule a call. */
-export interface CallLabel {
+export interface CallTraits {
   effect: 'reads' | 'writes' | 'delegates';
   repeatable: boolean;
   timeoutMs: number;
@@ -152,13 +151,13 @@ export type ModelOutcome = {
   /** The `requestKey`, unless no request was made. */
   key?: string;
   /** Only when it differs from the last recorded one. */
-  setup?: Setup & { digest: string };
+  setup?: Preamble & { digest: string };
 } & (
   | {
       kind: 'reply';
       message: AssistantMessage;
       digest: string;
-      labels: CallLabel[];
+      labels: CallTraits[];
       cut?: true;
       droppedCalls?: number;
       nonAnswer?: NonAnswer;
@@ -181,7 +180,7 @@ export interface ToolInput {
   /** An edit that failed earlier in this turn. */
   failedEdit?: string;
   /** Only in a call of `submit_result`. */
-  outputSchema?: Handover['outputSchema'];
+  outputSchema?: AgentStart['outputSchema'];
   /** Present in `finishTool`. */
   resume?: Resumption;
 }
@@ -200,7 +199,7 @@ export interface ChildPlan {
   maxTokens?: number;
   budget?: Budget;
   tariff?: Tariff;
-  outputSchema?: Handover['outputSchema'];
+  outputSchema?: AgentStart['outputSchema'];
 }
 
 /** What an isolated child has left. Work that is not to be merged becomes a branch. */

@@ -1,5 +1,6 @@
-import type { Account, Amount, Claim } from './claims';
-import type { RunInput, RunStatus, Tally } from './run';
+import type { Account, Amount, Claim } from './budget';
+import type { RunInput, RunStatus } from './run';
+import type { Tally } from './usage';
 
 /** The workflow type of a batch. Every other type is an agent's id. */
 export const BATCH_TYPE = 'cyberineBatch';
@@ -35,16 +36,16 @@ export interface BatchPlan {
 }
 
 /** Tasks that do not fit the batch's input. Each page is the input of a workflow that no worker runs. */
-export interface Shelf {
+export interface TaskPages {
   key: string;
   pages: number;
 }
 
-export const pageId = ({ key }: Shelf, page: number) => `cyberine-tasks-${key}-${page + 1}`;
+export const pageId = ({ key }: TaskPages, page: number) => `cyberine-tasks-${key}-${page + 1}`;
 
 export interface BatchInput {
   plan: BatchPlan;
-  tasks: RunInput[] | Shelf;
+  tasks: RunInput[] | TaskPages;
   /** Only in a continued batch. */
   state?: BatchState;
 }
@@ -92,7 +93,7 @@ export interface BatchMemo {
   cyberineStatuses?: string;
 }
 
-/** In the memo of a root whose batch has a budget, and from there in its tree's `Terms`. */
+/** In the memo of a root whose batch has a budget, and from there in its tree's `TreeSettings`. */
 export interface Membership {
   batchId: string;
   task: number;
@@ -100,7 +101,7 @@ export interface Membership {
 
 export const MEMBERSHIP_MEMO = 'cyberineMembership';
 
-export interface RunEnding {
+export interface TaskEnding {
   task: number;
   status: RunStatus;
   tally: Tally;
@@ -108,12 +109,12 @@ export interface RunEnding {
 
 /** On the moves queue, which full pods poll too. */
 export interface BatchActivities {
-  readPage(input: { shelf: Shelf; page: number }): Promise<RunInput[]>;
-  closeShelf(input: { shelf: Shelf }): Promise<void>;
+  readPage(input: { shelf: TaskPages; page: number }): Promise<RunInput[]>;
+  closeShelf(input: { shelf: TaskPages }): Promise<void>;
   /** Whether this batch started the workflow that has the task's id. */
   isOwnRun(input: { batchId: string; task: number }): Promise<boolean>;
   /** Waits a while for the first of these runs to end. It may give none. */
-  awaitEndings(input: { batchId: string; tasks: number[] }): Promise<RunEnding[]>;
+  awaitEndings(input: { batchId: string; tasks: number[] }): Promise<TaskEnding[]>;
 }
 
 export const budgetIsSpent = (maxCostUsd = 0) =>

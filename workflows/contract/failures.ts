@@ -1,7 +1,7 @@
 import { ApplicationFailure, CancelledFailure } from '@temporalio/common';
-import type { CallLabel } from './activities';
+import type { CallTraits } from './activities';
 import type { RunResult } from './run';
-import type { Bill } from './tally';
+import type { Bill } from './usage';
 
 /** The `type` of an ApplicationFailure. */
 export const FAILURE = {
@@ -36,7 +36,7 @@ export interface ModelFault {
 export interface FalseStart {
   podFault?: true;
   /** The tool's label as it is now, where that is stricter than the workflow assumed. */
-  label?: CallLabel;
+  label?: CallTraits;
 }
 
 export const isFailure = (cause: unknown, type: string): cause is ApplicationFailure =>

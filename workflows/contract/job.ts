@@ -1,5 +1,4 @@
-import type { Decision } from './controls';
-import type { CheckResult, Ending, Published } from './run';
+import type { CheckResult, Decision, Ending, Published } from './run';
 import type { Usage } from './usage';
 
 /** What a root does around its loop. It is fixed when the root opens. */

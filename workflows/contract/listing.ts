@@ -1,6 +1,8 @@
+// What Temporal's UI and its lists of workflows show of a run.
 import { defineSearchAttributeKey } from '@temporalio/common';
-import type { RunStatus, Tally } from './run';
-import type { Labels } from './run-labels';
+import { oneLine } from '../support/text';
+import type { Labels, RunInput, RunStatus } from './run';
+import type { Tally } from './usage';
 
 /** For filters in Temporal's UI and CLI. A namespace need not have them. */
 export const ATTRIBUTES = {
@@ -12,10 +14,10 @@ export const ATTRIBUTES = {
   waitsForApproval: defineSearchAttributeKey('CyberineWaitsForApproval', 'BOOL'),
 };
 
-export const CARD_MEMO = 'cyberine';
+export const RUN_MEMO = 'cyberine';
 
 /** A root's memo, which spares a list of runs the reading of their histories. */
-export interface Card {
+export interface RunMemo {
   task: string;
   taskCut?: true;
   labels?: Labels;
@@ -33,3 +35,22 @@ export interface LocalActivities {
   /** By the history so far, which also has what the calls and children that a cancel cut off have spent. */
   readTally(): Promise<Tally>;
 }
+
+function plainLine(text: string, limit: number): string {
+  return oneLine(text.slice(0, limit * 4).replace(/\p{Cc}/gu, ' '), limit);
+}
+
+/**
+ * For the Temporal UI's timeline, which shows a summary as it stands. It fits a summary's 400 bytes.
+ * A child's own page reads the same summary as Markdown, so it may hold no link.
+ */
+export function uiSummary(text: string): string {
+  return plainLine(text.slice(0, 320).replaceAll('](', '] ('), 80);
+}
+
+/** For where the Temporal UI reads Markdown: a run's summary and details. The default fits a summary's 400 bytes. */
+export function uiMarkdown(text: string, limit = 80): string {
+  return plainLine(text, limit).replace(/[\\`*[\]<>~]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|^[#+-]/g, '\\$&');
+}
+
+export const runSummary = ({ task, from }: RunInput) => uiMarkdown(task.trim() || `fork of ${from?.id ?? ''}`);

@@ -80,3 +80,21 @@ export interface ToolDefinition {
   /** JSON Schema. */
   parameters: Record<string, unknown>;
 }
+
+/** Undefined unless the arguments are a JSON object. None at all count as an empty one. */
+export function parseArguments(call: Pick<ToolCall, 'arguments'>): Record<string, unknown> | undefined {
+  try {
+    const input: unknown = JSON.parse(call.arguments.trim() || '{}');
+    const isObject = typeof input === 'object' && input !== null && !Array.isArray(input);
+    return isObject ? (input as Record<string, unknown>) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Such as `run_bash: npm test`. */
+export function describeCall(name: string, input: Record<string, unknown> = {}): string {
+  const { command, task, pattern, path, glob } = input;
+  const subject = [command, task, pattern, path, glob, ...Object.values(input)].find((v) => typeof v === 'string');
+  return subject ? `${name}: ${subject}` : name;
+}

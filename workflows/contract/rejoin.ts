@@ -28,13 +28,13 @@
 import { ApplicationFailure, TimeoutFailure } from '@temporalio/common';
 import { FAILURE } from './failures';
 
-export interface Standing {
+export interface CallState {
   call: 'unstarted' | 'running' | 'ended';
   podIsSilent: boolean;
 }
 
 /** The first table. `rejoined` says that the activity that failed was a rejoin. */
-export function standingAfter(cause: unknown, rejoined: boolean): Standing {
+export function callStateAfter(cause: unknown, rejoined: boolean): CallState {
   if (neverTaken(cause)) return { call: rejoined ? 'running' : 'unstarted', podIsSilent: true };
   if (cause instanceof TimeoutFailure && cause.timeoutType === 'HEARTBEAT') {
     return { call: 'running', podIsSilent: rejoined && cause.lastHeartbeatDetails === undefined };

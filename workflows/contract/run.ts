@@ -1,5 +1,11 @@
-import type { Labels } from './run-labels';
-import type { Usage } from './usage';
+// What a caller gives a run, sends to it while it works, and gets back.
+import type { Tally } from './usage';
+
+/** A user's tags on a run. */
+export type Labels = Record<string, string>;
+
+/** Each as `key=value`. */
+export const labelPairs = (labels: Labels = {}) => Object.entries(labels).map(([key, value]) => `${key}=${value}`);
 
 /** Limits on an agent and all its descendants together. */
 export interface Budget {
@@ -44,22 +50,6 @@ export interface Ending {
   error?: string;
 }
 
-export interface Tally {
-  /** This agent and all its descendants. */
-  usage: Usage;
-  ownUsage: Usage;
-  /** `usage` by the model that answered. Runs of the first release lack it. */
-  usageByModel?: Record<string, Usage>;
-  /** Tree-wide: model calls that were sent, but for which no usage came back. */
-  unmeteredCalls: number;
-  /** Tree-wide: model calls that have usage, but no known price. */
-  unpricedCalls: number;
-  /** How many descendants were started. */
-  subagents: number;
-  /** Tree-wide: each `host:port` that the sandbox refused to a command, up to 50. */
-  blockedHosts?: string[];
-}
-
 export interface CheckResult {
   passed: boolean;
   output: string;
@@ -91,4 +81,26 @@ export interface RunResult<Output = unknown> extends Ending, Tally {
   notPublished?: string;
   /** Steering that was accepted, but that no turn came to read. */
   undelivered?: string[];
+}
+
+/** The names of the workflow's updates. */
+export const STEER = 'steer';
+export const DECIDE = 'decide';
+
+export interface Steering {
+  text: string;
+  /** A message that is sent again under the same id is delivered once. */
+  id?: string;
+}
+
+export interface Decision {
+  allow: boolean;
+  reason?: string;
+  /** Who answered, by their own word. Left out when nobody did. */
+  by?: string;
+}
+
+export interface DecisionUpdate extends Decision {
+  /** The `callRef` of the call that waits. */
+  call: string;
 }

@@ -1,3 +1,5 @@
+// What model calls cost, and the tally in which a tree sums that up.
+
 /** The four counts do not overlap: `inputTokens` leaves out cached tokens, so their sum is the total. */
 export interface Usage {
   inputTokens: number;
@@ -45,4 +47,84 @@ export function calculateCostUsd({ cost }: { cost?: ModelCost }, usage: Usage): 
     usage.cacheReadTokens * (cost.cacheRead ?? cost.input) +
     usage.cacheWriteTokens * (cost.cacheWrite ?? cost.input);
   return microdollars / 1e6;
+}
+
+/** Such as `1200 tokens, $0.0031`. */
+export function describeSpend(usage: Usage): string {
+  const tokens = `${totalTokens(usage)} tokens`;
+  return usage.costUsd === undefined ? tokens : `${tokens}, $${usage.costUsd.toFixed(4)}`;
+}
+
+export interface Tally {
+  /** This agent and all its descendants. */
+  usage: Usage;
+  ownUsage: Usage;
+  /** `usage` by the model that answered. Runs of the first release lack it. */
+  usageByModel?: Record<string, Usage>;
+  /** Tree-wide: model calls that were sent, but for which no usage came back. */
+  unmeteredCalls: number;
+  /** Tree-wide: model calls that have usage, but no known price. */
+  unpricedCalls: number;
+  /** How many descendants were started. */
+  subagents: number;
+  /** Tree-wide: each `host:port` that the sandbox refused to a command, up to 50. */
+  blockedHosts?: string[];
+}
+
+/** What one attempt at a model call cost. */
+export type Bill = Usage | 'unmetered' | 'unsent';
+
+export function emptyTally(): Tally {
+  return { usage: emptyUsage(), ownUsage: emptyUsage(), unmeteredCalls: 0, unpricedCalls: 0, subagents: 0 };
+}
+
+export function addBill(tally: Tally, bill: Bill, model?: string): Tally {
+  if (bill === 'unsent') return tally;
+  if (bill === 'unmetered') return { ...tally, unmeteredCalls: tally.unmeteredCalls + 1 };
+  return {
+    ...tally,
+    usage: addUsage(tally.usage, bill),
+    ownUsage: addUsage(tally.ownUsage, bill),
+    ...addByModel(tally, model === undefined ? undefined : { [model]: bill }),
+    unpricedCalls: tally.unpricedCalls + Number(bill.costUsd === undefined),
+  };
+}
+
+export function addChild(tally: Tally, child: Tally): Tally {
+  return {
+    ...addBlocked(tally, child.blockedHosts),
+    usage: addUsage(tally.usage, child.usage),
+    ...addByModel(tally, child.usageByModel),
+    unmeteredCalls: tally.unmeteredCalls + child.unmeteredCalls,
+    unpricedCalls: tally.unpricedCalls + child.unpricedCalls,
+    subagents: tally.subagents + 1 + child.subagents,
+  };
+}
+
+function addByModel({ usageByModel }: Tally, more: Tally['usageByModel']): Pick<Tally, 'usageByModel'> {
+  const sums = new Map(Object.entries(usageByModel ?? {}));
+  for (const [model, usage] of Object.entries(more ?? {}))
+    sums.set(model, addUsage(sums.get(model) ?? emptyUsage(), usage));
+  return sums.size > 0 ? { usageByModel: Object.fromEntries(sums) } : {};
+}
+
+/** The counts alone, of a result or a report. */
+export function tallyOf({ usage, ownUsage, usageByModel, unmeteredCalls, unpricedCalls, subagents }: Tally): Tally {
+  return { usage, ownUsage, usageByModel, unmeteredCalls, unpricedCalls, subagents };
+}
+
+/** A command can ask for any number of hosts, and a result must stay small. */
+export const MAX_BLOCKED_HOSTS = 50;
+
+export const mergeBlocked = (lists: (readonly string[] | undefined)[]) =>
+  [...new Set(lists.flatMap((hosts) => hosts ?? []))].slice(0, MAX_BLOCKED_HOSTS);
+
+export function addBlocked(tally: Tally, hosts?: readonly string[]): Tally {
+  return hosts ? { ...tally, blockedHosts: mergeBlocked([tally.blockedHosts, hosts]) } : tally;
+}
+
+/** Whoever steers the model chooses the hosts, so the flag comes with a caution. */
+export function describeBlocked(hosts: readonly string[]): string {
+  const flags = hosts.map((host) => `--allow-host ${host.startsWith('[') ? `'${host}'` : host}`);
+  return `The sandbox refused ${hosts.join(', ')}. If the model can be trusted there, give the worker ${flags.join(' ')}`;
 }

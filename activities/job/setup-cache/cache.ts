@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { lstat, mkdir, readdir, realpath } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { errorMessage } from '../../../workflows/contract/text';
+import { errorMessage } from '../../../workflows/support/text';
 import { remove } from '../../workspaces/remove';
 import { bytesOf, copyPaths, staysWithin } from './files';
 import { findTies, relocate } from './relocation';

@@ -1,6 +1,6 @@
 import { chmod, lstat, mkdir, readdir, realpath } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { oneLine } from '../../../workflows/contract/text';
+import { oneLine } from '../../../workflows/support/text';
 import { runProgram } from '../../support/programs';
 
 const COPIERS = 4;

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { NativePart, ToolCall } from '../../../workflows/contract/messages';
-import { oneLine } from '../../../workflows/contract/text';
+import { oneLine } from '../../../workflows/support/text';
 import type { Usage } from '../../../workflows/contract/usage';
 import type { JsonObject } from '../../support/json';
 import type { WireRequest } from '../conversation';

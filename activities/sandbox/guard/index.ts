@@ -1,6 +1,6 @@
 import { join, relative } from 'node:path';
 import { Mutex } from 'async-mutex';
-import { errorMessage } from '../../../workflows/contract/text';
+import { errorMessage } from '../../../workflows/support/text';
 import type { BackgroundProcesses } from '../background';
 import { findGitLayout, gitDirsOf } from '../git-layout';
 import { entryAt, hops, isWithin, linkTarget } from '../../support/paths';

@@ -1,8 +1,8 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { dirname } from 'node:path';
-import { describeBlocked, MAX_BLOCKED_HOSTS } from '../../../workflows/contract/blocked-hosts';
-import { errorMessage } from '../../../workflows/contract/text';
+import { describeBlocked, MAX_BLOCKED_HOSTS } from '../../../workflows/contract/usage';
+import { errorMessage } from '../../../workflows/support/text';
 import { proxyFor } from '../../support/http';
 import { attempt } from '../../support/paths';
 import { type Entry, findRoute, isLoopbackHost, nameOf, type Route, type Target, unbracketed } from './hosts';

@@ -3,7 +3,7 @@ import { createServer, type IncomingMessage, request, STATUS_CODES } from 'node:
 import { connect, type Socket } from 'node:net';
 import { pipeline } from 'node:stream/promises';
 import { connect as connectTls } from 'node:tls';
-import { errorMessage } from '../../../workflows/contract/text';
+import { errorMessage } from '../../../workflows/support/text';
 import { nameOf, parseTarget, type Route, type Target, targetOf, unbracketed } from './hosts';
 
 export interface Gate {

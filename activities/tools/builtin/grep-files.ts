@@ -1,7 +1,7 @@
 import { stat } from 'node:fs/promises';
 import { relative } from 'node:path';
 import { z } from 'zod';
-import { head, tail } from '../../../workflows/contract/text';
+import { head, tail } from '../../../workflows/support/text';
 import { scrub } from '../../support/secrets';
 import { defineTool, type ToolContext } from '../tool';
 import { filesIn } from './files/file-list';

@@ -1,6 +1,6 @@
 import { addAbortSignal } from 'node:stream';
 import { z } from 'zod';
-import { head } from '../../../workflows/contract/text';
+import { head } from '../../../workflows/support/text';
 import { scrub } from '../../support/secrets';
 import { defineTool } from '../tool';
 import { LINE_CUT } from './files/damage';

@@ -1,5 +1,5 @@
 import { RunFault } from '../../support/failures';
-import { errorMessage } from '../../../workflows/contract/text';
+import { errorMessage } from '../../../workflows/support/text';
 
 /** Git ran and failed. The message holds no credentials. */
 export class GitError extends Error {

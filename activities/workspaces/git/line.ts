@@ -1,4 +1,4 @@
-import { settleAll } from '../../../workflows/contract/promises';
+import { settleAll } from '../../../workflows/support/concurrency';
 import type { Built } from './builder';
 import { type Checkpoint, commitCheckpoint } from './checkpoint-format';
 import type { Author } from './commits';

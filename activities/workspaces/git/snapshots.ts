@@ -1,6 +1,6 @@
 import { accessSync, constants, lstatSync, realpathSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { settleAll } from '../../../workflows/contract/promises';
+import { settleAll } from '../../../workflows/support/concurrency';
 import type { Conversions } from './conversions';
 import { GITLINK, list, pathIn, removeEntries, setEntries } from './entries';
 import { git, type GitOptions, gitText } from './run-git';

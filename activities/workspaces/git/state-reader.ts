@@ -1,6 +1,6 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { errorMessage } from '../../../workflows/contract/text';
+import { errorMessage } from '../../../workflows/support/text';
 import { remove } from '../remove';
 import { changesBetween, type Entries, list, removeEntries } from './entries';
 import { GitError, isDiskFull } from './errors';

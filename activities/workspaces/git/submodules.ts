@@ -1,6 +1,6 @@
 import { readdirSync, realpathSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { errorMessage } from '../../../workflows/contract/text';
+import { errorMessage } from '../../../workflows/support/text';
 import { attempt } from '../../support/paths';
 import { RunFault } from '../../support/failures';
 import { readCheckpoint } from './checkpoint-format';

@@ -1,5 +1,5 @@
 // Texts here hold one character for each byte. Lines are numbered from 1, as `read_file` numbers them.
-import { head } from '../../../../workflows/contract/text';
+import { head } from '../../../../workflows/support/text';
 import { scrub } from '../../../support/secrets';
 import type { Span } from './replace';
 

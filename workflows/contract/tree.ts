@@ -1,10 +1,10 @@
-import type { Job } from './job';
+// What the agents of a tree hand to their children, to their parents and to their own continued runs.
 import type { Membership } from './batch';
-import type { Amount, Ceiling, Tariff } from './claims';
+import type { Amount, Ceiling, Tariff } from './budget';
+import type { Job } from './job';
 import type { UserMessage } from './messages';
-import type { Budget, RunResult, Tally } from './run';
-import type { Labels } from './run-labels';
-import type { Usage } from './usage';
+import type { Budget, Labels, RunResult } from './run';
+import type { Tally, Usage } from './usage';
 
 export type Workspace =
   | { kind: 'dir'; dir: string; shared?: boolean }
@@ -12,7 +12,7 @@ export type Workspace =
   | { kind: 'none' };
 
 /** What holds for a whole tree. It is fixed when the root opens. */
-export interface Terms {
+export interface TreeSettings {
   rootId: string;
   /** The root's first Temporal run id. Unlike a workflow id, it is never used again. */
   key: string;
@@ -33,7 +33,7 @@ export interface Terms {
   keysByRun?: true;
   /** By how much a history may grow before its agent continues as new. */
   historyGrowth: { events: number; bytes: number };
-  /** In a cassette replay: the steering and workspace notices of the recorded run, by `turnKey`. */
+  /** In a cassette replay: the steering and workspace notices of the recorded run, by `turnRef`. */
   interjections?: Record<string, UserMessage[]>;
 }
 
@@ -84,8 +84,8 @@ export interface Progress extends Pick<RunResult, 'check' | 'published' | 'notPu
 }
 
 /** The workflow's second argument, given to children and to continued runs. */
-export interface Handover {
-  terms: Terms;
+export interface AgentStart {
+  terms: TreeSettings;
   placement: Placement;
   budget: Budget;
   tariff?: Tariff;
@@ -117,18 +117,4 @@ export function publicPart(child: ChildResult): RunResult {
 }
 
 /** What the tree's checkpoints are filed under. */
-export const treeKeyOf = ({ key, isolation }: Pick<Terms, 'key' | 'isolation'>) => isolation?.treeKey ?? key;
-
-/** Names a tool call within its agent: turns and calls both count from 1. */
-export const callRef = (turn: number, index: number) => `${turn}.${index + 1}`;
-
-export const turnKey = (position: string, turn: number) => `${position}@${turn}`;
-
-/** A child's id is its parent's, a slash and its `callRef`, so what follows the root's id is its place in the tree. */
-export const positionOf = (id: string, rootId: string) =>
-  id.slice(id.startsWith(rootId) ? rootId.length : id.indexOf('/'));
-
-export const isAtOrBelow = (position: string, ancestor: string) => `${position}/`.startsWith(`${ancestor}/`);
-
-/** For a child whose usual id would be too long: the tree's key takes the place of the root's id. */
-export const shortId = (key: string, position: string) => `~${key}${position}`;
+export const treeKeyOf = ({ key, isolation }: Pick<TreeSettings, 'key' | 'isolation'>) => isolation?.treeKey ?? key;

@@ -19,11 +19,9 @@ import {
   FORESEES_CALLS,
   type Tariff,
   UNITS,
-} from './contract/claims';
-import type { Tally } from './contract/run';
-import { type Bill, emptyTally } from './contract/tally';
-import { totalTokens, type Usage } from './contract/usage';
-import { Purse } from './purse';
+} from './contract/budget';
+import { type Bill, emptyTally, type Tally, totalTokens, type Usage } from './contract/usage';
+import { SharedBudget } from './shared-budget';
 import type { Run } from './run';
 
 /** A batch that is gone answers no more, which only a new claim shows. */
@@ -43,7 +41,7 @@ function claimOf(agentId: string, { usage }: Tally): Omit<Claim, 'task'> {
 export const foreseesCalls = (run: Run) => run.start.tariff !== undefined && patched(FORESEES_CALLS);
 
 /** What an agent may spend before it asks its purse again. */
-export class Allowance {
+export class Reservation {
   /** The agent's spend at which it runs out. Undefined while it holds nothing. */
   private upTo?: Amount;
   /** The call for which the last claim was granted has not been made yet. */
@@ -158,10 +156,10 @@ const priceOf = ({ usd }: Tariff, input: number, output: number) => usd && input
 const LONE_TASK = 1;
 
 /** Makes this agent the purse of the subagents that it is about to start together, and of their descendants. */
-export function keepPurse({ start, state: { progress } }: Run, places: number): Pick<Allowance, 'giveBackFor'> {
+export function keepPurse({ start, state: { progress } }: Run, places: number): Pick<Reservation, 'giveBackFor'> {
   const dearestCalls = (progress.dearestCalls ??= {});
   const books = { started: 1, running: [LONE_TASK], accounts: {}, waiting: [], tally: emptyTally(), dearestCalls };
-  const purse = new Purse(() => start.terms.rootId, { concurrency: places, taskCount: places }, books);
+  const purse = new SharedBudget(() => start.terms.rootId, { concurrency: places, taskCount: places }, books);
   const receive = (claim: Claim) => {
     purse.receive(claim);
     for (let next; (next = purse.answer());) {

@@ -1,7 +1,15 @@
 import { type BatchPlan, type BatchState, budgetIsSpent } from './contract/batch';
-import { limitIsSpent } from './contract/budget';
-import { type Account, type Amount, amountOf, type Claim, type ClaimAnswer, eachUnit, UNITS } from './contract/claims';
-import { isAtOrBelow, positionOf } from './contract/handover';
+import {
+  type Account,
+  type Amount,
+  amountOf,
+  type Claim,
+  type ClaimAnswer,
+  eachUnit,
+  limitIsSpent,
+  UNITS,
+} from './contract/budget';
+import { isAtOrBelow, positionOf } from './contract/names';
 import type { Budget } from './contract/run';
 
 /** A sum of prices is not exact, and a rounding error is no money. */
@@ -30,7 +38,7 @@ interface Pot {
  * the likely cost of its next call, and may do so while anything is free. Only the last reservation can therefore reach
  * past a limit. With much left, it reserves a small part of that instead, so that most calls need no claim.
  */
-export class Purse {
+export class SharedBudget {
   constructor(
     private readonly rootIdOf: (task: number) => string,
     private readonly plan: Omit<BatchPlan, 'agent'>,
