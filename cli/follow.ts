@@ -1,13 +1,13 @@
 import { createInterface } from 'node:readline/promises';
 import { Mutex } from 'async-mutex';
 import type { AgentRun } from '../client/agent-run';
-import type { ApprovalRequest } from '../client/history/approvals';
-import { explainPending } from '../client/pending';
+import type { ApprovalRequest } from '../client/history/events';
+import { explainPending } from '../client/history/pending';
 import { errorMessage } from '../workflows/support/text';
 import { cancelOnInterrupt } from './interrupt';
 import { innermost, ProgressView } from './render/progress';
 import { printError, safe } from './render/terminal';
-import type { CommandContext } from './setup';
+import type { CommandContext } from './settings';
 
 const PATIENCE_MS = 4000;
 

@@ -5,16 +5,16 @@ import { checkRepo } from '../activities/workspaces/git';
 import { remove } from '../activities/workspaces/remove';
 import { AgentClient } from '../client/agent-client';
 import type { Origin } from '../client/history/origin';
-import { digest } from '../client/keys';
-import { ownQueue } from '../workflows/contract/names';
-import type { RunInput } from '../workflows/contract/run';
+import { digest } from '../client/support/digests';
 import { cyberineHome } from '../workers/config/environment';
 import { podOf } from '../workers/pod-identity';
 import type { RunningWorker } from '../workers/start-worker';
+import { ownQueue } from '../workflows/contract/names';
+import type { RunInput } from '../workflows/contract/run';
 import { asUsage, EXIT, UsageError } from './exit';
 import type { Flags } from './flags';
 import { isNews, printError } from './render/terminal';
-import type { Launch, CommandContext } from './setup';
+import type { CommandContext, Launch } from './settings';
 import { outliveStrayErrors } from './stray-errors';
 
 /** How a run's own worker was started. With it, `resume` needs no flags and works from any folder. */

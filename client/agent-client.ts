@@ -2,17 +2,17 @@ import { randomBytes } from 'node:crypto';
 import { type Client, WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import type { ZodType } from 'zod';
 import { publisherId } from '../workflows/contract/job';
+import { startProblem } from '../workflows/contract/limits';
+import { runSummary } from '../workflows/contract/listing';
 import { DEFAULT_TASK_QUEUE } from '../workflows/contract/names';
 import type { PublishOptions, RunInput, RunResult } from '../workflows/contract/run';
-import { runSummary } from '../workflows/contract/listing';
-import { startProblem } from '../workflows/contract/limits';
+import { AgentBatch } from './agent-batch';
 import { AgentRun } from './agent-run';
-import { AgentBatch } from './batch/agent-batch';
-import { type BatchOptions, startBatch } from './batch/start';
-import { type CostOptions, type CostReport, sumCosts } from './costs';
-import { type ListOptions, listRuns, type RunSummary } from './listing';
+import { type CostOptions, type CostReport, sumCosts } from './history/costs';
+import { type ListOptions, listRuns, type RunSummary } from './history/listing';
 import { findOrigin } from './history/origin';
 import { toJsonSchema } from './output-schema';
+import { type BatchOptions, startBatch } from './start-batch';
 
 export const newRunId = () => `run-${randomBytes(5).toString('hex')}`;
 

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { hostname, userInfo } from 'node:os';
-import { type Client, WorkflowFailedError, WorkflowUpdateFailedError } from '@temporalio/client';
+import { type Client, WorkflowUpdateFailedError } from '@temporalio/client';
+import type { Message, SummaryMessage } from '../workflows/contract/messages';
 import {
   DECIDE,
   type Decision,
@@ -9,24 +10,20 @@ import {
   STEER,
   type Steering,
 } from '../workflows/contract/run';
-import { resultInFailure } from '../workflows/contract/failures';
 import type { ChildResult } from '../workflows/contract/tree';
-import type { Message, SummaryMessage } from '../workflows/contract/messages';
 import { errorMessage } from '../workflows/support/text';
-import { toLine } from './cassette-format';
-import type { AgentEvent, EventOf } from './events';
-import type { ApprovalRequest } from './history/approvals';
 import { exportCassette } from './history/cassette';
+import { toLine } from './history/cassette-format';
 import { readTranscript } from './history/conversation';
 import { type EventOptions, streamEvents } from './history/event-stream';
+import type { AgentEvent, ApprovalRequest, EventOf } from './history/events';
 import { latestLink } from './history/fetch';
-import { journal } from './history/journal';
-import { flatten, readTree, type RunReport, wholeResult } from './history/report';
-import { exportHistories, type Histories } from './history/tree';
+import { exportHistories, type Histories, journal } from './history/journal';
+import { explainPending } from './history/pending';
+import { awaitResult, flatten, readTree, type RunReport } from './history/report';
 import { Listeners } from './listeners';
 import { withTypedOutput } from './output-schema';
-import { explainPending } from './pending';
-import { GRPC, grpcCode, isNotFound, outlastOutage, RunNotFoundError } from './service-errors';
+import { GRPC, grpcCode, isNotFound } from './support/service-errors';
 
 const UPDATE_DEADLINE_MS = 30_000;
 
@@ -43,16 +40,7 @@ export class AgentRun<Output = unknown> {
 
   /** Waits for the end. Every ending resolves, a failure or a cancel too: look at `status`. */
   async result(): Promise<RunResult<Output>> {
-    const left = await outlastOutage(async () => {
-      try {
-        return (await this.client.workflow.getHandle(this.id).result()) as ChildResult;
-      } catch (error) {
-        if (isNotFound(error)) throw new RunNotFoundError(this.id);
-        if (!(error instanceof WorkflowFailedError)) throw error;
-        return resultInFailure(error.cause);
-      }
-    });
-    const result = await outlastOutage(() => wholeResult(this.client, { id: this.id }, left));
+    const result = await awaitResult(this.client, this.id);
     await this.listeners.drained();
     return withTypedOutput(result, this.outputSchema);
   }

@@ -10,10 +10,10 @@ export type { Budget, RunInput, RunResult, RunStatus } from '../workflows/contra
 export { addUsage, calculateCostUsd, emptyUsage, type Usage } from '../workflows/contract/usage';
 export { AgentClient } from './agent-client';
 export type { AgentRun } from './agent-run';
-export type { AgentBatch, BatchProgressReport, BatchReport, BatchResult, TaskResult } from './batch/agent-batch';
-export type { BatchOptions } from './batch/start';
-export type { CostOptions, CostReport } from './costs';
-export type { AgentEvent } from './events';
-export type { ApprovalRequest } from './history/approvals';
+export type { AgentBatch, BatchProgressReport, BatchReport, BatchResult, TaskResult } from './agent-batch';
+export type { BatchOptions } from './start-batch';
+export type { CostOptions, CostReport } from './history/costs';
+export type { AgentEvent } from './history/events';
+export type { ApprovalRequest } from './history/events';
 export type { RunReport } from './history/report';
-export type { ListOptions, RunSummary } from './listing';
+export type { ListOptions, RunSummary } from './history/listing';

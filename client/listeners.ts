@@ -1,6 +1,6 @@
 import { errorMessage } from '../workflows/support/text';
-import type { AgentEvent } from './events';
 import type { EventOptions } from './history/event-stream';
+import type { AgentEvent } from './history/events';
 
 interface Subscription {
   type: AgentEvent['type'];

@@ -3,7 +3,7 @@ import { loadMcpConfig } from '../activities/mcp/config';
 import { McpPool } from '../activities/mcp/pool';
 import { LIVE } from '../activities/pod/seam';
 import { cassetteSeam } from '../activities/vcr/seam';
-import { digest } from '../client/keys';
+import { digest } from '../client/support/digests';
 import { DEFAULT_RETRY } from '../workflows/contract/limits';
 import { type AgentConfig, LoopAgentAdapter, type LoopAgentAdapterOptions, optionsOf } from './adapter';
 import { createLlm, resolveFallback, resolveModel, warnAbout } from './models';

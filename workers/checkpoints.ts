@@ -1,7 +1,7 @@
 import type { Client } from '@temporalio/client';
 import { diffCheckpoints, pruneCheckpoints } from '../activities/workspaces/git';
 import { readTree } from '../client/history/report';
-import { unlessGone } from '../client/service-errors';
+import { unlessGone } from '../client/support/service-errors';
 import { treeKeyOf } from '../workflows/contract/tree';
 import { configuredRemote, cyberineHome, defaultRemote } from './config/environment';
 

@@ -11,7 +11,7 @@ export type { Cassette } from '../activities/vcr/cassette';
 export { loadCassette } from '../activities/vcr/load';
 export { createCassetteRecorder, recordingClient, wrapToolsWithRecorder } from '../activities/vcr/recording';
 export { replayingClient, replayTools } from '../activities/vcr/replaying';
-export { requestKey, toolKey } from '../client/keys';
+export { requestKey, toolKey } from '../client/support/digests';
 export type { ToolResultMessage } from '../workflows/contract/messages';
 export { addUsage, calculateCostUsd, emptyUsage, type Usage } from '../workflows/contract/usage';
 export { LoopAgentAdapter, type LoopAgentAdapterOptions } from './adapter';

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { digest } from '../client/keys';
+import { digest } from '../client/support/digests';
 import { claimSocket } from './socket-claim';
 
 export interface PodIdentity {

@@ -2,7 +2,7 @@ import { activityInfo } from '@temporalio/activity';
 import type { Client } from '@temporalio/client';
 import { temporal } from '@temporalio/proto';
 import { readTree } from '../client/history/report';
-import { GRPC, grpcCode } from '../client/service-errors';
+import { GRPC, grpcCode } from '../client/support/service-errors';
 import { ATTRIBUTES, type LocalActivities } from '../workflows/contract/listing';
 import { tallyOf } from '../workflows/contract/usage';
 import { errorMessage } from '../workflows/support/text';

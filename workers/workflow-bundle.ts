@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { bundleWorkflowCode, DefaultLogger, type WorkflowBundleOption } from '@temporalio/worker';
-import { digest } from '../client/keys';
+import { digest } from '../client/support/digests';
 import type { CyberineConfig } from './config/config';
 import { DIST, VERSION } from './package-paths';
 

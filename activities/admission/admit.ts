@@ -1,6 +1,6 @@
 import { activityInfo } from '@temporalio/activity';
 import { ApplicationFailure } from '@temporalio/common';
-import { isPolled } from '../../client/pollers';
+import { isPolled } from '../../client/history/pending';
 import { FAILURE } from '../../workflows/contract/failures';
 import { RESULT_TOOL } from '../../workflows/contract/job';
 import { agentQueue } from '../../workflows/contract/names';

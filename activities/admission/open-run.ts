@@ -1,5 +1,5 @@
 import { findOrigin, type Origin } from '../../client/history/origin';
-import { grpcCode } from '../../client/service-errors';
+import { grpcCode } from '../../client/support/service-errors';
 import type { ActivityInput, Opening, TranscriptSource } from '../../workflows/contract/activities';
 import { tightest } from '../../workflows/contract/budget';
 import { treeKeyOf, type Workspace } from '../../workflows/contract/tree';

@@ -1,10 +1,9 @@
 import type { Client } from '@temporalio/client';
 import { ApplicationFailure } from '@temporalio/common';
-import { AgentRun } from '../../client/agent-run';
-import { closeShelf, readPage } from '../../client/batch/shelf';
-import { isRunOf } from '../../client/batch/standing';
-import { inBatches } from '../../client/listing';
-import { RunNotFoundError } from '../../client/service-errors';
+import { discardTasks, isRunOf, readPage } from '../../client/history/batches';
+import { readAll } from '../../client/history/listing';
+import { awaitResult } from '../../client/history/report';
+import { RunNotFoundError } from '../../client/support/service-errors';
 import { type BatchActivities, runIdOf, type TaskEnding } from '../../workflows/contract/batch';
 import { emptyTally, tallyOf } from '../../workflows/contract/usage';
 import type { Calls } from '../pod/calls';
@@ -19,7 +18,7 @@ export function batchActivities(client: Client, calls: Calls): BatchActivities {
           throw error instanceof RunNotFoundError ? ApplicationFailure.nonRetryable(error.message) : error;
         }),
       ),
-    closeShelf: ({ shelf }) => calls.runOnce(() => closeShelf(client, shelf)),
+    closeShelf: ({ shelf }) => calls.runOnce(() => discardTasks(client, shelf)),
     isOwnRun: ({ batchId, task }) => calls.runOnce(() => isRunOf(client, batchId, task)),
     awaitEndings: ({ batchId, tasks }) =>
       calls.runOnce(async ({ signal }) => {
@@ -27,8 +26,7 @@ export function batchActivities(client: Client, calls: Calls): BatchActivities {
         const idOf = (task: number) => runIdOf(batchId, task);
         const closedIds = await closings.first(tasks.map(idOf), signal);
         const closed = tasks.filter((task) => closedIds.has(idOf(task)));
-        for await (const ending of inBatches(closed, (task) => endingOf(client, batchId, task))) endings.push(ending);
-        return endings;
+        return readAll(closed, (task) => endingOf(client, batchId, task));
       }),
   };
 }
@@ -36,7 +34,7 @@ export function batchActivities(client: Client, calls: Calls): BatchActivities {
 /** A run that was deleted counts as terminated, or the batch would wait for it for ever. */
 async function endingOf(client: Client, batchId: string, task: number): Promise<TaskEnding> {
   try {
-    const result = await new AgentRun(client, runIdOf(batchId, task)).result();
+    const result = await awaitResult(client, runIdOf(batchId, task));
     return { task, status: result.status, tally: tallyOf(result) };
   } catch (error) {
     if (!(error instanceof RunNotFoundError)) throw error;

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import { temporal } from '@temporalio/proto';
-import { isNotFound } from '../../client/service-errors';
+import { isNotFound } from '../../client/support/service-errors';
 
 /** A pod that drains waits for its activities, so this one is short. */
 const WAIT_MS = 20_000;

@@ -1,7 +1,7 @@
 import type { Client } from '@temporalio/client';
-import { standingOf, stopRuns } from '../../client/batch/standing';
-import { RunNotFoundError } from '../../client/service-errors';
-import { EXECUTION_STATUSES, onQueue, quote } from '../../client/visibility';
+import { describeBatch, stopRuns } from '../../client/history/batches';
+import { RunNotFoundError } from '../../client/support/service-errors';
+import { EXECUTION_STATUSES, onQueue, quote } from '../../client/history/listing';
 import { BATCH_TYPE, batchIdOf, runIdOf } from '../../workflows/contract/batch';
 
 /** Temporal allows a namespace few listings, so only one sweep in so many makes one. */
@@ -32,12 +32,12 @@ export class TerminatedBatches {
   }
 
   private async check(batchId: string, held: string[]): Promise<void> {
-    const standing = await standingOf(this.client, batchId).catch((error: unknown) => {
+    const batch = await describeBatch(this.client, batchId).catch((error: unknown) => {
       if (!(error instanceof RunNotFoundError)) throw error;
     });
     // A Reset brings a terminated batch back.
-    if (standing?.status !== 'terminated') return void this.stopped.delete(batchId);
-    const all = this.stopped.has(batchId) ? [] : standing.running.map((task) => runIdOf(batchId, task));
+    if (batch?.status !== 'terminated') return void this.stopped.delete(batchId);
+    const all = this.stopped.has(batchId) ? [] : batch.running.map((task) => runIdOf(batchId, task));
     await stopRuns(this.client, batchId, new Set([...held.filter((id) => batchIdOf(id) === batchId), ...all]));
     this.stopped.add(batchId);
   }

@@ -1,4 +1,4 @@
-import { publishedBeforeReset } from '../../client/history/resets';
+import { publishedBeforeReset } from '../../client/history/origin';
 import type { ActivityInput } from '../../workflows/contract/activities';
 import type { PushOutcome } from '../../workflows/contract/job';
 import { LIMITS } from '../../workflows/contract/limits';

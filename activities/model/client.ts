@@ -1,4 +1,4 @@
-import { digest } from '../../client/keys';
+import { digest } from '../../client/support/digests';
 import { LIMITS } from '../../workflows/contract/limits';
 import type { Api, NativeReply } from '../../workflows/contract/messages';
 import { clip } from '../../workflows/support/text';

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { requestKey } from '../../client/keys';
+import { requestKey } from '../../client/support/digests';
 import type {
   AssistantMessage,
   Image,

@@ -1,4 +1,4 @@
-import { memoize } from '../../client/memoize';
+import { memoize } from '../../client/support/memoize';
 import type { Message } from '../../workflows/contract/messages';
 import { totalTokens } from '../../workflows/contract/usage';
 import type { LlmRequest } from './llm';

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { memoize } from '../../client/memoize';
+import { memoize } from '../../client/support/memoize';
 import type { ToolDefinition } from '../../workflows/contract/messages';
 import { isObject, type JsonObject, mapValues, wellFormed } from '../support/json';
 import type { Dialect } from './vendors';

@@ -1,4 +1,4 @@
-import { callKey, digest } from '../../client/keys';
+import { callDigest, digest } from '../../client/support/digests';
 import type { CallTraits, ToolInput, ToolOutcome } from '../../workflows/contract/activities';
 import { LIMITS } from '../../workflows/contract/limits';
 import { clip } from '../../workflows/support/text';
@@ -35,7 +35,7 @@ export async function callTool(services: Services, input: ToolInput, activity: A
   const result =
     outcome.kind === 'result' && !caller.agent.seam.recorded({ position: caller.position, turn }).isFirstRelease;
   const fingerprint = result
-    ? digest([callKey(input.call), outcome.message.content, outcome.message.images])
+    ? digest([callDigest(input.call), outcome.message.content, outcome.message.images])
     : undefined;
   const blockedHosts = workspace.network?.takeBlocked();
   return { ...outcome, fingerprint, blockedHosts, ...(workspace.takeRemade() && { remade: true }) };

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Context } from '@temporalio/activity';
 import type { Client } from '@temporalio/client';
 import { ApplicationFailure, CancelledFailure } from '@temporalio/common';
-import { isNotFound, outlastOutage } from '../../client/service-errors';
+import { isNotFound, outlastOutage } from '../../client/support/service-errors';
 import { positionOf } from '../../workflows/contract/names';
 import { scrubFailure, unstarted } from '../support/failures';
 import type { ActivityContext } from '../support/activity-context';

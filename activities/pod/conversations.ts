@@ -3,7 +3,7 @@ import type { Client } from '@temporalio/client';
 import { LRUCache } from 'lru-cache';
 import { Conversation, readConversation } from '../../client/history/conversation';
 import { linkJournal } from '../../client/history/journal';
-import { digest } from '../../client/keys';
+import { digest } from '../../client/support/digests';
 import type { ModelInput } from '../../workflows/contract/activities';
 import type { Message, SummaryMessage } from '../../workflows/contract/messages';
 import type { ActivityContext } from '../support/activity-context';

@@ -2,7 +2,7 @@ import { existsSync, renameSync } from 'node:fs';
 import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Client } from '@temporalio/client';
-import { isNotFound } from '../../client/service-errors';
+import { isNotFound } from '../../client/support/service-errors';
 import type { Scope } from '../../workflows/contract/activities';
 import { treeKeyOf } from '../../workflows/contract/tree';
 import { RunFault } from '../support/failures';

@@ -1,4 +1,4 @@
-import type { ApprovalRequest } from '../../client/history/approvals';
+import type { ApprovalRequest } from '../../client/history/events';
 import type { ToolResultMessage } from '../../workflows/contract/messages';
 import type { Labels } from '../../workflows/contract/run';
 

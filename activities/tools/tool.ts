@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { memoize } from '../../client/memoize';
+import { memoize } from '../../client/support/memoize';
 import type { CallTraits, ChildPlan } from '../../workflows/contract/activities';
 import type { ToolDefinition } from '../../workflows/contract/messages';
 import type { Confinement } from '../sandbox/confinement';

@@ -1,5 +1,5 @@
 import { ApplicationFailure } from '@temporalio/common';
-import { requestKey } from '../../client/keys';
+import { requestKey } from '../../client/support/digests';
 import type { ModelOutcome } from '../../workflows/contract/activities';
 import { FAILURE, type ModelFault } from '../../workflows/contract/failures';
 import { LIMITS } from '../../workflows/contract/limits';

@@ -1,5 +1,5 @@
 import type { Conversation } from '../../client/history/conversation';
-import { preambleDigest } from '../../client/keys';
+import { preambleDigest } from '../../client/support/digests';
 import type { ModelInput, ModelOutcome, Preamble } from '../../workflows/contract/activities';
 import type { Message, SummaryMessage } from '../../workflows/contract/messages';
 import { clip } from '../../workflows/support/text';

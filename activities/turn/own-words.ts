@@ -1,5 +1,5 @@
-import { digest } from '../../client/keys';
-import { memoize } from '../../client/memoize';
+import { digest } from '../../client/support/digests';
+import { memoize } from '../../client/support/memoize';
 import type { OwnWords, Preamble } from '../../workflows/contract/activities';
 import type { ToolDefinition } from '../../workflows/contract/messages';
 import { builtinTools } from '../tools/builtin';

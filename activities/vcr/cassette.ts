@@ -4,8 +4,8 @@ import type {
   CassetteHeader,
   CassetteLine,
   ModelEntry,
-} from '../../client/cassette-format';
-import { callKey } from '../../client/keys';
+} from '../../client/history/cassette-format';
+import { callDigest } from '../../client/support/digests';
 import type { Preamble } from '../../workflows/contract/activities';
 import type { TreeSettings } from '../../workflows/contract/tree';
 import { turnRef } from '../../workflows/contract/names';
@@ -87,7 +87,7 @@ export class Cassette {
 
   /** @internal What history says became of this very call. It may be asked for twice: before a child and after it. */
   takeFinal(position: string, call: ToolCall) {
-    const calls = this.candidates(position, callKey(call)).filter((entry) => entry.type === 'tool');
+    const calls = this.candidates(position, callDigest(call)).filter((entry) => entry.type === 'tool');
     const same = calls.filter(({ final }) => final?.callId === call.id);
     const entry = same.find((found) => !this.used.has(found) || found.final?.delegated) ?? same.at(-1);
     if (!entry) return this.endedEarly(position) && { result: undefined, delegated: undefined };

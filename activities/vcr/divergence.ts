@@ -1,4 +1,4 @@
-import { digest } from '../../client/keys';
+import { digest } from '../../client/support/digests';
 import type { Preamble } from '../../workflows/contract/activities';
 import type { ToolDefinition } from '../../workflows/contract/messages';
 import type { LlmRequest } from '../model/llm';

@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { z } from 'zod';
-import { CASSETTE_VERSION, type CassetteHeader, type CassetteLine } from '../../client/cassette-format';
+import { CASSETTE_VERSION, type CassetteHeader, type CassetteLine } from '../../client/history/cassette-format';
 import type { Message, NativeReply, UserMessage } from '../../workflows/contract/messages';
 import { errorMessage } from '../../workflows/support/text';
 import { budgetSchema, parse } from '../support/schemas';

@@ -1,4 +1,4 @@
-import { callKey } from '../../client/keys';
+import { callDigest } from '../../client/support/digests';
 import type { ToolOutcome } from '../../workflows/contract/activities';
 import { parseArguments } from '../../workflows/contract/messages';
 import { errorMessage } from '../../workflows/support/text';
@@ -20,7 +20,7 @@ export async function recall(cassette: Cassette, recorded: Recorded, invocation:
   } catch (error) {
     const difference = `${call.name} no longer starts its subagent: ${errorMessage(error)}`;
     const { position, agent } = caller;
-    cassette.miss({ type: 'tool', position, key: callKey(call), agent: agent.id, turn, difference });
+    cassette.miss({ type: 'tool', position, key: callDigest(call), agent: agent.id, turn, difference });
     return finish(invocation, toolMessage(call, failed(error)));
   }
 }

@@ -7,8 +7,8 @@ import {
   sequencer,
   toLine,
   type ToolEntry,
-} from '../../client/cassette-format';
-import { digest, requestKey, toolKey } from '../../client/keys';
+} from '../../client/history/cassette-format';
+import { digest, requestKey, toolKey } from '../../client/support/digests';
 import { errorMessage } from '../../workflows/support/text';
 import { type Llm, LlmError, type LlmRequest } from '../model/llm';
 import { type Output, toOutput } from '../pipeline/execute';

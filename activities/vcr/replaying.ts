@@ -1,4 +1,4 @@
-import { requestKey, toolKey } from '../../client/keys';
+import { requestKey, toolKey } from '../../client/support/digests';
 import type { ToolCall } from '../../workflows/contract/messages';
 import { type Llm, LlmError } from '../model/llm';
 import { AgentEnded } from '../pod/seam';

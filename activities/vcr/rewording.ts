@@ -1,5 +1,5 @@
 import { isPersonsWords, SUMMARY_HEADING } from '../../client/history/conversation';
-import { requestKey } from '../../client/keys';
+import { requestKey } from '../../client/support/digests';
 import type { Preamble } from '../../workflows/contract/activities';
 import type { Message } from '../../workflows/contract/messages';
 import type { LlmRequest } from '../model/llm';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { toolKey } from '../../client/keys';
+import { toolKey } from '../../client/support/digests';
 import type { ToolDefinition } from '../../workflows/contract/messages';
 import type { Llm } from '../model/llm';
 import { failed, finish, toolMessage } from '../pipeline/pipeline';

@@ -1,13 +1,13 @@
 // What `batch`, `resume`, `cancel`, `show` and `watch` do with a batch that exists.
-import type { AgentBatch } from '../../client/batch/agent-batch';
-import { standingOf } from '../../client/batch/standing';
+import type { AgentBatch } from '../../client/agent-batch';
+import { describeBatch } from '../../client/history/batches';
 import { EXIT, UsageError } from '../exit';
 import type { Flags } from '../flags';
 import { cancelOnInterrupt } from '../interrupt';
 import { forgetLaunch } from '../own-worker';
 import { checkFormat } from '../render/csv';
 import { print, printError, printJson } from '../render/terminal';
-import { type CommandContext, uiLink } from '../setup';
+import { type CommandContext, uiLink } from '../settings';
 import { BatchView, looksAt } from './follow';
 import { batchAsCsv, renderBatch } from './render';
 
@@ -18,7 +18,7 @@ export async function findBatch(
   id: string,
 ): Promise<AgentBatch | undefined> {
   checkFormat(flags);
-  if (await standingOf(client, id)) return runs.attachBatch(id);
+  if (await describeBatch(client, id)) return runs.attachBatch(id);
   if (flags.csv) throw new UsageError(`--csv is for a batch, and "${id}" is not one.`);
   return undefined;
 }

@@ -4,7 +4,7 @@ import { runOptionsSchema } from '../../activities/admission/input-schema';
 import { parse } from '../../activities/support/schemas';
 import { readTextFile } from '../../activities/support/text-file';
 import { checkRef, checkRepo } from '../../activities/workspaces/git';
-import { batchTaskProblem, sizeProblem, tooManyTasks } from '../../client/batch/start';
+import { batchTaskProblem, sizeProblem, tooManyTasks } from '../../client/start-batch';
 import { BATCH_LIMITS } from '../../workflows/contract/batch';
 import type { RunInput } from '../../workflows/contract/run';
 import { errorMessage, oneLine } from '../../workflows/support/text';

@@ -1,14 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { create } from 'log-update';
-import type { AgentBatch, BatchProgressReport } from '../../client/batch/agent-batch';
+import type { AgentBatch, BatchProgressReport } from '../../client/agent-batch';
+import { explainPending } from '../../client/history/pending';
 import { flatten } from '../../client/history/report';
-import { explainPending } from '../../client/pending';
 import { runIdOf } from '../../workflows/contract/batch';
 import { describeCall } from '../../workflows/contract/messages';
 import { errorMessage, oneLine } from '../../workflows/support/text';
 import { cost } from '../render/results';
 import { safe } from '../render/terminal';
-import type { CommandContext } from '../setup';
+import type { CommandContext } from '../settings';
 import { progressBar, publishedAt, statusOf } from './render';
 
 const MIN_PAUSE_MS = 1000;

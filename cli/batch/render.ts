@@ -1,6 +1,6 @@
-import type { BatchProgressReport, BatchReport, TaskResult } from '../../client/batch/agent-batch';
-import { describeBlocked, mergeBlocked, totalTokens, type Usage } from '../../workflows/contract/usage';
+import type { BatchProgressReport, BatchReport, TaskResult } from '../../client/agent-batch';
 import type { RunInput } from '../../workflows/contract/run';
+import { describeBlocked, mergeBlocked, totalTokens, type Usage } from '../../workflows/contract/usage';
 import { oneLine } from '../../workflows/support/text';
 import { csv } from '../render/csv';
 import { cost } from '../render/results';

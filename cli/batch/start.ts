@@ -1,6 +1,6 @@
 import type { AgentClient } from '../../client/agent-client';
-import { newBatchId, optionsProblem, shareFolder } from '../../client/batch/start';
 import { findOrigin } from '../../client/history/origin';
+import { newBatchId, optionsProblem, shareFolder } from '../../client/start-batch';
 import type { RunInput } from '../../workflows/contract/run';
 import { errorMessage } from '../../workflows/support/text';
 import { asUsage, EXIT, UsageError } from '../exit';
@@ -8,7 +8,7 @@ import type { Flags } from '../flags';
 import { checkAgent, rootsOf, withOwnWorker } from '../own-worker';
 import { checkFormat } from '../render/csv';
 import { printError } from '../render/terminal';
-import { type CommandContext, connect, loadSettings, noAgent, warnOfWorkerFlags } from '../setup';
+import { type CommandContext, connect, loadSettings, noAgent, warnOfWorkerFlags } from '../settings';
 import { finishBatch } from './commands';
 import { defaultsOf } from './defaults';
 import { readBatchFile } from './file';

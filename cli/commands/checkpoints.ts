@@ -3,7 +3,7 @@ import { diffRun, pruneRuns } from '../../workers/checkpoints';
 import { EXIT } from '../exit';
 import type { Flags } from '../flags';
 import { print, printJson } from '../render/terminal';
-import { connect } from '../setup';
+import { connect } from '../settings';
 
 export async function diff(flags: Flags, id = ''): Promise<number> {
   const { patch, ...range } = await diffRun((await connect(flags)).client, id);

@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { ApprovalRequest } from '../../client/history/approvals';
+import type { ApprovalRequest } from '../../client/history/events';
 import { findBatch, printResult } from '../batch/commands';
 import { EXIT } from '../exit';
 import type { Flags } from '../flags';
 import { findLaunch, forgetLaunch, startOwnWorker } from '../own-worker';
 import { renderResult } from '../render/results';
 import { print, printJson } from '../render/terminal';
-import { type CommandContext, connect } from '../setup';
+import { type CommandContext, connect } from '../settings';
 
 /** Long enough for a live worker to stop a tree. */
 const OWN_WORKER_AFTER_MS = 3000;

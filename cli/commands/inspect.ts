@@ -6,7 +6,7 @@ import type { Flags } from '../flags';
 import { follow } from '../follow';
 import { renderMessage, renderResult, renderTree } from '../render/results';
 import { print, printJson } from '../render/terminal';
-import { connect, uiLink } from '../setup';
+import { connect, uiLink } from '../settings';
 
 export async function show(flags: Flags, id = ''): Promise<number> {
   const context = await connect(flags);

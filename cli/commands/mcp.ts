@@ -4,7 +4,7 @@ import { oneLine } from '../../workflows/support/text';
 import { asUsage, EXIT } from '../exit';
 import type { Flags } from '../flags';
 import { print, printJson } from '../render/terminal';
-import { loadSettings } from '../setup';
+import { loadSettings } from '../settings';
 
 export async function mcp(flags: Flags): Promise<number> {
   const { agents } = await loadSettings(flags);

@@ -1,14 +1,14 @@
-import type { CostReport, CostTotal } from '../../client/costs';
-import { checked } from '../../client/listing';
+import type { CostReport, CostTotal } from '../../client/history/costs';
+import { checked } from '../../client/history/listing';
 import { labelPairs } from '../../workflows/contract/run';
-import { oneLine } from '../../workflows/support/text';
 import { totalTokens } from '../../workflows/contract/usage';
+import { oneLine } from '../../workflows/support/text';
 import { asUsage, EXIT } from '../exit';
 import type { Flags } from '../flags';
 import { checkFormat, csv } from '../render/csv';
 import { cost } from '../render/results';
 import { print, printJson, table } from '../render/terminal';
-import { connect } from '../setup';
+import { connect } from '../settings';
 
 const filterOf = ({ label: labels, status, agent, since, until }: Flags) =>
   asUsage(() => checked({ labels, status, agent, since, until }));

@@ -6,7 +6,7 @@ import type { Flags } from '../flags';
 import { checkWritable, writeOutput } from '../output-file';
 import { renderResult } from '../render/results';
 import { print, printError, printJson } from '../render/terminal';
-import { loadSettings, connect, type Settings } from '../setup';
+import { connect, loadSettings, type Settings } from '../settings';
 
 export async function exportRun(flags: Flags, id = ''): Promise<number> {
   const { cassette, history } = flags;

@@ -2,11 +2,11 @@ import { resolve } from 'node:path';
 import { type AgentClient, newRunId } from '../../client/agent-client';
 import type { AgentRun } from '../../client/agent-run';
 import { findOrigin } from '../../client/history/origin';
+import { configuredTarget } from '../../workers/temporal';
 import { batchIdOf } from '../../workflows/contract/batch';
 import { taskProblem } from '../../workflows/contract/limits';
 import type { RunInput } from '../../workflows/contract/run';
 import { errorMessage } from '../../workflows/support/text';
-import { configuredTarget } from '../../workers/temporal';
 import { findBatch, finishBatch } from '../batch/commands';
 import { asUsage, EXIT, UsageError } from '../exit';
 import type { Flags } from '../flags';
@@ -16,7 +16,7 @@ import { checkAgent, findLaunch, forgetLaunch, rootsOf, startOwnWorker, withOwnW
 import { renderResult } from '../render/results';
 import { print, printError, printJson } from '../render/terminal';
 import { publishOf, runOptionsOf, workspaceOf } from '../run-input';
-import { warnOfWorkerFlags, loadSettings, noAgent, connect, type CommandContext, uiLink } from '../setup';
+import { type CommandContext, connect, loadSettings, noAgent, uiLink, warnOfWorkerFlags } from '../settings';
 
 export function run(flags: Flags, task = ''): Promise<number> {
   const from = flags.from === undefined ? undefined : { id: flags.from };

@@ -5,7 +5,7 @@ import { configuredTarget, findServer } from '../../workers/temporal';
 import { asUsage, EXIT } from '../exit';
 import type { Flags } from '../flags';
 import { print, printError } from '../render/terminal';
-import { loadSettings, noAgent, redirectionNotice, type Settings } from '../setup';
+import { loadSettings, noAgent, redirectionNotice, type Settings } from '../settings';
 import { outliveStrayErrors } from '../stray-errors';
 
 export async function worker(flags: Flags): Promise<number> {

@@ -1,8 +1,8 @@
 import { create, type LogUpdate } from 'log-update';
-import type { AgentEvent } from '../../client/events';
-import { addUsage, describeBlocked, describeSpend, emptyUsage, type Usage } from '../../workflows/contract/usage';
-import { positionOf } from '../../workflows/contract/names';
+import type { AgentEvent } from '../../client/history/events';
 import { describeCall } from '../../workflows/contract/messages';
+import { positionOf } from '../../workflows/contract/names';
+import { addUsage, describeBlocked, describeSpend, emptyUsage, type Usage } from '../../workflows/contract/usage';
 import { oneLine, tail } from '../../workflows/support/text';
 import { isNews, safe } from './terminal';
 

@@ -1,8 +1,9 @@
 import type { Client } from '@temporalio/client';
 import type { ModelOutcome, ToolInput } from '../../workflows/contract/activities';
-import { positionOf, turnRef } from '../../workflows/contract/names';
 import { parseArguments, type UserMessage } from '../../workflows/contract/messages';
+import { positionOf, turnRef } from '../../workflows/contract/names';
 import type { Bill } from '../../workflows/contract/usage';
+import { callDigest } from '../support/digests';
 import {
   CASSETTE_VERSION,
   type CassetteHeader,
@@ -10,11 +11,10 @@ import {
   type ModelEntry,
   sequencer,
   type ToolEntry,
-} from '../cassette-format';
-import { callKey } from '../keys';
+} from './cassette-format';
 import type { Entry } from './entries';
+import { visitTree } from './journal';
 import { Ledger } from './ledger';
-import { visitTree } from './tree';
 
 /** The lines of a cassette for a root that has ended, and for all its descendants. */
 export async function exportCassette(client: Client, rootId: string): Promise<CassetteLine[]> {
@@ -115,7 +115,7 @@ class AgentCassette {
   private tool({ ref, call }: ToolInput): ToolEntry {
     let line = this.calls.get(ref);
     if (!line) {
-      const keyed = { position: this.position, key: callKey(call) };
+      const keyed = { position: this.position, key: callDigest(call) };
       const input = parseArguments(call) ?? call.arguments;
       line = { type: 'tool', ...keyed, seq: this.seq(keyed), name: call.name, input, final: { callId: call.id } };
       this.calls.set(ref, line);

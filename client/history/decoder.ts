@@ -3,7 +3,6 @@ import { CancelledFailure, rootCause, type SerializationContext } from '@tempora
 import { temporal } from '@temporalio/proto';
 import type { Activities, ActivityInput, ActivityResult } from '../../workflows/contract/activities';
 import { BATCH_TYPE, runIdOf } from '../../workflows/contract/batch';
-import { type RunInput, STEER, type Steering } from '../../workflows/contract/run';
 import {
   billOf,
   FAILURE,
@@ -12,12 +11,12 @@ import {
   modelFaultOf,
   resultInFailure,
 } from '../../workflows/contract/failures';
-import type { AgentStart, ChildResult } from '../../workflows/contract/tree';
 import { callStateAfter } from '../../workflows/contract/rejoin';
+import { type RunInput, STEER, type Steering } from '../../workflows/contract/run';
+import type { AgentStart, ChildResult } from '../../workflows/contract/tree';
 import { decodeFailure, decodeValues, type Failure, type Payloads } from '../sdk-internals';
-import type { Fact } from './entries';
+import { type EndedStep, type Fact, JOB_ACTIVITIES, type StartedStep } from './entries';
 import type { HistoryEvent, Link } from './fetch';
-import { type EndedStep, JOB_ACTIVITIES, type StartedStep } from './job-steps';
 
 type Step = { [Name in keyof Activities]: { name: Name; input: ActivityInput<Name> } }[keyof Activities];
 type Scheduled = temporal.api.history.v1.IActivityTaskScheduledEventAttributes;

@@ -1,4 +1,6 @@
 import type {
+  ActivityInput,
+  ActivityResult,
   ModelInput,
   ModelOutcome,
   Opening,
@@ -10,7 +12,14 @@ import type { Ending, RunInput, Steering } from '../../workflows/contract/run';
 import type { AgentStart, ChildResult } from '../../workflows/contract/tree';
 import type { Bill } from '../../workflows/contract/usage';
 import type { Link } from './fetch';
-import type { EndedStep, StartedStep } from './job-steps';
+
+export const JOB_ACTIVITIES = ['runSetup', 'runCheck', 'pushBranch', 'openPullRequest'] as const;
+type JobActivity = (typeof JOB_ACTIVITIES)[number];
+
+export type StartedStep = { [Each in JobActivity]: { name: Each; input: ActivityInput<Each> } }[JobActivity];
+export type EndedStep = {
+  [Each in JobActivity]: { name: Each; input: ActivityInput<Each>; outcome: ActivityResult<Each> };
+}[JobActivity];
 
 /** A history in the product's own terms. Every view of a run is a fold over these. */
 export type Fact =

@@ -1,7 +1,7 @@
 import type { Client } from '@temporalio/client';
 import { temporal } from '@temporalio/proto';
 import type { Semaphore } from 'async-mutex';
-import { isNotFound, RunNotFoundError } from '../service-errors';
+import { isNotFound, RunNotFoundError } from '../support/service-errors';
 import { type PageOptions, Pages } from './pages';
 
 export type HistoryEvent = temporal.api.history.v1.IHistoryEvent;

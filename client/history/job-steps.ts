@@ -1,17 +1,7 @@
-import type { ActivityInput, ActivityResult } from '../../workflows/contract/activities';
 import { PUSH_REF } from '../../workflows/contract/job';
 import type { CheckResult, Published } from '../../workflows/contract/run';
-import type { EventBody } from '../events';
-import type { ApprovalRequest } from './approvals';
-import type { Entry } from './entries';
-
-export const JOB_ACTIVITIES = ['runSetup', 'runCheck', 'pushBranch', 'openPullRequest'] as const;
-type Name = (typeof JOB_ACTIVITIES)[number];
-
-export type StartedStep = { [Each in Name]: { name: Each; input: ActivityInput<Each> } }[Name];
-export type EndedStep = {
-  [Each in Name]: { name: Each; input: ActivityInput<Each>; outcome: ActivityResult<Each> };
-}[Name];
+import type { EndedStep, Entry, StartedStep } from './entries';
+import type { ApprovalRequest, EventBody } from './events';
 
 const STEPS = { runSetup: 'setup', runCheck: 'check', pushBranch: 'publish', openPullRequest: 'pullRequest' } as const;
 
@@ -23,7 +13,7 @@ export class JobSteps {
   request?: ApprovalRequest;
   private runId = '';
   /** An attempt that is made again must not be told twice. */
-  private begun?: Name;
+  private begun?: StartedStep['name'];
 
   apply(entry: Entry): EventBody[] {
     if (entry.kind === 'started') this.runId = entry.link.id;

@@ -1,9 +1,9 @@
-import { addBill, addBlocked, emptyTally } from '../../workflows/contract/usage';
+import { PUSH_REF } from '../../workflows/contract/job';
 import type { Steering } from '../../workflows/contract/run';
 import type { AgentStart, ChildResult, Placement, TreeSettings } from '../../workflows/contract/tree';
-import { PUSH_REF } from '../../workflows/contract/job';
-import { approvalRequest, type ApprovalRequest } from './approvals';
+import { addBill, addBlocked, emptyTally } from '../../workflows/contract/usage';
 import { blockedIn, type Entry } from './entries';
+import { approvalRequest, type ApprovalRequest } from './events';
 import type { Link } from './fetch';
 import { HoldUp } from './hold-up';
 import { JobSteps } from './job-steps';

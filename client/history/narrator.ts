@@ -1,8 +1,7 @@
 import { parseArguments } from '../../workflows/contract/messages';
 import { addUsage, emptyUsage, type Usage } from '../../workflows/contract/usage';
-import type { EventBody } from '../events';
-import { approvalRequest, requestId } from './approvals';
 import { blockedIn, type Entry } from './entries';
+import { approvalRequest, type EventBody, requestId } from './events';
 import { describeHoldUp } from './hold-up';
 import { JobSteps } from './job-steps';
 

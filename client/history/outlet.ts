@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream';
 import { Semaphore } from 'async-mutex';
-import type { AgentEvent } from '../events';
+import type { AgentEvent } from './events';
 
 const BUFFERED_EVENTS = 16;
 const PAGES_PER_DEPTH = 4;

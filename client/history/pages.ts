@@ -1,9 +1,9 @@
 import type { Client } from '@temporalio/client';
 import { temporal } from '@temporalio/proto';
 import { errorMessage } from '../../workflows/support/text';
-import { memoize } from '../memoize';
 import { type Interceptor, serviceWith } from '../sdk-internals';
-import { GRPC, grpcCode, isNotFound, outlastOutage, RunNotFoundError } from '../service-errors';
+import { memoize } from '../support/memoize';
+import { GRPC, grpcCode, isNotFound, outlastOutage, RunNotFoundError } from '../support/service-errors';
 
 type Page = temporal.api.workflowservice.v1.IGetWorkflowExecutionHistoryResponse;
 

@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Client } from '@temporalio/client';
-import { type ChildResult, publicPart } from '../../workflows/contract/tree';
+import { type Client, WorkflowFailedError } from '@temporalio/client';
+import { resultInFailure } from '../../workflows/contract/failures';
 import type { Labels, RunResult, RunStatus } from '../../workflows/contract/run';
+import { type ChildResult, publicPart } from '../../workflows/contract/tree';
 import { addChild, emptyTally } from '../../workflows/contract/usage';
-import { RunNotFoundError, unlessGone } from '../service-errors';
-import type { ApprovalRequest } from './approvals';
+import { isNotFound, outlastOutage, RunNotFoundError, unlessGone } from '../support/service-errors';
+import type { ApprovalRequest } from './events';
 import { type AgentRef, journal } from './journal';
 import { type ChildRecord, Ledger } from './ledger';
 
@@ -139,4 +140,18 @@ async function untilClosed(client: Client, agents: { id: string }[], deadline: n
 /** The result that a run left, unless it left none or cut its text for its parent. */
 export async function wholeResult(client: Client, ref: AgentRef, left?: ChildResult): Promise<RunResult> {
   return publicPart(left && !left.textCut ? left : await rebuildResult(client, ref));
+}
+
+/** Waits for a run's end, through any outage of the server. Every ending resolves. */
+export async function awaitResult(client: Client, id: string): Promise<RunResult> {
+  const left = await outlastOutage(async () => {
+    try {
+      return (await client.workflow.getHandle(id).result()) as ChildResult;
+    } catch (error) {
+      if (isNotFound(error)) throw new RunNotFoundError(id);
+      if (!(error instanceof WorkflowFailedError)) throw error;
+      return resultInFailure(error.cause);
+    }
+  });
+  return outlastOutage(() => wholeResult(client, { id }, left));
 }

@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { isPolled } from '../../client/pollers';
+import { isPolled } from '../../client/history/pending';
 import { folder } from '../support/files';
 import { bash, byTask, call, delegate, echo, historyText, rig, temporal } from '../support/rig';
 import { until } from '../support/wait';

@@ -1,6 +1,6 @@
 import { Client, Connection } from '@temporalio/client';
 import { AgentClient } from '../../client';
-import { GRPC } from '../../client/service-errors';
+import { GRPC } from '../../client/support/service-errors';
 import { freePort, startDevServer } from '../../workers/embedded/dev-server';
 import { AGENT, defer } from '../support/rig';
 import { until } from '../support/wait';

@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { isNotFound } from '../../client/service-errors';
+import { isNotFound } from '../../client/support/service-errors';
 import { loadCassette } from '../../workers';
 import { replayCassette } from '../../workers/replay/cassette';
 import { folder } from '../support/files';

@@ -3,8 +3,8 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { createInterface } from 'node:readline';
 import { Connection } from '@temporalio/client';
+import { msToTs } from '@temporalio/common/time';
 import { spawnTethered } from '../../activities/support/programs';
-import { msToTs } from '../../client/sdk-internals';
 import { tail } from '../../workflows/support/text';
 import { directOnLoopback } from '../connection';
 

@@ -1,7 +1,7 @@
 import { Worker } from '@temporalio/worker';
 import { z } from 'zod';
 import { parse } from '../../activities/support/schemas';
-import { HISTORIES_VERSION } from '../../client/history/tree';
+import { HISTORIES_VERSION } from '../../client/history/journal';
 import { errorMessage } from '../../workflows/support/text';
 import type { CyberineConfig } from '../config/config';
 import { installRuntime } from '../runtime';

@@ -1,7 +1,7 @@
-import type { Preamble } from '../workflows/contract/activities';
-import type { Image, Message, NativeReply, ToolCall, UserMessage } from '../workflows/contract/messages';
-import type { Ending, RunInput } from '../workflows/contract/run';
-import type { Usage } from '../workflows/contract/usage';
+import type { Preamble } from '../../workflows/contract/activities';
+import type { Image, Message, NativeReply, ToolCall, UserMessage } from '../../workflows/contract/messages';
+import type { Ending, RunInput } from '../../workflows/contract/run';
+import type { Usage } from '../../workflows/contract/usage';
 
 export const CASSETTE_VERSION = 1;
 

@@ -1,10 +1,9 @@
 import type { Client } from '@temporalio/client';
 import { rootCause } from '@temporalio/common';
-import type { temporal } from '@temporalio/proto';
-import type { Heartbeat } from '../workflows/contract/activities';
-import { activityContext } from './history/decoder';
-import { isPolled } from './pollers';
-import { decodeFailure, decodeValues, optionalTsToDate } from './sdk-internals';
+import { temporal } from '@temporalio/proto';
+import type { Heartbeat } from '../../workflows/contract/activities';
+import { decodeFailure, decodeValues, optionalTsToDate } from '../sdk-internals';
+import { activityContext } from './decoder';
 
 type PendingActivity = temporal.api.workflow.v1.IPendingActivityInfo;
 
@@ -49,4 +48,25 @@ function untaken(
   if (activityType?.name === 'openRun') return `All workers on the task queue "${taskQueue}" are full.`;
   if (activityType?.name === 'moveRun') return 'Its pod is lost, and no other has taken the run over yet.';
   return 'Its pod does not answer. A checkout moves to another pod, and a run in a folder waits for this one.';
+}
+
+const { TaskQueueType } = temporal.api.enums.v1;
+
+/** A poll lasts a minute, and the server lists a poller for some minutes after its last one. */
+const LONGEST_POLL_SECONDS = 75;
+
+/** Whether a worker has asked the queue for a task within the last `seconds`. */
+export async function isPolled(
+  client: Client,
+  name: string,
+  kind: 'workflow' | 'activity',
+  seconds = LONGEST_POLL_SECONDS,
+): Promise<boolean> {
+  const { pollers } = await client.workflowService.describeTaskQueue({
+    namespace: client.options.namespace,
+    taskQueue: { name },
+    taskQueueType:
+      kind === 'workflow' ? TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW : TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
+  });
+  return pollers.some(({ lastAccessTime }) => Date.now() / 1000 - Number(lastAccessTime?.seconds) < seconds);
 }

@@ -1,7 +1,8 @@
-import type { AssistantMessage, ToolResultMessage } from '../workflows/contract/messages';
-import type { RunResult } from '../workflows/contract/run';
-import type { Usage } from '../workflows/contract/usage';
-import type { ApprovalRequest } from './history/approvals';
+import type { ToolInput, ToolStep } from '../../workflows/contract/activities';
+import { type AssistantMessage, parseArguments, type ToolResultMessage } from '../../workflows/contract/messages';
+import { positionOf } from '../../workflows/contract/names';
+import type { RunResult } from '../../workflows/contract/run';
+import type { Usage } from '../../workflows/contract/usage';
 
 type JobStep = 'setup' | 'check' | 'publish' | 'pullRequest';
 
@@ -45,3 +46,36 @@ export type AgentEvent = EventBody & {
 };
 
 export type EventOf<Type extends AgentEvent['type']> = Extract<AgentEvent, { type: Type }>;
+
+export interface ApprovalRequest {
+  /** Unique in the tree: `3.1` is the first call of the root's third turn, and `2.1/3.1` the same in a child. */
+  id: string;
+  /** The workflow id of the agent that asks. */
+  runId: string;
+  toolName: string;
+  /** What would run, after any hook has rewritten it. */
+  input: Record<string, unknown>;
+  /** The part of the call that the rule matched. */
+  subject: string;
+  expiresAt: string;
+}
+
+export function requestId(runId: string, { scope, ref }: ToolInput): string {
+  return `${positionOf(runId, scope.rootId)}/${ref}`.slice(1);
+}
+
+export function approvalRequest(
+  runId: string,
+  input: ToolInput,
+  { subject, rewritten, timeoutMs }: Extract<ToolStep, { kind: 'ask' }>,
+  at: Date,
+): ApprovalRequest {
+  return {
+    id: requestId(runId, input),
+    runId,
+    toolName: input.call.name,
+    input: rewritten ?? parseArguments(input.call) ?? {},
+    subject,
+    expiresAt: new Date(at.getTime() + timeoutMs).toISOString(),
+  };
+}

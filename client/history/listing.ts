@@ -1,12 +1,13 @@
 import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
-import type { RunMemo } from '../workflows/contract/listing';
-import type { Tally, Usage } from '../workflows/contract/usage';
-import type { Labels } from '../workflows/contract/run';
-import { labelsProblem } from '../workflows/contract/limits';
-import { type AgentRef, journal } from './history/journal';
-import { readTree, type RunReport } from './history/report';
-import { RunNotFoundError } from './service-errors';
-import { candidates, cardOf, EXECUTION_STATUSES, isSubagent, type RunFilter } from './visibility';
+import { BATCH_TYPE } from '../../workflows/contract/batch';
+import { labelsProblem } from '../../workflows/contract/limits';
+import { ATTRIBUTES, RUN_MEMO, type RunMemo } from '../../workflows/contract/listing';
+import { ownQueue } from '../../workflows/contract/names';
+import { labelPairs, type Labels, type RunStatus } from '../../workflows/contract/run';
+import type { Tally, Usage } from '../../workflows/contract/usage';
+import { GRPC, grpcCode, RunNotFoundError } from '../support/service-errors';
+import { type AgentRef, journal } from './journal';
+import { readTree, type RunReport } from './report';
 
 export interface RunSummary {
   id: string;
@@ -45,7 +46,7 @@ export async function listRuns(client: Client, taskQueue: string, options: ListO
     if (latest.size >= limit) break;
   }
   const runs: RunSummary[] = [];
-  for await (const run of inBatches(latest.values(), (root) => summarise(client, root, shortTasks))) runs.push(run);
+  for await (const run of readEach(latest.values(), (root) => summarise(client, root, shortTasks))) runs.push(run);
   return runs;
 }
 
@@ -62,7 +63,7 @@ export function checked(filter: RunFilter): RunFilter {
 }
 
 export function matchingRoots(client: Client, entries: AsyncIterable<WorkflowExecutionInfo>, filter: RunFilter) {
-  return inBatches(entries, async (info) => (isSubagent(info) ? undefined : rootIfMatching(client, info, filter)));
+  return readEach(entries, async (info) => (isSubagent(info) ? undefined : rootIfMatching(client, info, filter)));
 }
 
 /** Reads history only for what the card does not tell. Runs of the release, and those that wait for a worker, have none. */
@@ -114,8 +115,18 @@ async function summarise(client: Client, root: Root, shortTasks = false): Promis
   };
 }
 
+/** All that `readEach` gives, as a list. */
+export async function readAll<Item, Value>(
+  items: Iterable<Item>,
+  read: (item: Item) => Promise<Value | undefined>,
+): Promise<Value[]> {
+  const values: Value[] = [];
+  for await (const value of readEach(items, read)) values.push(value);
+  return values;
+}
+
 /** Keeps the order, and leaves out what gives nothing or has expired: the list of workflows lags behind their deletion. */
-export async function* inBatches<Item, Value>(
+export async function* readEach<Item, Value>(
   items: AsyncIterable<Item> | Iterable<Item>,
   read: (item: Item) => Promise<Value | undefined>,
 ): AsyncGenerator<Value> {
@@ -128,4 +139,95 @@ export async function* inBatches<Item, Value>(
     (await Promise.all(batch.splice(0).map((item) => read(item).catch(unlessExpired)))).flatMap((value) => value ?? []);
   for await (const item of items) if (batch.push(item) === READS_AT_ONCE) yield* await readBatch();
   yield* await readBatch();
+}
+
+export interface RunFilter {
+  /** A run must have all of them. */
+  labels?: Labels;
+  status?: RunStatus | 'running';
+  agent?: string;
+  /** Started at this time or later. */
+  since?: Date;
+  /** Started before this time. */
+  until?: Date;
+}
+
+/** What Temporal shows for each of our statuses. */
+export const EXECUTION_STATUSES: Record<RunStatus | 'running', string[]> = {
+  running: ['Running'],
+  completed: ['Completed'],
+  round_limit: ['Completed'],
+  budget_exceeded: ['Completed'],
+  truncated: ['Completed'],
+  failed: ['Failed'],
+  cancelled: ['Canceled'],
+  terminated: ['Terminated', 'TimedOut'],
+};
+
+const LARGEST_PAGE = 1000;
+/** Subagents take up entries too. */
+const ENTRIES_PER_ROOT = 5;
+/** Some databases search a list of keywords as they search text, where other characters have a meaning. */
+const PLAIN_PAIR = /^[\w.=/-]+$/;
+
+export const quote = (text: string) => `'${text.replace(/['\\]/g, '\\$&')}'`;
+
+export const onQueue = (taskQueue: string) =>
+  `(TaskQueue = ${quote(taskQueue)} OR TaskQueue STARTS_WITH ${quote(ownQueue(taskQueue, ''))})`;
+
+export const cardOf = ({ memo }: WorkflowExecutionInfo) => memo?.[RUN_MEMO] as RunMemo | undefined;
+
+/** A run that a user's own workflow started has a parent too, but not a subagent's id. */
+export function isSubagent(info: WorkflowExecutionInfo): boolean {
+  return info.parentExecution !== undefined && !cardOf(info) && /\/\d+\.\d+$/.test(info.workflowId);
+}
+
+/**
+ * The last Temporal run of each agent that may match: those that are running, then the most recent.
+ * The server narrows them down as far as it can, and the caller judges each.
+ */
+export async function* candidates(
+  client: Client,
+  taskQueue: string,
+  filter: RunFilter,
+  wantedRoots = Infinity,
+): AsyncGenerator<WorkflowExecutionInfo> {
+  const isSelective = [filter.labels, filter.status, filter.until].some(Boolean);
+  const pageSize = isSelective
+    ? LARGEST_PAGE
+    : Math.min(LARGEST_PAGE, Math.ceil(Math.max(wantedRoots, 20) * ENTRIES_PER_ROOT));
+  const list = (clauses: string[]) => client.workflow.list({ query: clauses.join(' AND '), pageSize });
+  const builtIn = builtInClauses(taskQueue, filter);
+  const ours = attributeClauses(filter);
+  try {
+    yield* list([...builtIn, ...ours]);
+  } catch (error) {
+    // The namespace lacks our search attributes.
+    if (ours.length === 0 || grpcCode(error) !== GRPC.invalidArgument) throw error;
+    yield* list(builtIn);
+  }
+}
+
+/** No `until`: the last Temporal run of an agent that continued as new began later than the agent did. */
+function builtInClauses(taskQueue: string, { status, agent, since }: RunFilter): string[] {
+  return [
+    onQueue(taskQueue),
+    status
+      ? `ExecutionStatus IN (${EXECUTION_STATUSES[status].map(quote).join(', ')})`
+      : "ExecutionStatus != 'ContinuedAsNew'",
+    `WorkflowType != ${quote(BATCH_TYPE)}`,
+    ...(agent === undefined ? [] : [`WorkflowType = ${quote(agent)}`]),
+    ...(since ? [`StartTime >= ${quote(since.toISOString())}`] : []),
+  ];
+}
+
+/** What has no status attribute is running, was terminated, or ended before the namespace had the attributes. */
+function attributeClauses({ status, labels }: RunFilter): string[] {
+  const wanted = [
+    ...(status ? [`${ATTRIBUTES.status.name} = ${quote(status)}`] : []),
+    ...labelPairs(labels).flatMap((pair) =>
+      PLAIN_PAIR.test(pair) ? `${ATTRIBUTES.labels.name} = ${quote(pair)}` : [],
+    ),
+  ];
+  return wanted.length === 0 ? [] : [`((${wanted.join(' AND ')}) OR ${ATTRIBUTES.status.name} IS NULL)`];
 }

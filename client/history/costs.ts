@@ -1,4 +1,5 @@
 import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
+import { labelPairs } from '../../workflows/contract/run';
 import {
   addBill,
   addUsage,
@@ -7,13 +8,10 @@ import {
   type Tally,
   totalTokens,
   type Usage,
-} from '../workflows/contract/usage';
-import { labelPairs } from '../workflows/contract/run';
-import type { AgentRef } from './history/journal';
-import { readTree } from './history/report';
-import { ExpiredTreeError, visitTree } from './history/tree';
-import { checked, inBatches, matchingRoots, type Root } from './listing';
-import { candidates, isSubagent, type RunFilter } from './visibility';
+} from '../../workflows/contract/usage';
+import { type AgentRef, ExpiredTreeError, visitTree } from './journal';
+import { candidates, checked, readEach, isSubagent, matchingRoots, type Root, type RunFilter } from './listing';
+import { readTree } from './report';
 
 export interface CostOptions extends Omit<RunFilter, 'status'> {
   /** `agent` (the default), `model`, `day`, `label` for all labels together, or a label's key, also as `label:KEY`. */
@@ -54,7 +52,7 @@ export async function sumCosts(client: Client, taskQueue: string, options: CostO
 
   const groups = new Map<string | null, CostTotal>();
   let total = emptyTotal();
-  for await (const spend of inBatches(runs.values(), (roots) => spendOf(client, roots))) {
+  for await (const spend of readEach(runs.values(), (roots) => spendOf(client, roots))) {
     spend.isIncomplete ||= resetSubagents.rootIds.has(spend.root.ref.id);
     total = add(total, spend, spend.tally);
     for (const [key, share] of sharesOf(spend, by)) groups.set(key, add(groups.get(key) ?? emptyTotal(), spend, share));

@@ -1,13 +1,12 @@
 import { type Client, WorkflowFailedError } from '@temporalio/client';
-import { budgetIsSpent, runIdOf, STATUSES } from '../../workflows/contract/batch';
-import type { RunInput, RunResult, RunStatus } from '../../workflows/contract/run';
-import { addUsage, emptyTally, type Usage } from '../../workflows/contract/usage';
-import { AgentRun } from '../agent-run';
-import type { RunReport } from '../history/report';
-import { inBatches } from '../listing';
-import { outlastOutage, RunNotFoundError, unlessGone } from '../service-errors';
-import { readTasks } from './shelf';
-import { type BatchStatus, type Standing, standingOf, stopRuns } from './standing';
+import { budgetIsSpent, runIdOf, STATUSES } from '../workflows/contract/batch';
+import type { RunInput, RunResult, RunStatus } from '../workflows/contract/run';
+import { addUsage, emptyTally, type Usage } from '../workflows/contract/usage';
+import { AgentRun } from './agent-run';
+import { type BatchStatus, readTasks, type BatchDescription, describeBatch, stopRuns } from './history/batches';
+import { readAll } from './history/listing';
+import type { RunReport } from './history/report';
+import { outlastOutage, RunNotFoundError, unlessGone } from './support/service-errors';
 
 export interface TaskResult extends RunResult {
   /** No run with this id exists. `status` and `error` say why. */
@@ -111,7 +110,7 @@ export class AgentBatch {
   }
 
   /** @internal Waits for the end of a task that has started. Tasks count from 1. */
-  async resultOf(task: number, known?: Standing): Promise<TaskResult> {
+  async resultOf(task: number, known?: BatchDescription): Promise<TaskResult> {
     const standing = known ?? (await this.standing());
     const id = runIdOf(this.id, task);
     const blank = { id, text: '', rounds: 0, ...emptyTally() };
@@ -128,7 +127,7 @@ export class AgentBatch {
     }
   }
 
-  private async progressAt(standing: Standing): Promise<BatchProgressReport> {
+  private async progressAt(standing: BatchDescription): Promise<BatchProgressReport> {
     const { status, agent, concurrency, maxCostUsd, taskCount, started, counts, tally, displaced } = standing;
     const tasks = standing.running.filter((task) => !displaced.includes(task));
     const running = await readAll(tasks, (task) => outlastOutage(() => this.run(task).report()));
@@ -136,8 +135,8 @@ export class AgentBatch {
     return { id: this.id, status, ...plan, started, counts, running, usage: sum(tally.usage, running) };
   }
 
-  private async standing(): Promise<Standing> {
-    const standing = await outlastOutage(() => standingOf(this.client, this.id));
+  private async standing(): Promise<BatchDescription> {
+    const standing = await outlastOutage(() => describeBatch(this.client, this.id));
     if (!standing) throw new Error(`"${this.id}" is not a batch.`);
     return standing;
   }
@@ -147,7 +146,7 @@ export class AgentBatch {
   }
 }
 
-function whyNotStarted({ status, maxCostUsd }: Standing): Pick<RunResult, 'status' | 'error'> {
+function whyNotStarted({ status, maxCostUsd }: BatchDescription): Pick<RunResult, 'status' | 'error'> {
   if (status === 'cancelled' || status === 'terminated')
     return { status, error: `Not started. The batch was ${status}.` };
   if (status === 'failed') return { status, error: 'Not started. The batch could not read the task.' };
@@ -157,9 +156,3 @@ function whyNotStarted({ status, maxCostUsd }: Standing): Pick<RunResult, 'statu
 const numbers = (count: number) => Array.from({ length: count }, (_, index) => index + 1);
 
 const sum = (booked: Usage, runs: { usage: Usage }[]) => runs.map(({ usage }) => usage).reduce(addUsage, booked);
-
-async function readAll<Value>(tasks: number[], read: (task: number) => Promise<Value>): Promise<Value[]> {
-  const values: Value[] = [];
-  for await (const value of inBatches(tasks, read)) values.push(value);
-  return values;
-}

@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import { type Client, WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
-import { BATCH_LIMITS, BATCH_TYPE, type BatchInput, type BatchMemo, inBatch } from '../../workflows/contract/batch';
-import type { RunInput } from '../../workflows/contract/run';
-import { labelsProblem, startProblem } from '../../workflows/contract/limits';
-import { bytesOf, closeShelf, shelve } from './shelf';
+import { BATCH_LIMITS, BATCH_TYPE, type BatchInput, type BatchMemo, inBatch } from '../workflows/contract/batch';
+import { labelsProblem, startProblem } from '../workflows/contract/limits';
+import type { RunInput } from '../workflows/contract/run';
+import { bytesOf, discardTasks, storeTasks } from './history/batches';
 
 export interface BatchOptions {
   /** Used once, as a run's is. */
@@ -31,7 +31,7 @@ export async function startBatch(
   }
 
   const plan = { agent, concurrency, maxCostUsd, taskCount: tasks.length };
-  const input: BatchInput = { plan, tasks: await shelve(client, id, tasks) };
+  const input: BatchInput = { plan, tasks: await storeTasks(client, id, tasks) };
   try {
     await client.workflow.start(BATCH_TYPE, {
       workflowId: id,
@@ -44,7 +44,7 @@ export async function startBatch(
   } catch (error) {
     // After any other error the batch may have started, and need its tasks.
     if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
-    if (!Array.isArray(input.tasks)) await closeShelf(client, input.tasks);
+    if (!Array.isArray(input.tasks)) await discardTasks(client, input.tasks);
     throw new Error(`A batch or run with the id "${id}" exists already. Resume it, or choose another id.`, {
       cause: error,
     });

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import stringify from 'safe-stable-stringify';
-import type { Preamble } from '../workflows/contract/activities';
-import { type Message, parseArguments, type ToolCall, type ToolDefinition } from '../workflows/contract/messages';
+import type { Preamble } from '../../workflows/contract/activities';
+import { type Message, parseArguments, type ToolCall, type ToolDefinition } from '../../workflows/contract/messages';
 import { memoize } from './memoize';
 
 /** A content hash that does not depend on the order of keys. */
@@ -33,6 +33,6 @@ export function toolKey(toolName: string, input: unknown): string {
 }
 
 /** The `toolKey` of a call as the model made it. */
-export function callKey(call: ToolCall): string {
+export function callDigest(call: ToolCall): string {
   return toolKey(call.name, parseArguments(call) ?? call.arguments);
 }
