@@ -47,7 +47,7 @@ export async function mergeChildren(
     return merged.children.map(describe);
   };
   const call = { name: 'merge_subagents', position, input: children.map(({ ref }) => ref) };
-  const merges = await findAgent(services, activity.agentId).seam.remembered(call, merge);
+  const merges = await (findAgent(services, activity.agentId).cassettes?.remembered(call, merge) ?? merge());
   return { checkpoint, children: merges ?? children.map(() => UNCHANGED) };
 }
 

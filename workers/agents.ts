@@ -1,12 +1,11 @@
 import type { Agent } from '../activities/pod/agent';
 import { loadMcpConfig } from '../activities/mcp/config';
 import { McpPool } from '../activities/mcp/pool';
-import { LIVE } from '../activities/pod/seam';
-import { cassetteSeam } from '../activities/vcr/seam';
+import { findCassettes } from '../activities/vcr/agent-cassettes';
 import { digest } from '../client/support/digests';
 import { DEFAULT_RETRY } from '../workflows/contract/limits';
 import { type AgentConfig, LoopAgentAdapter, type LoopAgentAdapterOptions, optionsOf } from './adapter';
-import { createLlm, resolveFallback, resolveModel, warnAbout } from './models';
+import { resolveFallback, resolveModel, warnAbout } from './models';
 
 export async function resolveAgents(
   configs: readonly AgentConfig[],
@@ -29,19 +28,18 @@ export async function resolveAgents(
   for (const config of configs) {
     const { id, options, tools } = new LoopAgentAdapter(optionsOf(config));
     if (agents.has(id)) throw new Error(`Two agents have the id "${id}".`);
-    const { llm, seam, replays } = options.llm
-      ? cassetteSeam(options.llm, tools)
-      : { llm: createLlm(options), seam: LIVE, replays: false };
+    const own = options.llm && findCassettes(options.llm, tools);
+    const replays = own?.cassettes.replay() !== undefined;
     const fallbacks = replays ? [] : (options.fallbacks ?? []);
     for (const model of options.llm ? fallbacks : [options, ...fallbacks]) warnAbout(model, warnOnce);
     agents.set(id, {
       id,
-      ...resolveModel(id, options, warnOnce, llm),
+      ...resolveModel(id, options, warnOnce, own?.llm),
       fallbacks: fallbacks.map((given, index) => {
         const fallback = resolveFallback(id, given, index + 1, warnOnce);
-        return { ...fallback, llm: seam.fallback(fallback.llm) };
+        return { ...fallback, llm: own?.alsoRecord(fallback.llm) ?? fallback.llm };
       }),
-      seam,
+      cassettes: own?.cassettes,
       tools,
       mcp: options.mcp?.length && !replays ? await poolFor(options.mcp) : undefined,
       systemPrompt: options.systemPrompt,

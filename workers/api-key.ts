@@ -1,6 +1,6 @@
 import { lstatSync, readFileSync, realpathSync } from 'node:fs';
 import { dirname } from 'node:path';
-import type { AgentKey } from '../activities/pod/agent';
+import type { ApiKey } from '../activities/pod/agent';
 import { attempt, isWithin } from '../activities/support/paths';
 
 export interface KeyOptions {
@@ -16,7 +16,7 @@ export function apiKeyOf({ apiKey, apiKeyEnv, apiKeyFile }: KeyOptions): string 
   return [apiKey, inFile(), apiKeyEnv && process.env[apiKeyEnv]].map((key) => key?.trim()).find(Boolean);
 }
 
-export function agentKey(id: string, options: KeyOptions & { llm?: unknown }): AgentKey {
+export function agentKey(id: string, options: KeyOptions & { llm?: unknown }): ApiKey {
   const { apiKeyEnv, apiKeyFile, llm } = options;
   const read = () => apiKeyOf(options);
   const why = apiKeyFile ? `${apiKeyFile} is missing, unreadable or empty` : apiKeyEnv && `${apiKeyEnv} is not set`;

@@ -46,7 +46,7 @@ export function resolveModel(id: string, options: ModelOptions, warn: Warn, llm 
   return {
     ...priced,
     llm,
-    key: agentKey(id, options),
+    apiKey: agentKey(id, options),
     contextWindow,
     async window() {
       const served = await llm.servedWindow?.(model);
@@ -63,7 +63,7 @@ export function resolveModel(id: string, options: ModelOptions, warn: Warn, llm 
 export function resolveFallback(id: string, options: ModelOptions, index: number, warn: Warn): Model {
   const client = clientOf(options, index);
   const fallback = resolveModel(id, options, warn, client);
-  const problem = fallback.key.problem();
+  const problem = fallback.apiKey.problem();
   if (problem) warn(`The fallback "${options.model}" cannot be used. ${problem}`);
   const complete: Llm['complete'] = (request, context) =>
     client.complete({ ...request, model: options.model }, context);

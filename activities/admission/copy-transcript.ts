@@ -31,7 +31,7 @@ export async function copyTranscript(
 async function read(services: Services, source: TranscriptSource, activity: ActivityContext): Promise<Conversation> {
   if (source.kind === 'cassette') {
     const conversation = new Conversation();
-    conversation.messages = findAgent(services, activity.agentId).seam.beginning().inherited;
+    conversation.messages = findAgent(services, activity.agentId).cassettes?.replay()?.inherited ?? [];
     return conversation;
   }
   // What the product told the model at the turn of a fork, such as "you have no tools now", does not hold in the fork.

@@ -13,8 +13,8 @@ export async function moveRun(
 ): Promise<ActivityResult<'moveRun'>> {
   const { server, queue } = services;
   if (lostQueue === queue || server.wasAwayLately) return { queue: lostQueue };
-  const { key } = findAgent(services, activity.agentId);
-  if (atFault && (atFault.includes(queue) || key.refused === (key.read() ?? ''))) return { queue: lostQueue };
+  const { apiKey } = findAgent(services, activity.agentId);
+  if (atFault && (atFault.includes(queue) || apiKey.refused === (apiKey.read() ?? ''))) return { queue: lostQueue };
   await takeRun(services, scope, activity);
   log.info('Took over a run from another pod', { rootId: scope.rootId, lostQueue });
   return { queue };

@@ -54,7 +54,7 @@ export async function openRun(
     activity,
   );
 
-  const { inherited, interjections } = agent.seam.beginning();
+  const { inherited = [], interjections } = agent.cassettes?.replay() ?? {};
   let source: TranscriptSource | undefined = inherited.length > 0 ? { kind: 'cassette' } : undefined;
   if (origin) source = { kind: 'run', ...origin.link, turn: from.turn };
   const checkpointSource = checkpoint ? { remote: services.remote, refs: refsOf(key) } : undefined;
@@ -72,7 +72,7 @@ function chooseWorkspace(agent: Agent, { workspace }: RunOptions, origin?: Origi
   if (workspace?.dir) return { kind: 'dir', dir: workspace.dir };
   if (workspace) return { kind: 'checkout', repo: workspace.repo, subdir: workspace.subdir };
   if (origin) return origin.terms.workspace;
-  return { kind: agent.seam.beginning().needsFiles ? 'checkout' : 'none' };
+  return { kind: agent.cassettes?.replay()?.needsFiles === false ? 'none' : 'checkout' };
 }
 
 async function openWorkspace(

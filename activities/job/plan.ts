@@ -25,12 +25,12 @@ interface Request {
 /** Refuses what could only fail later, when money has been spent. Undefined when there is only the loop. */
 export async function planJob(request: Request, repo?: string): Promise<Job | undefined> {
   const { agent, options, origin } = request;
-  const { needsFiles, ending } = agent.seam.beginning();
-  if (!needsFiles) return ending && { recordedEnding: ending };
+  const replay = agent.cassettes?.replay();
+  if (replay && !replay.needsFiles) return replay.ending && { recordedEnding: replay.ending };
   // A job belongs to its workspace. A fork is another try, which must not land on the first one's branch.
   const earlier = options.workspace ? undefined : origin;
   const commands = await planCommands(request, earlier?.terms.job);
-  const publish = agent.seam.isReplay() ? undefined : planPublishing(request, repo, earlier?.publication);
+  const publish = replay ? undefined : planPublishing(request, repo, earlier?.publication);
   return (commands.setup ?? commands.check ?? commands.turnedOff ?? publish) ? { ...commands, publish } : undefined;
 }
 

@@ -57,7 +57,7 @@ async function push(
   const { publishing, checkpoints } = services;
   const { repo, branch } = plan;
   const agent = findAgent(services, activity.agentId);
-  if (agent.seam.isReplay()) return { kind: 'unchanged' };
+  if (agent.cassettes?.replay()) return { kind: 'unchanged' };
   if (decision?.allow === false)
     throw new RunFault(`The change to CI files was not approved. ${decision.reason ?? ''}`.trim());
   checkBranch(branch, publishing);

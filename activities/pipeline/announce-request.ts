@@ -4,10 +4,9 @@ import { Ledger } from '../../client/history/ledger';
 import { errorMessage } from '../../workflows/support/text';
 import { findAgent } from '../pod/caller';
 import type { Services } from '../pod/services';
-import type { ApprovalNotice } from '../policy/hooks';
+import { type ApprovalNotice, hooksOf } from '../policy/hooks';
 import { scrubLog } from '../support/secrets';
-import { untilAborted } from './execute';
-import { hooksOf } from './run-hooks';
+import { untilAborted } from './pipeline';
 
 /** Less than the activity's own limit, so that two attempts never run at once. */
 const HOOK_TIMEOUT_MS = 30_000;

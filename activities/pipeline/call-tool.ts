@@ -3,13 +3,12 @@ import type { CallTraits, ToolInput, ToolOutcome } from '../../workflows/contrac
 import { LIMITS } from '../../workflows/contract/limits';
 import { clip } from '../../workflows/support/text';
 import { resolveCaller } from '../pod/caller';
-import type { Invocation } from '../pod/seam';
 import type { Services } from '../pod/services';
 import { beforeAnyEffect, unstarted } from '../support/failures';
 import { scrub } from '../support/secrets';
 import type { ActivityContext } from '../support/activity-context';
 import { effectsOf } from '../tools/tool';
-import { pipeline } from './pipeline';
+import { type Invocation, pipeline } from './pipeline';
 
 /** Runs the pipeline with the workspace at the call's checkpoint. What hooks write is checkpointed with the rest. */
 export async function callTool(services: Services, input: ToolInput, activity: ActivityContext): Promise<ToolOutcome> {
@@ -21,7 +20,7 @@ export async function callTool(services: Services, input: ToolInput, activity: A
   const invocation = { ...input, services, caller, activity, turn, tool };
   const { workspace } = caller;
   const run = async () => {
-    const step = await (caller.agent.seam.intercept(invocation) ?? pipeline(invocation));
+    const step = await pipeline(invocation);
     const processes = workspace.background?.state;
     // A parent hears of its child's processes only here, and must save what they wrote even if they have ended.
     if (processes && label.effect === 'delegates') processes.running ||= workspace.mayBeUnsaved;
@@ -32,8 +31,7 @@ export async function callTool(services: Services, input: ToolInput, activity: A
     ? workspace.write(input.scope.checkpoint, activity, run)
     : run());
   const outcome = notKept ? withWarning(done, notKept, invocation) : done;
-  const result =
-    outcome.kind === 'result' && !caller.agent.seam.recorded({ position: caller.position, turn }).isFirstRelease;
+  const result = outcome.kind === 'result' && !caller.recorded?.isFirstRelease;
   const fingerprint = result
     ? digest([callDigest(input.call), outcome.message.content, outcome.message.images])
     : undefined;

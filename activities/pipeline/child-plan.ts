@@ -3,6 +3,7 @@ import { tightest } from '../../workflows/contract/budget';
 import { taskProblem } from '../../workflows/contract/limits';
 import { type Caller, checkCanRun, findAgent, toolsOf } from '../pod/caller';
 import { checkPriced, tariffOf } from '../pod/agent';
+import { isMcpName } from '../pod/cassettes';
 import type { Services } from '../pod/services';
 import { checkToolNames, delegateSubtask } from '../tools/subagents';
 import type { ChildRequest } from '../tools/tool';
@@ -22,16 +23,20 @@ export async function planChild(
   const budget = tightest(request.budget, isOther ? agent.budget : undefined);
   checkPriced(agent, tightest(budget, caller.scope.costLimited && { maxCostUsd: 0 }));
 
-  const available = caller.agent.seam.grantable(await toolsOf([agent, ...caller.lineage], caller, turn), request.tools);
-  checkToolNames(request.tools, available);
-  const tools = available.filter(({ name }) => request.tools.includes(name));
+  const available = await toolsOf([agent, ...caller.lineage], caller, turn);
+  // Only the child's own recording defines its agent's MCP tools, so a replay grants them by name alone.
+  const isUnlisted = (name: string) => isMcpName(name) && !available.some((tool) => tool.name === name);
+  const unlisted = caller.recorded ? request.tools.filter(isUnlisted) : [];
+  const listed = request.tools.filter((name) => !unlisted.includes(name));
+  checkToolNames(listed, available);
+  const tools = available.filter(({ name }) => listed.includes(name));
   return {
     ...request,
     agent: agent.id,
     systemPrompt: request.systemPrompt ?? (isOther ? agent.systemPrompt : undefined),
-    tools: tools.map(({ name }) => name),
+    tools: [...tools.map(({ name }) => name), ...unlisted],
     // `delegate_subtask` can pass on only what its caller has. A factory can grant anything.
-    readOnly: tools.every((tool) => tool.readOnly === true || tool === delegateSubtask),
+    readOnly: unlisted.length === 0 && tools.every((tool) => tool.readOnly === true || tool === delegateSubtask),
     // A folder has no checkpoints to merge, so there such children take turns in place.
     isolated: (request.isolated && caller.scope.workspace.kind !== 'dir') || undefined,
     budget,

@@ -9,10 +9,10 @@ import type { PermissionRule } from '../policy/permissions';
 import type { Privileges } from '../sandbox/confinement';
 import { RunFault } from '../support/failures';
 import type { Tool } from '../tools/tool';
-import type { Seam } from './seam';
+import type { AgentCassettes } from './cassettes';
 
 /** An agent's API key, which may be replaced while the worker runs. */
-export interface AgentKey {
+export interface ApiKey {
   read(): string | undefined;
   /** Why this worker lacks the key that the agent needs, if it does. */
   problem(): string | undefined;
@@ -23,7 +23,7 @@ export interface AgentKey {
 /** A model as a worker reaches it. */
 export interface Model extends PricedModel {
   llm: Llm;
-  key: AgentKey;
+  apiKey: ApiKey;
   /** In tokens, as far as the configuration tells. */
   contextWindow: number;
   /** The window to fit requests to. It has `advice` where a local server sets it. */
@@ -34,7 +34,8 @@ export interface Model extends PricedModel {
 export interface Agent extends Model {
   id: string;
   fallbacks: readonly Model[];
-  seam: Seam;
+  /** Only an agent with an `llm` of its own can record or replay. */
+  cassettes?: AgentCassettes;
   tools: readonly Tool[];
   mcp?: McpPool;
   systemPrompt?: string;
@@ -47,15 +48,17 @@ export interface Agent extends Model {
   approvalTimeoutMs: number;
   budget: Budget;
   setup?: string;
-  /** What that very command gets, and the model's do not. */
+  /** What the agent's own setup command gets, and the model's commands do not. */
   setupPrivileges?: Privileges;
   check?: string;
   /** Why this pod may not run it: it can run commands, and the sandbox does not work. */
   unfit?: string;
 }
 
+export const isBilled = (agent: Agent) => !agent.cassettes?.replay()?.answersModel;
+
 export function checkPriced(agent: Agent, { maxCostUsd }: Budget): void {
-  if (maxCostUsd === undefined || !agent.seam.isBilled()) return;
+  if (maxCostUsd === undefined || !isBilled(agent)) return;
   const unpriced = [agent, ...agent.fallbacks].find((model) => !hasPrice(model));
   if (!unpriced) return;
   throw new RunFault(
@@ -64,12 +67,12 @@ export function checkPriced(agent: Agent, { maxCostUsd }: Budget): void {
   );
 }
 
-/** Undefined in a replay, whose agents end where the recorded ones did. */
+/** The highest prices among the agent's models. A replay has none, since its agents end where the recorded ones did. */
 export function tariffOf(agent: Agent): Tariff | undefined {
-  if (!agent.seam.isBilled()) return undefined;
+  if (!isBilled(agent)) return undefined;
   const models = [agent, ...agent.fallbacks];
   const contextWindow = Math.max(...models.map((model) => model.contextWindow));
-  // A whole window of tokens, since some prices rise with the length of a request.
+  // It prices a whole window of tokens, since some prices rise with the length of a request.
   const rate = (count: 'inputTokens' | 'outputTokens') => {
     const costs = models.map((model) => priceUsage(model, { ...emptyUsage(), [count]: contextWindow }).costUsd ?? NaN);
     return Math.max(...costs) / contextWindow;
@@ -79,4 +82,4 @@ export function tariffOf(agent: Agent): Tariff | undefined {
 }
 
 /** Why this pod cannot run the agent now. */
-export const problemOf = ({ unfit, key }: Agent) => unfit ?? key.problem();
+export const problemOf = ({ unfit, apiKey }: Agent) => unfit ?? apiKey.problem();

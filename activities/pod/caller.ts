@@ -3,6 +3,7 @@ import { positionOf } from '../../workflows/contract/names';
 import { type Agent, problemOf } from './agent';
 import { AgentMissing, RunFault } from '../support/failures';
 import type { ActivityContext } from '../support/activity-context';
+import type { RecordedTurn } from './cassettes';
 import type { Services } from './services';
 import { resultTool } from '../tools/result-tool';
 import type { Tool } from '../tools/tool';
@@ -19,6 +20,8 @@ export interface Caller {
   workspace: RunWorkspace;
   /** What it may call now. */
   tools: Tool[];
+  /** Only in a replay. */
+  recorded?: RecordedTurn;
 }
 
 export function findAgent({ agents }: Services, id: string): Agent {
@@ -27,7 +30,7 @@ export function findAgent({ agents }: Services, id: string): Agent {
   return agent;
 }
 
-/** For an agent whose model is to be called. */
+/** Throws if this pod lacks the agent's API key, or the sandbox that the agent needs. */
 export function checkCanRun(agent: Agent): void {
   const problem = problemOf(agent);
   if (problem) throw new AgentMissing(problem);
@@ -54,7 +57,8 @@ export async function resolveCaller(
 
   const workspace = await services.runs.enter(scope);
   await workspace.prepare(scope.checkpoint, activity);
-  const caller = { agent, lineage, scope, position, depth: ancestors.length, workspace };
+  const recorded = agent.cassettes?.recordedTurn({ position, turn });
+  const caller = { agent, lineage, scope, position, depth: ancestors.length, workspace, recorded };
   const tools = await toolsOf(lineage, caller, turn);
   const granted = scope.grant?.tools;
   const allowed = granted ? tools.filter(({ name }) => granted.includes(name)) : tools;
@@ -70,9 +74,9 @@ export async function toolsOf(
   turn: number,
 ): Promise<Tool[]> {
   const byName = new Map<string, Tool>();
-  for (const { tools, mcp, seam } of agents) {
+  for (const { tools, mcp, cassettes } of agents) {
     const live = async () => (await mcp?.tools({ runKey: scope.key, workspace: workspace.path })) ?? [];
-    for (const tool of [...tools, ...(await seam.servedTools(live, { position, turn }))]) {
+    for (const tool of [...tools, ...(await (cassettes?.mcpTools(live, { position, turn }) ?? live()))]) {
       if (!byName.has(tool.name)) byName.set(tool.name, tool);
     }
   }

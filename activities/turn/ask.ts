@@ -5,12 +5,12 @@ import { FAILURE, type ModelFault } from '../../workflows/contract/failures';
 import { LIMITS } from '../../workflows/contract/limits';
 import { clip, errorMessage, tail } from '../../workflows/support/text';
 import type { Usage } from '../../workflows/contract/usage';
-import type { Agent, Model } from '../pod/agent';
+import { type Agent, isBilled, type Model } from '../pod/agent';
 import type { Caller } from '../pod/caller';
 import { countBill } from '../support/metrics';
 import { scrub } from '../support/secrets';
 import type { ActivityContext } from '../support/activity-context';
-import { AgentEnded } from '../pod/seam';
+import { AgentEnded } from '../pod/cassettes';
 import { LlmError, type LlmFailure, type LlmReply, type LlmRequest } from '../model/llm';
 import { priceUsage } from '../model/prices';
 
@@ -37,7 +37,7 @@ export async function ask(
 ): Promise<Answer> {
   const { agent, position } = caller;
   const { model, contextWindow, turn } = asking;
-  const apiKey = model.key.read() ?? '';
+  const apiKey = model.apiKey.read() ?? '';
   const key = requestKey(request);
   const book = (usage?: Usage) => {
     const bill = usage ? priceUsage(model, usage) : 'unmetered';
@@ -45,12 +45,12 @@ export async function ask(
     return bill;
   };
   try {
-    const keyProblem = model.key.problem();
+    const keyProblem = model.apiKey.problem();
     if (keyProblem && model !== agent) throw new LlmError(keyProblem, { fault: 'permanent', unsent: true });
     const onText = (text: string) => (activity.liveText = tail(text, LIVE_TEXT));
     const context = { signal: activity.signal, agentId: agent.id, position, turn, contextWindow, onText };
     const reply = await model.llm.complete(request, context);
-    model.key.refused = undefined;
+    model.apiKey.refused = undefined;
     return { kind: 'answer', reply, bill: book(reply.usage), key };
   } catch (error) {
     if (error instanceof AgentEnded) return { kind: 'stop', ...error.ending, bill: 'unsent' };
@@ -58,8 +58,8 @@ export async function ask(
     const bill = failure.unsent ? 'unsent' : book(failure.usage);
     const message = clip(scrub(errorMessage(error)), LIMITS.errorText);
     if (failure.fault === 'overflow') return { kind: 'overflow', error: message, bill, key };
-    if (failure.keyRefused) model.key.refused = apiKey;
-    const isReplaced = () => (model.key.read() ?? '') !== apiKey;
+    if (failure.keyRefused) model.apiKey.refused = apiKey;
+    const isReplaced = () => (model.apiKey.read() ?? '') !== apiKey;
     const podFault = (failure.keyRefused && (keyHasWorked(caller, turn) || isReplaced())) || undefined;
     throw modelFailure(agent, message, failure, { bill, model: model.model, podFault });
   }
@@ -67,9 +67,9 @@ export async function ask(
 
 /** In this tree: every turn after the first follows an answer, and so does every delegation. */
 function keyHasWorked({ agent, lineage, scope }: Caller, turn: number): boolean {
-  const key = agent.key.read();
+  const key = agent.apiKey.read();
   const sharesKey = (other: Agent) =>
-    other === agent || (key !== undefined && other.key.read() === key && other.baseURL === agent.baseURL);
+    other === agent || (key !== undefined && other.apiKey.read() === key && other.baseURL === agent.baseURL);
   return turn > 1 || lineage.some((other) => scope.grant?.ancestors.includes(other.id) && sharesKey(other));
 }
 
@@ -81,7 +81,7 @@ function modelFailure(agent: Agent, message: string, failure: LlmFailure, known:
     retry: { ...agent.retry, maxAttempts, notBeforeMs },
     quotaSpent: failure.quotaSpent,
     // A replay must never reach a real model.
-    fallbacks: (agent.seam.isBilled() && agent.fallbacks.length) || undefined,
+    fallbacks: (isBilled(agent) && agent.fallbacks.length) || undefined,
   };
   const nonRetryable = failure.fault === 'permanent' && !known.podFault;
   return ApplicationFailure.create({ type: FAILURE.model, message, nonRetryable, details: [fault] });

@@ -59,11 +59,11 @@ export async function callModel(
   return { ...outcome, model: model.model, ...(contextWindow !== caller.agent.contextWindow && { contextWindow }) };
 }
 
-async function chooseModel({ agent, position }: Caller, { fallback = 0, turn }: ModelInput) {
+async function chooseModel({ agent, recorded }: Caller, { fallback = 0 }: ModelInput) {
   // In a rolling deploy, this pod's agent may have fewer fallbacks.
   const model = agent.fallbacks[fallback - 1] ?? agent;
   const { tokens, advice } = await model.window();
-  const { contextWindow = tokens, isFirstRelease } = agent.seam.recorded({ position, turn });
+  const { contextWindow = tokens, isFirstRelease } = recorded ?? {};
   return {
     model,
     contextWindow,

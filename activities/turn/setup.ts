@@ -16,7 +16,7 @@ export async function setupOf(
   input: ModelInput,
   earlier?: Preamble,
 ): Promise<Preamble> {
-  const { agent, position } = caller;
+  const { agent, recorded } = caller;
   // With a cap of 0 the model is not shown delegation. If it calls it all the same, the workflow refuses.
   const offered = caller.tools.filter((tool) => services.terms.cap > 0 || !tool.describeChild);
   const tools = input.withoutTools ? [] : offered.map(definitionOf);
@@ -33,7 +33,7 @@ export async function setupOf(
     ? inEarlierWords(today, earlier)
     : { ...today, system: await firstPrompt(caller, input, userPrompt) };
   const system = withInstructions(setup.system, input.withoutTools ? [] : offered, earlier?.tools);
-  return agent.seam.setup({ ...setup, system }, { position, turn: input.turn });
+  return recorded?.reword({ ...setup, system }) ?? { ...setup, system };
 }
 
 /** The user's prompt comes first, and all that the product adds comes after it. */

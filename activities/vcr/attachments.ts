@@ -1,21 +1,28 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import type { ModelEntry, ToolEntry } from '../../client/history/cassette-format';
 import type { Llm } from '../model/llm';
 import type { Cassette } from './cassette';
-import type { CassetteRecorder } from './recording';
+
+export interface CassetteRecorder {
+  /** @internal */
+  write(entry: Omit<ModelEntry, 'seq'> | Omit<ToolEntry, 'seq'>): void;
+  /** Rejects if a line could not be written. A recording never fails the run that it records. */
+  close(): Promise<void>;
+}
 
 /** The cassette that an agent answers from, or the recorder that it writes to. */
-export interface Attachment {
+interface Attachment {
   cassette?: Cassette;
   recorder?: CassetteRecorder;
 }
 
-/** A plain field, so that it outlives `{ ...llm }`. */
+/** The attachment is a plain field, so that a copy such as `{ ...llm }` has it too. */
 const ATTACHMENT = Symbol('attachment');
 type AttachedLlm = Llm & { [ATTACHMENT]?: Attachment };
 
 const listening = new AsyncLocalStorage<Attachment>();
 
-/** An `llm` whose attachment the seam finds: at once, or at its first call if a wrapper hides it. */
+/** An `llm` whose attachment `discoverAttachment` finds: at once, or at its first call if a wrapper hides it. */
 export function attach(attachment: Attachment, complete: Llm['complete']): Llm {
   const llm: AttachedLlm = {
     [ATTACHMENT]: attachment,

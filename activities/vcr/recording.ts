@@ -6,22 +6,14 @@ import {
   type ModelEntry,
   sequencer,
   toLine,
-  type ToolEntry,
 } from '../../client/history/cassette-format';
 import { digest, requestKey, toolKey } from '../../client/support/digests';
 import { errorMessage } from '../../workflows/support/text';
 import { type Llm, LlmError, type LlmRequest } from '../model/llm';
-import { type Output, toOutput } from '../pipeline/execute';
+import { type Output, toOutput } from '../pipeline/output';
 import { scrub, scrubJson } from '../support/secrets';
 import type { Tool } from '../tools/tool';
-import { attach } from './attachments';
-
-export interface CassetteRecorder {
-  /** @internal */
-  write(entry: Omit<ModelEntry, 'seq'> | Omit<ToolEntry, 'seq'>): void;
-  /** Rejects if a line could not be written. A recording never fails the run that it records. */
-  close(): Promise<void>;
-}
+import { attach, type CassetteRecorder } from './attachments';
 
 /**
  * Starts a new cassette at `path`. Each line is on disk by the time that its call returns.
@@ -56,14 +48,12 @@ export function createCassetteRecorder(path: string): CassetteRecorder {
 }
 
 /** The user messages that end a request. */
-const endingOf = ({ messages }: LlmRequest) =>
+export const notesOf = ({ messages }: LlmRequest) =>
   messages.slice(messages.findLastIndex(({ role }) => role !== 'user') + 1);
 
-export const notesOf = (request: LlmRequest) => endingOf(request).map(({ content }) => content);
-
-/** A first turn's come from the run's input, which a replay is given again. */
+/** What a turn was told of the workspace. A first turn's notices come from the run's input, which a replay gets again. */
 function noticesOf(request: LlmRequest, turn: number): string[] | undefined {
-  const notices = endingOf(request).filter((note) => note.role === 'user' && note.origin === 'workspace');
+  const notices = notesOf(request).filter((note) => note.role === 'user' && note.origin === 'workspace');
   return turn > 1 && notices.length > 0 ? notices.map(({ content }) => content) : undefined;
 }
 
@@ -76,16 +66,15 @@ export function recordingClient(llm: Llm, recorder: CassetteRecorder): Llm {
       const { messages, ...setup } = request;
       const changed = lastSetups.get(position) !== digest(setup) && { setup };
       lastSetups.set(position, digest(setup));
-      const key = requestKey(request);
       recorder.write({
         type: 'model',
         position,
-        key,
+        key: requestKey(request),
         agent,
         turn,
         contextWindow,
         ...changed,
-        notes: notesOf(request),
+        notes: notesOf(request).map(({ content }) => content),
         notices: noticesOf(request, turn),
         ...response,
       });
@@ -108,12 +97,8 @@ export function wrapToolsWithRecorder(tools: readonly Tool[], recorder: Cassette
   const wrap = (tool: Tool): Tool => ({
     ...tool,
     async execute(input, context) {
-      const entry = {
-        type: 'tool',
-        position: context.position,
-        key: toolKey(tool.name, input),
-        name: tool.name,
-      } as const;
+      const { name } = tool;
+      const entry = { type: 'tool', position: context.position, key: toolKey(name, input), name } as const;
       const write = ({ content, ...rest }: Output) =>
         recorder.write({ ...entry, ...scrubJson({ input }), result: { content: scrub(content), ...rest } });
       try {

@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import { loadCassette } from '../../activities/vcr/load';
+import { loadCassette } from '../../activities/vcr/cassette';
 import { errorMessage } from '../../workflows/support/text';
 import { asUsage, EXIT, UsageError } from '../exit';
 import type { Flags } from '../flags';

@@ -71,11 +71,11 @@ test.each([
 
   expect([...agents.keys()]).toEqual([id]);
   expect(agents.get(id)).toMatchObject({ baseURL: expect.stringContaining(host) });
-  expect(agents.get(id).key.problem()).toBeUndefined();
+  expect(agents.get(id).apiKey.problem()).toBeUndefined();
   expect(agents.get(id).tools).toHaveLength(8);
 });
 
 test('an agent whose key variable is unset says which', async () => {
   const agents = await resolveAgents([{ id: 'a', model: 'm', provider: 'deepseek', apiKeyEnv: 'TEAM_KEY' }], () => {});
-  expect(agents.get('a').key.problem()).toMatch(/TEAM_KEY is not set/);
+  expect(agents.get('a').apiKey.problem()).toMatch(/TEAM_KEY is not set/);
 });

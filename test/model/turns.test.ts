@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import sharp from 'sharp';
 import { knownContextWindow } from '../../activities/model/prices';
 import { tokensBySize } from '../../activities/model/sizes';
-import { toOutput } from '../../activities/pipeline/execute';
+import { toOutput } from '../../activities/pipeline/output';
 import { fitResults } from '../../activities/turn/fit-results';
 import { findNonAnswer } from '../../activities/turn/non-answers';
 import { resolveAgents } from '../../workers/agents';

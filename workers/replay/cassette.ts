@@ -15,7 +15,7 @@ export interface Replay extends RunResult, CassetteStats {
 /** The agents that a recorded run had, if it ran with no config file. */
 export function agentsOf(cassette: Cassette): LoopAgentAdapterOptions[] {
   const { agent } = startOf(cassette);
-  const model = cassette.setupAt('', 1)?.model ?? 'unknown';
+  const model = cassette.preambleAt('', 1)?.model ?? 'unknown';
   // An unknown endpoint keeps the price table from lending the model a context window that it did not have.
   return [{ id: agent, baseURL: 'http://localhost', ...PRESETS.find(({ id }) => id === agent), model }];
 }

@@ -1,4 +1,4 @@
-import type { Image } from '../../workflows/contract/messages';
+import type { Image, ToolResultMessage } from '../../workflows/contract/messages';
 import { errorMessage, oneLine } from '../../workflows/support/text';
 
 const MAX_IMAGES = 4;
@@ -18,8 +18,19 @@ const STEPS = [
 /** PNG, JPEG, GIF and WebP. The library reads more, but SVG can refer to other files. */
 const SIGNATURES = /^(89504e47|ffd8ff|47494638|52494646.{8}57454250)/;
 
+export type Output = Pick<ToolResultMessage, 'content' | 'isError' | 'images'>;
+
+/** A tool in plain JavaScript may return anything. It has had its effect by then, so an odd value is no failure. */
+export async function toOutput(value: unknown): Promise<Output> {
+  if (typeof value === 'string') return { content: value, isError: false };
+  const { content, isError, images: given } = (value ?? {}) as Record<string, unknown>;
+  if (typeof content !== 'string') return { content: value === undefined ? '' : JSON.stringify(value), isError: false };
+  const { images, notes } = await boundImages(Array.isArray(given) ? given : []);
+  return { content: [content, ...notes].join('\n'), isError: isError === true, ...(images.length > 0 && { images }) };
+}
+
 /** Images as history holds them, and a line for each that is left out. */
-export async function boundImages(given: readonly unknown[]): Promise<{ images: Image[]; notes: string[] }> {
+async function boundImages(given: readonly unknown[]): Promise<{ images: Image[]; notes: string[] }> {
   const taken = given.slice(0, MAX_IMAGES);
   const [images, notes]: [Image[], string[]] = [[], []];
   for (const [index, bytes] of taken.entries()) {
@@ -38,7 +49,7 @@ async function scaleDown(given: unknown, maxBytes: number): Promise<Image> {
   const bytes = ArrayBuffer.isView(given) ? Buffer.from(given.buffer, given.byteOffset, given.byteLength) : Buffer.of();
   if (!SIGNATURES.test(bytes.toString('hex', 0, 12))) throw new Error('it is no PNG, JPEG, GIF or WebP file.');
   if (bytes.length > MAX_GIVEN_BYTES) throw new Error(`it has more than ${MAX_GIVEN_BYTES} bytes.`);
-  // Loading it takes time and memory that most workers never need.
+  // Loading sharp takes time and memory that most workers never need.
   const { default: sharp } = await import('sharp');
   const source = sharp(bytes, { limitInputPixels: MAX_GIVEN_PIXELS });
   const { format, width, height, orientation = 1 } = await source.metadata();
