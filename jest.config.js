@@ -6,12 +6,14 @@ module.exports = {
   transform: { '\\.[jt]s$': ['@swc/jest', { jsc: { target: 'es2022' } }] },
   // unbash is published as an ES module only, which jest cannot require.
   transformIgnorePatterns: ['/node_modules/(?!unbash/)', '<rootDir>/dist/'],
-  globalSetup: '<rootDir>/test/support/global-setup.ts',
-  globalTeardown: '<rootDir>/test/support/global-teardown.ts',
+  testEnvironment: '<rootDir>/test/support/jest/environment.js',
+  runtime: '<rootDir>/test/support/jest/runtime.js',
+  globalSetup: '<rootDir>/test/support/jest/global-setup.ts',
+  globalTeardown: '<rootDir>/test/support/jest/global-teardown.ts',
   modulePathIgnorePatterns: ['<rootDir>/examples', '<rootDir>/bench'],
-  testSequencer: '<rootDir>/test/support/sequencer.js',
+  testSequencer: '<rootDir>/test/support/jest/sequencer.js',
   maxWorkers: 3,
-  // Each file that starts a worker leaves async hooks behind, which slow every later file in that process.
-  workerIdleMemoryLimit: '100MB',
+  // A process that has grown is replaced, since each program that it starts costs more the larger it is.
+  workerIdleMemoryLimit: '600MB',
   testTimeout: 90_000,
 };

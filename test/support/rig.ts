@@ -46,9 +46,7 @@ export const agentOn = (model, options = {}) => ({
 });
 
 /** A worker in this process. `env` holds while it starts, which is when it reads its settings. */
-export async function serve({ env: given = {}, ...options }) {
-  // Workflows run in this thread, since one of their own would double a test's cost. Spawned workers have theirs.
-  const env = { TEMPORAL_DEBUG: 'true', ...given };
+export async function serve({ env = {}, ...options }) {
   installRuntime({ logLevel: 'ERROR' });
   const before = { ...process.env };
   Object.assign(process.env, env);
