@@ -1,22 +1,22 @@
 import { rebuildResult } from '../client/history/report';
-import type { Activities, Scope } from '../workflows/contract/activities';
+import type { Activities, ActivityInput, ActivityResult, Scope } from '../workflows/contract/activities';
 import type { BatchActivities } from '../workflows/contract/batch';
-import { beforeAnyEffect, onAnyPod } from './support/failures';
-import { callModel } from './turn/call-model';
-import { batchActivities } from './batches/activities';
 import { copyTranscript } from './admission/copy-transcript';
-import { mergeChildren, openCheckout } from './isolation';
-import { openRun } from './admission/open-run';
-import { announceRequest } from './pipeline/announce-request';
-import { callTool } from './pipeline/call-tool';
-import type { Calls } from './pod/calls';
 import { moveRun } from './admission/move-run';
-import { stopProcesses } from './stop-processes';
+import { openRun } from './admission/open-run';
+import { batchActivities } from './batches/activities';
+import { mergeChildren, openCheckout } from './isolation';
 import { runCheck } from './job/check';
 import type { JobServices } from './job/command';
 import { openPullRequest, pushBranch } from './job/publish';
 import { restoreWithSetup, runSetup } from './job/setup';
+import { announceRequest } from './pipeline/announce-request';
+import { callTool } from './pipeline/call-tool';
+import type { Calls } from './pod/calls';
+import type { Services } from './pod/services';
 import type { ActivityContext } from './support/activity-context';
+import { beforeAnyEffect, onAnyPod } from './support/failures';
+import { callModel } from './turn/call-model';
 
 type Body<Input, Value> = (services: JobServices, input: Input, activity: ActivityContext) => Promise<Value>;
 
@@ -28,27 +28,31 @@ function withSetup<Input extends { scope: Scope }, Value>(body: Body<Input, Valu
   };
 }
 
-/** However far it came, a failure counts as one before any effect, and is waited out. */
+/** The body is safe to repeat, so the workflow may treat any failure as one before any effect, and try again. */
 function safeToRepeat<Input, Value>(body: Body<Input, Value>): Body<Input, Value> {
   return (services, input, activity) => beforeAnyEffect(() => body(services, input, activity));
 }
 
 export function createActivities(services: JobServices, calls: Calls): Activities & BatchActivities {
   const { client, runs } = services;
-  /** Work on the run's own pod, which outlives its activity and can be rejoined. */
+  /** A call on the run's own pod, which outlives its activity and can be rejoined. */
   const call =
     <Input extends { scope: Scope }, Value>(body: Body<Input, Value>) =>
     (input: Input) =>
-      calls.run(input.scope.key, (activity) => body(services, input, activity));
+      // The run is tracked when the call ends, so that even what a call leaves after a release is freed.
+      calls.run(input.scope.key, (activity) => body(services, input, activity).finally(() => runs.track(input.scope)));
+  /** An activity that Temporal may retry, and that is never rejoined. */
+  const retried =
+    <Input, Value>(body: Body<Input, Value>, guard = beforeAnyEffect) =>
+    (input: Input) =>
+      calls.runOnce((activity) => guard(() => body(services, input, activity)));
   return {
     ...batchActivities(client, calls),
-    openRun: (input) => calls.runOnce((activity) => onAnyPod(() => openRun(services, input, activity))),
-    moveRun: (input) => calls.runOnce((activity) => onAnyPod(() => moveRun(services, input, activity))),
-    openCheckout: (input) =>
-      calls.runOnce((activity) => beforeAnyEffect(() => openCheckout(services, input, activity))),
+    openRun: retried(openRun, onAnyPod),
+    moveRun: retried(moveRun, onAnyPod),
+    openCheckout: retried(openCheckout),
     announceRequest: ({ ref }) => announceRequest(services, ref),
-    copyTranscript: (input) =>
-      calls.runOnce((activity) => beforeAnyEffect(() => copyTranscript(services, input, activity))),
+    copyTranscript: retried(copyTranscript),
     runSetup: call(runSetup),
     callModel: call(withSetup(callModel)),
     callTool: call(withSetup(callTool)),
@@ -63,4 +67,17 @@ export function createActivities(services: JobServices, calls: Calls): Activitie
     stopProcesses: call(stopProcesses),
     closeRun: ({ key }) => runs.release(key),
   };
+}
+
+async function stopProcesses(
+  { runs }: Services,
+  { scope, save }: ActivityInput<'stopProcesses'>,
+  activity: ActivityContext,
+): Promise<ActivityResult<'stopProcesses'>> {
+  await runs.stopProcesses(scope.key);
+  if (!save) return {};
+  const workspace = await beforeAnyEffect(() => runs.enter(scope));
+  return workspace.write(scope.checkpoint, activity, () =>
+    Promise.resolve({ blockedHosts: workspace.network?.takeBlocked() }),
+  );
 }

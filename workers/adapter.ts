@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { commandSchema } from '../activities/admission/input-schema';
 import type { Llm } from '../activities/model/llm';
+import { type Vendor, vendorSchema } from '../activities/model/vendors';
 import type { AgentHooks } from '../activities/policy/hooks';
 import type { PermissionRule } from '../activities/policy/permissions';
 import { budgetSchema, parse } from '../activities/support/schemas';
@@ -8,8 +9,36 @@ import { builtinTools } from '../activities/tools/builtin';
 import { delegateSubtask } from '../activities/tools/subagents';
 import type { Tool } from '../activities/tools/tool';
 import { BATCH_TYPE } from '../workflows/contract/batch';
+import type { Api } from '../workflows/contract/messages';
 import type { Budget } from '../workflows/contract/run';
-import { delay, fallbackSchema, modelFields, type ModelOptions, positive } from './model-options';
+import type { ModelCost } from '../workflows/contract/usage';
+
+/** A model and how to reach it. A fallback inherits none of this from its agent. */
+export interface ModelOptions {
+  /** Such as `deepseek` or `deepseek:deepseek-v4-pro`. It picks prices and quirks where the URL does not. */
+  provider?: string;
+  model: string;
+  /** Ends before `/chat/completions`, `/responses` or `/messages`. A built-in provider needs none, nor does an `llm`. */
+  baseURL?: string;
+  apiKey?: string;
+  /** The environment variable that holds the key. */
+  apiKeyEnv?: string;
+  /** A file that holds the key. It is read for each call, so the key can be replaced while the worker runs. */
+  apiKeyFile?: string;
+  /** Default: `chat`, unless the vendor or the model needs another. */
+  api?: Api;
+  /** In the provider's own words, such as `low` or `high`. Default: the provider's. */
+  reasoningEffort?: string;
+  /** Whether the model is sent images. Default: by its name and its API. */
+  vision?: boolean;
+  /** In tokens. Default: a local server's own, the price table's, or else 128,000. */
+  contextWindow?: number;
+  cost?: ModelCost;
+  extraBody?: Record<string, unknown>;
+  vendor?: Partial<Vendor>;
+  /** How long the endpoint may send nothing at all. */
+  stallTimeoutMs?: number;
+}
 
 export interface LoopAgentAdapterOptions extends ModelOptions {
   /** The workflow type that starts this agent. */
@@ -39,14 +68,18 @@ export interface LoopAgentAdapterOptions extends ModelOptions {
   /** MCP config files. */
   mcp?: readonly string[];
   budget?: Budget;
-  /** The default for a run's own. */
+  /** The setup of a run that names none. */
   setup?: string;
-  /** What that setup has and the model's commands lack: the network, and these variables of the worker. */
+  /** What the agent's own setup has and the model's commands lack: the network, and these variables of the worker. */
   setupAccess?: { network?: boolean; secrets?: readonly string[] };
-  /** The default for a run's own. */
+  /** The check of a run that names none. */
   check?: string;
 }
 
+const positive = z.int().positive();
+/** Longer delays overflow Node's timers. */
+const delay = positive.max(2 ** 31 - 1);
+const rate = z.number().nonnegative();
 /** A rule that can never match would let through, in silence, what it was written to stop. */
 const glob = z
   .string()
@@ -55,6 +88,23 @@ const glob = z
 const toolGlob = glob.regex(/^[\w*?{},-]*$/, "No tool's name can match it. A glob may hold *, ? and {a,b}");
 const variable = z.string().regex(/^[A-Za-z_]\w*$/, 'Expected the name of a variable, not its value');
 const method = z.custom((value) => typeof value === 'function', 'Expected a function');
+
+const modelFields = {
+  provider: z.string(),
+  model: z.string().min(1),
+  baseURL: z.url({ protocol: /^https?$/, error: 'Expected an http:// or https:// address' }),
+  apiKey: z.string(),
+  apiKeyEnv: variable,
+  apiKeyFile: z.string().min(1),
+  api: z.enum(['chat', 'responses', 'messages']),
+  reasoningEffort: z.string().regex(/^[\w-]+$/, 'Expected one word, such as low or high'),
+  vision: z.boolean(),
+  contextWindow: positive,
+  cost: z.strictObject({ input: rate, output: rate, cacheRead: rate.optional(), cacheWrite: rate.optional() }),
+  extraBody: z.record(z.string(), z.unknown()),
+  vendor: vendorSchema,
+  stallTimeoutMs: delay,
+};
 
 const toolSchema = z.looseObject({
   name: z.string().regex(/^[\w-]{1,64}$/, 'Use 1 to 64 letters, digits, underscores or dashes'),
@@ -71,7 +121,7 @@ const optionsSchema = z
       .min(1)
       .refine((id) => id !== BATCH_TYPE, 'That id is reserved for batches'),
     ...modelFields,
-    fallbacks: z.array(fallbackSchema),
+    fallbacks: z.array(z.strictObject(modelFields).partial().required({ model: true })),
     tools: z.array(z.unknown()),
     enableSubagents: z.boolean(),
     systemPrompt: z.string(),
@@ -130,7 +180,7 @@ function checkTool(tool: Tool | string, where: string): Tool {
 
 export type AgentConfig = LoopAgentAdapter | LoopAgentAdapterOptions;
 
-/** Not by `instanceof`: a config file may have loaded another copy of this package. */
+/** It does not use `instanceof`, because a config file may have loaded another copy of this package. */
 export function optionsOf(agent: AgentConfig): LoopAgentAdapterOptions {
   return 'options' in agent ? agent.options : agent;
 }

@@ -4,13 +4,11 @@ import { McpPool } from '../activities/mcp/pool';
 import { findCassettes } from '../activities/vcr/agent-cassettes';
 import { digest } from '../client/support/digests';
 import { DEFAULT_RETRY } from '../workflows/contract/limits';
-import { type AgentConfig, LoopAgentAdapter, type LoopAgentAdapterOptions, optionsOf } from './adapter';
+import type { LoopAgentAdapter, LoopAgentAdapterOptions } from './adapter';
 import { resolveFallback, resolveModel, warnAbout } from './models';
 
-export async function resolveAgents(
-  configs: readonly AgentConfig[],
-  warn: (message: string) => void,
-): Promise<Map<string, Agent>> {
+/** Fills in each agent's defaults and makes its clients. Agents with the same MCP config share its servers. */
+export async function resolveAgents(adapters: readonly LoopAgentAdapter[], warn: (message: string) => void) {
   const said = new Set<string>();
   const warnOnce = (message: string) => {
     if (!said.has(message)) warn(message);
@@ -25,8 +23,7 @@ export async function resolveAgents(
     return pool;
   }
 
-  for (const config of configs) {
-    const { id, options, tools } = new LoopAgentAdapter(optionsOf(config));
+  for (const { id, options, tools } of adapters) {
     if (agents.has(id)) throw new Error(`Two agents have the id "${id}".`);
     const own = options.llm && findCassettes(options.llm, tools);
     const replays = own?.cassettes.replay() !== undefined;

@@ -17,7 +17,7 @@ export async function diffRun(client: Client, id: string): Promise<{ base: strin
   return { ...range, patch: await diffCheckpoints({ remote, key: treeKeyOf(terms), ...range }) };
 }
 
-/** Deletes the checkpoints of runs that have ended and whose newest is older than that. Returns those runs' keys. */
+/** Deletes the checkpoints of runs that have ended and whose newest is older than that. Returns their run keys. */
 export async function pruneRuns(client: Client, olderThanMs: number): Promise<string[]> {
   const remote = configuredRemote() ?? defaultRemote(cyberineHome());
   return pruneCheckpoints({ remote, olderThanMs, keep: await keysOfOpenRuns(client) });

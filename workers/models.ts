@@ -1,12 +1,12 @@
+import { readFileSync } from 'node:fs';
 import { createHttpLlm } from '../activities/model/client';
 import type { Llm } from '../activities/model/llm';
 import { hasPrice, knownContextWindow } from '../activities/model/prices';
 import { dialectOf, vendorName } from '../activities/model/vendors';
-import type { Model } from '../activities/pod/agent';
-import type { LoopAgentAdapterOptions } from './adapter';
-import { agentKey, apiKeyOf } from './api-key';
+import type { ApiKey, Model } from '../activities/pod/agent';
+import { attempt } from '../activities/support/paths';
+import type { LoopAgentAdapterOptions, ModelOptions } from './adapter';
 import { PRESETS } from './config/presets';
-import type { ModelOptions } from './model-options';
 
 const DEFAULT_CONTEXT_WINDOW = 128_000;
 /** Keeps a transcript, which continuing as new copies, far below Temporal's limit on a history. */
@@ -21,6 +21,7 @@ export function createLlm(options: Omit<LoopAgentAdapterOptions, 'id' | 'model'>
   return clientOf(options, 0);
 }
 
+/** `index` is 0 for the agent's own model, and counts its fallbacks from 1. */
 function clientOf(options: Omit<ModelOptions, 'model'>, index: number): Llm {
   const { baseURL, api } = endpointOf(options);
   if (!baseURL)
@@ -31,7 +32,7 @@ function clientOf(options: Omit<ModelOptions, 'model'>, index: number): Llm {
   return createHttpLlm({ ...options, baseURL, api, apiKey, account });
 }
 
-/** A provider's name stands for its address. Anthropic's also stands for Messages: only there does it cache. */
+/** A provider's name stands for its address. For Anthropic it also picks Messages, the only API on which it caches. */
 function endpointOf({ baseURL, provider, api }: Omit<ModelOptions, 'model'>): Pick<ModelOptions, 'baseURL' | 'api'> {
   if (baseURL) return { baseURL, api };
   const preset = PRESETS.find((each) => each.provider === vendorName(provider));
@@ -46,7 +47,7 @@ export function resolveModel(id: string, options: ModelOptions, warn: Warn, llm 
   return {
     ...priced,
     llm,
-    apiKey: agentKey(id, options),
+    apiKey: apiKeyFor(id, options),
     contextWindow,
     async window() {
       const served = await llm.servedWindow?.(model);
@@ -70,7 +71,7 @@ export function resolveFallback(id: string, options: ModelOptions, index: number
   return { ...fallback, llm: { complete } };
 }
 
-/** What would otherwise show only on the bill. */
+/** Warns of settings whose harm would otherwise show only on the bill. */
 export function warnAbout(options: ModelOptions, warn: Warn): void {
   const { model, contextWindow } = options;
   const spec = { ...options, ...endpointOf(options) };
@@ -90,4 +91,20 @@ export function warnAbout(options: ModelOptions, warn: Warn): void {
       `Anthropic caches nothing on Chat Completions, which multiplies the bill for "${model}". Set api: 'messages'.`,
     );
   }
+}
+
+export function apiKeyOf({ apiKey, apiKeyEnv, apiKeyFile }: Partial<ModelOptions>): string | undefined {
+  const inFile = () => apiKeyFile && attempt(() => readFileSync(apiKeyFile, 'utf8'));
+  return [apiKey, inFile(), apiKeyEnv && process.env[apiKeyEnv]].map((key) => key?.trim()).find(Boolean);
+}
+
+/** An agent with an `llm` of its own needs no key. */
+function apiKeyFor(id: string, options: ModelOptions & { llm?: unknown }): ApiKey {
+  const { apiKeyEnv, apiKeyFile, llm } = options;
+  const read = () => apiKeyOf(options);
+  const why = apiKeyFile ? `${apiKeyFile} is missing, unreadable or empty` : apiKeyEnv && `${apiKeyEnv} is not set`;
+  return {
+    read,
+    problem: () => (why && !llm && !read() ? `The agent "${id}" has no key: ${why} on the worker.` : undefined),
+  };
 }

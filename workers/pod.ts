@@ -1,35 +1,36 @@
+import { lstatSync, realpathSync } from 'node:fs';
 import { realpath } from 'node:fs/promises';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import type { Client } from '@temporalio/client';
 import { Runtime } from '@temporalio/worker';
 import { createActivities } from '../activities';
-import { Conversations } from '../activities/pod/conversations';
+import { TerminatedBatches } from '../activities/batches/terminated';
 import { SetupCache } from '../activities/job/setup-cache';
 import { type Agent, problemOf } from '../activities/pod/agent';
 import { Calls } from '../activities/pod/calls';
+import { Conversations } from '../activities/pod/conversations';
 import { OpenRuns } from '../activities/pod/open-runs';
 import { ServerWatch } from '../activities/pod/server-watch';
-import { TerminatedBatches } from '../activities/batches/terminated';
 import { createSandbox } from '../activities/sandbox';
 import { withoutSecrets } from '../activities/sandbox/environment';
 import { disarmLeftovers } from '../activities/sandbox/guard/disarm';
-import { realPath } from '../activities/support/paths';
+import { attempt, isWithin, realPath } from '../activities/support/paths';
 import { addSecret, addSetting, watchSecret } from '../activities/support/secrets';
 import { hasRunBash } from '../activities/tools/builtin/run-bash';
 import { CheckpointStore, publicRemote } from '../activities/workspaces/git';
 import { localPath } from '../activities/workspaces/git/addresses';
 import { errorMessage } from '../workflows/support/text';
-import { LoopAgentAdapter, optionsOf } from './adapter';
+import { LoopAgentAdapter, type ModelOptions, optionsOf } from './adapter';
 import { resolveAgents } from './agents';
-import { apiKeyOf, keyFilePlace } from './api-key';
 import { type CyberineConfig, podTimeoutMs } from './config/config';
 import { configuredRemote, cyberineHome, defaultRemote, nestingCap } from './config/environment';
+import { apiKeyOf } from './models';
 import { type PodIdentity, podsDir } from './pod-identity';
 import { workerFiles } from './worker-files';
 
 const SWEEP_MS = 2000;
 
-export interface PodOptions extends CyberineConfig {
+interface PodOptions extends CyberineConfig {
   home: string;
   sharedQueue: string;
   hiddenFiles: readonly string[];
@@ -41,28 +42,20 @@ export interface PodOptions extends CyberineConfig {
 export async function preparePod(options: PodOptions) {
   const { home, warn } = options;
   const cap = nestingCap();
-  // What was planted must be found before any `.env` is read, so a home that one of those names will not do.
+  // The guard's records are read before any `.env` file, so they cannot be in a home that such a file names.
   const guardHome = options.hiddenVariables.includes('CYBERINE_HOME') ? cyberineHome({}) : home;
   await disarmLeftovers(guardHome, warn);
-  const configs = options.agents.map((agent) => new LoopAgentAdapter(optionsOf(agent)).options);
+  const adapters = options.agents.map((agent) => new LoopAgentAdapter(optionsOf(agent)));
+  const configs = adapters.map((adapter) => adapter.options);
   const models = configs.flatMap((agent) => [agent, ...(agent.fallbacks ?? [])]);
   const { publishing = {} } = options;
-  const named = [
+  const secretVariables = [
     ...['GITHUB_TOKEN', 'GITLAB_TOKEN', ...(publishing.forges ?? []).map(({ tokenEnv }) => tokenEnv)],
     ...configs.flatMap(({ setupAccess }) => setupAccess?.secrets ?? []),
   ];
-  const hiddenVariables = [...options.hiddenVariables, ...named, ...models.flatMap(({ apiKeyEnv }) => apiKeyEnv ?? [])];
-  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !hiddenVariables.includes(name)));
-  for (const name of named) addSecret(process.env[name]);
-  for (const { apiKey, apiKeyEnv, apiKeyFile, baseURL = '' } of models) {
-    for (const source of [{ apiKey }, { apiKeyEnv }, { apiKeyFile }]) addSecret(apiKeyOf(source), baseURL);
-    if (apiKeyFile) watchSecret(apiKeyFile, () => apiKeyOf({ apiKeyFile }), baseURL);
-  }
-  const harmless = withoutSecrets(env);
-  const withheld = Object.keys(process.env).filter((name) => !(name in harmless) || /_proxy$/i.test(name));
-  for (const name of withheld) addSetting(name, process.env[name] ?? '');
+  const env = registerSecrets(secretVariables, models, options.hiddenVariables);
 
-  const agents = await resolveAgents(options.agents, warn);
+  const agents = await resolveAgents(adapters, warn);
   const workspaceRoots = await Promise.all((options.workspaceRoots ?? [process.cwd()]).map(realRoot));
   const given = configuredRemote() ?? defaultRemote(home);
   const localRemote = localPath(given);
@@ -111,11 +104,11 @@ export async function preparePod(options: PodOptions) {
         logger.info(message, { workflowId });
         gauge.set(runs.size);
       },
-      isBusy: (key) => calls.isBusy(key),
-      async onRelease(key) {
-        calls.forget(key);
-        conversations.forget(key);
-        await Promise.all(pools.map((pool) => pool.release(key)));
+      isBusy: (runKey) => calls.isBusy(runKey),
+      async onRelease(runKey) {
+        calls.forget(runKey);
+        conversations.forget(runKey);
+        await Promise.all(pools.map((pool) => pool.release(runKey)));
       },
     });
     const terms = {
@@ -158,7 +151,9 @@ export async function preparePod(options: PodOptions) {
     return {
       activities: createActivities(services, calls),
       room: () => maxRuns - runs.size,
-      /** Those that it can run now. A key's file may appear later. */
+      queue,
+      sharedQueue,
+      warn,
       agentIds: () => [...agents.values()].filter((agent) => !problemOf(agent)).map(({ id }) => id),
       reachesServer: () => !server.isAway,
       async close() {
@@ -169,6 +164,30 @@ export async function preparePod(options: PodOptions) {
       },
     };
   };
+}
+
+/** Tells the registry of secrets all that this worker knows. Gives the environment without the hidden variables. */
+function registerSecrets(variables: string[], models: ModelOptions[], alsoHidden: readonly string[]) {
+  const hidden = [...alsoHidden, ...variables, ...models.flatMap(({ apiKeyEnv }) => apiKeyEnv ?? [])];
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !hidden.includes(name)));
+  for (const name of variables) addSecret(process.env[name]);
+  for (const { apiKey, apiKeyEnv, apiKeyFile, baseURL = '' } of models) {
+    for (const source of [{ apiKey }, { apiKeyEnv }, { apiKeyFile }]) addSecret(apiKeyOf(source), baseURL);
+    if (apiKeyFile) watchSecret(apiKeyFile, () => apiKeyOf({ apiKeyFile }), baseURL);
+  }
+  const harmless = withoutSecrets(env);
+  const withheld = Object.keys(process.env).filter((name) => !(name in harmless) || /_proxy$/i.test(name));
+  for (const name of withheld) addSetting(name, process.env[name] ?? '');
+  return env;
+}
+
+/** The path to hide for a key's file. Kubernetes replaces a secret by linking it to a new file in the same folder. */
+function keyFilePlace(file: string): string {
+  const folder = dirname(file);
+  const isMounted = attempt(
+    () => lstatSync(file).isSymbolicLink() && isWithin(realpathSync(file), realpathSync(`${folder}/..data`)),
+  );
+  return isMounted ? folder : file;
 }
 
 const runsCommands = ({ tools, setup, check }: Agent) => Boolean(setup || check) || hasRunBash(tools);

@@ -1,6 +1,6 @@
 import { IllegalStateError } from '@temporalio/common';
 import { DefaultLogger, type LogEntry, type LogLevel, makeTelemetryFilterString, Runtime } from '@temporalio/worker';
-import { scrubLog } from '../activities/support/secrets';
+import { logScrubber } from '../activities/support/secrets';
 
 export interface RuntimeSettings {
   /** Default: `INFO`. */
@@ -27,16 +27,17 @@ export function installRuntime({ logLevel = 'INFO', metricsPort }: RuntimeSettin
   }
 }
 
-/** A line in the log's format. Asking for the runtime's logger too early would install a runtime with default settings. */
+/** Writes a line of the log without the runtime, since asking for its logger too early would install a default one. */
 export function logJson(level: LogLevel, message: string, meta?: object): void {
   writeJson({ level, message, meta, timestampNanos: BigInt(Date.now()) * 1_000_000n });
 }
 
 function writeJson({ level, message, meta, timestampNanos }: LogEntry): void {
   const time = new Date(Number(timestampNanos / 1_000_000n)).toISOString();
-  const readable = (key: string, value: unknown) => {
+  const scrubLog = logScrubber();
+  const readable = (name: string, value: unknown) => {
     // A task token lets its holder complete the activity.
-    if (key === 'taskToken') return undefined;
+    if (name === 'taskToken') return undefined;
     if (value instanceof Error) return scrubLog(`${value.name}: ${value.message}`);
     if (typeof value === 'string') return scrubLog(value);
     return typeof value === 'bigint' ? String(value) : value;

@@ -9,8 +9,8 @@ import { errorMessage } from '../workflows/support/text';
 
 const { IndexedValueType } = temporal.api.enums.v1;
 const TYPE_NAMES = { KEYWORD_LIST: 'KeywordList', KEYWORD: 'Keyword', DOUBLE: 'Double', BOOL: 'Bool' };
-const KEYS = Object.values(ATTRIBUTES);
-const typeOf = ({ type }: (typeof KEYS)[number]) => IndexedValueType[`INDEXED_VALUE_TYPE_${type}`];
+const OURS = Object.values(ATTRIBUTES);
+const typeOf = ({ type }: (typeof OURS)[number]) => IndexedValueType[`INDEXED_VALUE_TYPE_${type}`];
 
 const DEADLINE_MS = 3000;
 const RECHECK_MS = 5000;
@@ -30,7 +30,7 @@ export class SearchAttributes {
       await this.addMissing().catch(() => this.addMissing());
     } catch (error) {
       if (await this.areThere()) return;
-      const flags = KEYS.map(({ name, type }) => `--name ${name} --type ${TYPE_NAMES[type]}`).join(' ');
+      const flags = OURS.map(({ name, type }) => `--name ${name} --type ${TYPE_NAMES[type]}`).join(' ');
       warn(
         `Temporal's UI cannot filter runs by label, status or cost, as search attributes could not be added (${errorMessage(error)}). ` +
           `All else works. Add them with: temporal operator search-attribute create --namespace ${this.client.options.namespace} ${flags}`,
@@ -48,19 +48,19 @@ export class SearchAttributes {
     const { namespace } = this.client.options;
     const { operatorService } = this.client.connection;
     const { customAttributes } = await this.promptly(() => operatorService.listSearchAttributes({ namespace }));
-    const wrong = KEYS.find((key) => (customAttributes[key.name] ?? typeOf(key)) !== typeOf(key));
+    const wrong = OURS.find((each) => (customAttributes[each.name] ?? typeOf(each)) !== typeOf(each));
     this.hasWrongType = wrong !== undefined;
     if (wrong) throw new Error(`${wrong.name} exists with another type; remove it, and then restart the worker`);
-    const missing = KEYS.filter(({ name }) => !(name in customAttributes));
+    const missing = OURS.filter(({ name }) => !(name in customAttributes));
     if (missing.length === 0) return;
-    const searchAttributes = Object.fromEntries(missing.map((key) => [key.name, typeOf(key)]));
+    const searchAttributes = Object.fromEntries(missing.map((each) => [each.name, typeOf(each)]));
     await this.promptly(() => operatorService.addSearchAttributes({ namespace, searchAttributes }));
   }
 
   /** A query that names them needs no more rights than reading, and is refused if one is unknown. */
   private async tryQuery(): Promise<boolean> {
     if (this.hasWrongType) return false;
-    const query = ["WorkflowId = '-'", ...KEYS.map(({ name }) => `${name} IS NULL`)].join(' AND ');
+    const query = ["WorkflowId = '-'", ...OURS.map(({ name }) => `${name} IS NULL`)].join(' AND ');
     try {
       await this.promptly(() => this.client.workflow.count(query));
       this.lastAnswer = true;

@@ -5,7 +5,7 @@ import { scriptsIn, withImports } from '../activities/sandbox/guard/scripts';
 import { attempt } from '../activities/support/paths';
 import { CONFIG_NAMES } from './config/load';
 
-/** What this worker would load or run by itself, and what one would that is started in `root`. */
+/** The files that this worker loads or runs by itself, and those that a worker started in `root` would. */
 export function workerFiles(root: string, settingsFiles: readonly string[], servers: readonly McpServerConfig[]) {
   const cwd = process.cwd();
   const own = settingsFiles.map((path) => resolve(path));

@@ -1,7 +1,7 @@
+import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { bundleWorkflowCode, DefaultLogger, type WorkflowBundleOption } from '@temporalio/worker';
-import { digest } from '../client/support/digests';
 import type { CyberineConfig } from './config/config';
 import { DIST, VERSION } from './package-paths';
 
@@ -31,8 +31,8 @@ export async function workflowOptions(plugins: Plugins) {
   return { workflowBundle, dataConverter, interceptors };
 }
 
-/** Names the release and its workflow code. History holds it four times a round, and the SDK's own has 90 characters. */
+/** A short name for the release and its workflow code. History holds it four times a round, so the SDK's is too long. */
 export function buildIdOf(bundle: WorkflowBundleOption): string {
-  const code = 'code' in bundle ? bundle.code : readFileSync(bundle.codePath, 'utf8');
-  return `cyberine@${VERSION}+${digest(code).slice(0, 8)}`;
+  const code = 'code' in bundle ? bundle.code : readFileSync(bundle.codePath);
+  return `cyberine@${VERSION}+${createHash('sha256').update(code).digest('base64url').slice(0, 8)}`;
 }

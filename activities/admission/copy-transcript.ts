@@ -1,10 +1,10 @@
 import { Conversation, isPersonsWords, readConversation } from '../../client/history/conversation';
 import { linkJournal } from '../../client/history/journal';
 import type { ActivityInput, TranscriptPage, TranscriptSource } from '../../workflows/contract/activities';
-import { findAgent } from '../pod/caller';
-import type { ActivityContext } from '../support/activity-context';
-import type { Services } from '../pod/services';
 import { sizeOf } from '../model/sizes';
+import { findAgent } from '../pod/caller';
+import type { Services } from '../pod/services';
+import type { ActivityContext } from '../support/activity-context';
 
 const PAGE_BYTES = 1_000_000;
 

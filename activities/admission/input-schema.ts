@@ -12,7 +12,7 @@ const text = (limit: number) =>
 
 export const commandSchema = text(LIMITS.command);
 
-/** A run's input, but for its task. */
+/** A run's input without its task, which the workflow checks. */
 export const runOptionsSchema = z.strictObject({
   workspace: z
     .strictObject({ dir: name, shared: z.boolean(), repo: name, ref: name, subdir: name })

@@ -5,7 +5,10 @@ import { restoreWithSetup } from '../job/setup';
 import { checkCanRun, findAgent, lineageOf } from '../pod/caller';
 import type { ActivityContext } from '../support/activity-context';
 
-/** Takes a run over, unless its pod is this one, was silent only because the server was away, or is no worse off. */
+/**
+ * Takes a run over from another pod. The run stays where it is if its pod is this one, if the server's outage may
+ * explain that pod's silence, or if this pod has the same fault.
+ */
 export async function moveRun(
   services: JobServices,
   { scope, lostQueue, atFault }: ActivityInput<'moveRun'>,

@@ -1,20 +1,28 @@
+import { activityInfo } from '@temporalio/activity';
+import { ApplicationFailure } from '@temporalio/common';
 import { findOrigin, type Origin } from '../../client/history/origin';
+import { isPolled } from '../../client/history/pending';
 import { grpcCode } from '../../client/support/service-errors';
 import type { ActivityInput, Opening, TranscriptSource } from '../../workflows/contract/activities';
 import { tightest } from '../../workflows/contract/budget';
+import { FAILURE } from '../../workflows/contract/failures';
+import { RESULT_TOOL } from '../../workflows/contract/job';
+import { agentQueue } from '../../workflows/contract/names';
 import { treeKeyOf, type Workspace } from '../../workflows/contract/tree';
 import { errorMessage } from '../../workflows/support/text';
-import { type Agent, checkPriced, tariffOf } from '../pod/agent';
-import { RunFault } from '../support/failures';
-import type { ActivityContext } from '../support/activity-context';
-import { describeIssues } from '../support/schemas';
-import type { Services } from '../pod/services';
-import { refsOf } from '../workspaces/git';
 import { planJob, planPublishingOnly } from '../job/plan';
-import { admit, checkToolCount } from './admit';
-import { type RunOptions, runOptionsSchema } from './input-schema';
+import { tooManyTools } from '../model/client';
+import { type Agent, checkPriced, problemOf, tariffOf } from '../pod/agent';
+import { findAgent } from '../pod/caller';
+import type { Services } from '../pod/services';
+import type { ActivityContext } from '../support/activity-context';
+import { AgentMissing, RunFault } from '../support/failures';
+import { describeIssues } from '../support/schemas';
+import { refsOf } from '../workspaces/git';
 import type { RunRef } from '../workspaces/run-workspace';
+import { type RunOptions, runOptionsSchema } from './input-schema';
 
+/** Checks a root's input, decides what its job is, and opens its workspace on this pod. */
 export async function openRun(
   services: Services,
   input: ActivityInput<'openRun'>,
@@ -33,10 +41,9 @@ export async function openRun(
     (await findOrigin(services.client, from).catch((error: unknown) => {
       throw grpcCode(error) === undefined ? new RunFault(errorMessage(error)) : error;
     }));
-  const { key } = input;
   const rootId = activity.workflowId;
   const opening = { budget, tariff: tariffOf(agent), maxToolRounds: options.maxToolRounds ?? agent.maxToolRounds };
-  const terms = { ...services.terms, rootId, key, labels: options.labels, keysByRun: true } as const;
+  const terms = { ...services.terms, rootId, key: input.key, labels: options.labels, keysByRun: true } as const;
   if (origin && from.publishOnly) {
     const job = planPublishingOnly({ services, agent, activity, options, origin });
     return { ...opening, terms: { ...terms, workspace: { kind: 'none' }, job }, placement: { queue: services.queue } };
@@ -46,18 +53,13 @@ export async function openRun(
   const wanted = chooseWorkspace(agent, options, origin);
   const repo = wanted.kind === 'checkout' ? wanted.repo : undefined;
   const job = await planJob({ services, agent, activity, options, origin }, repo);
-  const { workspace, checkpoint } = await openWorkspace(
-    services,
-    { key, rootId, workspace: wanted },
-    options,
-    origin,
-    activity,
-  );
+  const run = { key: input.key, rootId, workspace: wanted };
+  const { workspace, checkpoint } = await openWorkspace(services, run, options, origin, activity.signal);
 
   const { inherited = [], interjections } = agent.cassettes?.replay() ?? {};
   let source: TranscriptSource | undefined = inherited.length > 0 ? { kind: 'cassette' } : undefined;
   if (origin) source = { kind: 'run', ...origin.link, turn: from.turn };
-  const checkpointSource = checkpoint ? { remote: services.remote, refs: refsOf(key) } : undefined;
+  const checkpointSource = checkpoint ? { remote: services.remote, refs: refsOf(input.key) } : undefined;
   return {
     ...opening,
     terms: { ...terms, workspace, job, checkpointSource, interjections },
@@ -80,7 +82,7 @@ async function openWorkspace(
   ref: RunRef,
   options: RunOptions,
   origin: Origin | undefined,
-  activity: ActivityContext,
+  signal: AbortSignal,
 ): Promise<{ workspace: Workspace; checkpoint?: string }> {
   const opened = await runs.enter(ref);
   const { workspace } = ref;
@@ -91,7 +93,7 @@ async function openWorkspace(
     const { base } = workspace;
     const from =
       origin?.checkpoint && base ? { key: treeKeyOf(origin.terms), commit: origin.checkpoint, base } : undefined;
-    const begun = await opened.begin({ ref: options.workspace?.ref, from }, activity.signal);
+    const begun = await opened.begin({ ref: options.workspace?.ref, from }, signal);
     return { workspace: { ref: options.workspace?.ref, ...workspace, base: begun.base }, checkpoint: begun.commit };
   } catch (error) {
     await runs.release(ref.key);
@@ -100,12 +102,7 @@ async function openWorkspace(
 }
 
 /** How the files differ from what the inherited conversation would have the model believe. */
-function describeFiles(
-  workspace: Workspace,
-  options: RunOptions,
-  { terms }: Origin,
-  setup?: string,
-): string | undefined {
+function describeFiles(workspace: Workspace, options: RunOptions, { terms }: Origin, setup?: string) {
   if (workspace.kind === 'checkout' && !options.workspace) {
     const restored =
       'The workspace was restored from a checkpoint. Files that git ignores, such as node_modules, are gone.';
@@ -115,4 +112,30 @@ function describeFiles(
     workspace.kind === 'dir' && terms.workspace.kind === 'dir' && workspace.dir === terms.workspace.dir;
   if (sameFolder && options.from?.turn === undefined) return undefined;
   return 'The files are not as they were at this point of the conversation. Read them again before you rely on them.';
+}
+
+/** The agent of a new run, if this pod can take the run. */
+async function admit(services: Services, activity: ActivityContext, callsModel: boolean): Promise<Agent> {
+  const agent = findAgent(services, activity.agentId);
+  const queue = agentQueue(services.sharedQueue, agent.id);
+  const problem = callsModel && problemOf(agent);
+  if (problem)
+    throw (await isPolled(services.client, queue, 'activity')) ? new AgentMissing(problem) : new RunFault(problem);
+  // A full pod stops polling the shared queue, but not its agents' queues, whose pollers show that an agent exists.
+  if (activityInfo().taskQueue === queue && services.runs.size >= services.maxRuns) {
+    const message = `The workers that serve the agent "${agent.id}" are full.`;
+    throw ApplicationFailure.create({ message, category: 'BENIGN', nonRetryable: true, type: FAILURE.full });
+  }
+  return agent;
+}
+
+/** A workspace's MCP servers may need its setup to start, so their tools are counted only at the first turn. */
+async function checkToolCount({ terms }: Services, agent: Agent, hasResult: boolean): Promise<void> {
+  const maxTools = agent.llm.maxTools?.(agent.model) ?? Infinity;
+  if (maxTools === Infinity) return;
+  const offered = [...agent.tools, ...((await agent.mcp?.tools()) ?? [])].filter(
+    (tool) => terms.cap > 0 || !tool.describeChild,
+  );
+  const { size } = new Set([...offered.map(({ name }) => name), ...(hasResult ? [RESULT_TOOL] : [])]);
+  if (size > maxTools) throw new RunFault(tooManyTools(agent.model, size, maxTools));
 }

@@ -26,9 +26,13 @@ export class TerminatedBatches {
       `ExecutionStatus IN (${EXECUTION_STATUSES.terminated.map(quote).join(', ')})`,
       onQueue(this.taskQueue),
     ].join(' AND ');
+    const unlisted = new Set(this.stopped);
     for await (const { workflowId } of this.client.workflow.list({ query })) {
+      unlisted.delete(workflowId);
       if (!this.stopped.has(workflowId)) await this.check(workflowId, held);
     }
+    // A batch leaves the listing when its history expires, and need not be remembered after that.
+    for (const batchId of unlisted) this.stopped.delete(batchId);
   }
 
   private async check(batchId: string, held: string[]): Promise<void> {

@@ -1,13 +1,13 @@
 import type { Scope, ToolInput } from '../../workflows/contract/activities';
 import { positionOf } from '../../workflows/contract/names';
-import { type Agent, problemOf } from './agent';
-import { AgentMissing, RunFault } from '../support/failures';
 import type { ActivityContext } from '../support/activity-context';
-import type { RecordedTurn } from './cassettes';
-import type { Services } from './services';
+import { AgentMissing, RunFault } from '../support/failures';
 import { resultTool } from '../tools/result-tool';
 import type { Tool } from '../tools/tool';
 import type { RunWorkspace } from '../workspaces/run-workspace';
+import { type Agent, problemOf } from './agent';
+import type { RecordedTurn } from './cassettes';
+import type { Services } from './services';
 
 /** The agent on whose behalf an activity runs. */
 export interface Caller {

@@ -4,9 +4,8 @@ import type { Client } from '@temporalio/client';
 import { ApplicationFailure, CancelledFailure } from '@temporalio/common';
 import { isNotFound, outlastOutage } from '../../client/support/service-errors';
 import { positionOf } from '../../workflows/contract/names';
-import { scrubFailure, unstarted } from '../support/failures';
 import type { ActivityContext } from '../support/activity-context';
-import { CallRegister } from './call-register';
+import { scrubFailure, unstarted } from '../support/failures';
 import { sendHeartbeats, TICK_MS } from './heartbeats';
 
 interface Call {
@@ -22,7 +21,7 @@ interface Call {
 
 interface Tree {
   /** By Temporal run id. */
-  registers: Map<string, CallRegister<Call>>;
+  registers: Map<string, CallRegister>;
   /** The Temporal runs that have sent `abortCalls`, which can overtake a call of theirs. */
   cancelled: Set<string>;
 }
@@ -35,7 +34,7 @@ const LEADS_TO_REJOIN: unknown[] = ['rejoin', 'moveRun'];
  * `workflows/contract/rejoin.ts` has the protocol.
  */
 export class Calls {
-  /** By the tree's key. */
+  /** By run key. An entry stays until `OpenRuns` releases its run. */
   private readonly trees = new Map<string, Tree>();
 
   constructor(
@@ -43,41 +42,42 @@ export class Calls {
     private readonly streamsText: boolean,
   ) {}
 
-  /** For work that Temporal itself may retry, and that is therefore never rejoined. `abort` cannot reach it. */
+  /** For an activity that Temporal itself may retry, and that is therefore never rejoined. `abort` cannot reach it. */
   runOnce<Value>(body: (activity: ActivityContext) => Promise<Value>): Promise<Value> {
     const call = this.begin(body);
     Context.current().cancellationSignal.addEventListener('abort', () => call.abort.abort());
     return this.waitFor(call, () => true) as Promise<Value>;
   }
 
-  run<Value>(key: string, body: (activity: ActivityContext) => Promise<Value>): Promise<Value> {
+  /** For an activity on the pod's private queue. */
+  run<Value>(runKey: string, body: (activity: ActivityContext) => Promise<Value>): Promise<Value> {
     const { activityId, activityType } = Context.current().info;
-    const { registers } = this.treeOf(key);
-    const register = registers.get(currentRunId()) ?? new CallRegister<Call>(activityId);
+    const { registers } = this.treeOf(runKey);
+    const register = registers.get(currentRunId()) ?? new CallRegister(activityId);
     registers.set(currentRunId(), register);
     if (register.isLate(activityId)) throw unstarted('The call was given up before it reached the pod.');
     // A workflow asks the model only once it has every earlier outcome.
     if (activityType === 'callModel') register.forgetBefore(activityId);
     const call = this.begin(body);
     register.add(activityId, call);
-    return this.waitFor(call, this.cancelWatch(key, call)) as Promise<Value>;
+    return this.waitFor(call, this.cancelWatch(runKey, call)) as Promise<Value>;
   }
 
-  rejoin(key: string, activityId: string): Promise<unknown> {
-    // At once, because a rejoin that times out without a heartbeat means that the pod is lost.
+  rejoin(runKey: string, activityId: string): Promise<unknown> {
+    // It sends a heartbeat at once, because a rejoin that times out without a heartbeat means that the pod is lost.
     Context.current().heartbeat('');
-    const known = this.trees.get(key)?.registers.get(currentRunId())?.lookUp(activityId) ?? 'unknown';
+    const known = this.trees.get(runKey)?.registers.get(currentRunId())?.lookUp(activityId) ?? 'unknown';
     if (known === 'never came') throw unstarted('The call never reached the pod.');
     if (known === 'unknown') throw ApplicationFailure.retryable('The worker restarted during the call.');
-    return this.waitFor(known, this.cancelWatch(key, known));
+    return this.waitFor(known, this.cancelWatch(runKey, known));
   }
 
   /** Stops the calls of the current activity's agent and its descendants. Gives that agent's position. */
-  abort(key: string, rootId = ''): string {
+  abort(runKey: string, rootId = ''): string {
     const subtree = (workflowId = '') => `${positionOf(workflowId, rootId)}/`;
     const stopped = subtree(Context.current().info.workflowExecution?.workflowId);
-    this.trees.get(key)?.cancelled.add(currentRunId());
-    for (const call of this.callsOf(key)) {
+    this.trees.get(runKey)?.cancelled.add(currentRunId());
+    for (const call of this.callsOf(runKey)) {
       if (!subtree(call.activity.workflowId).startsWith(stopped)) continue;
       call.beingCancelled = true;
       call.abort.abort();
@@ -85,28 +85,29 @@ export class Calls {
     return stopped.slice(0, -1);
   }
 
-  isBusy(key: string): boolean {
-    return this.callsOf(key).some(({ settled }) => !settled);
+  isBusy(runKey: string): boolean {
+    return this.callsOf(runKey).some(({ settled }) => !settled);
   }
 
-  forget(key: string): void {
-    for (const call of this.callsOf(key)) call.abort.abort();
-    this.trees.delete(key);
+  forget(runKey: string): void {
+    for (const call of this.callsOf(runKey)) call.abort.abort();
+    this.trees.delete(runKey);
   }
 
-  private treeOf(key: string): Tree {
-    const tree = this.trees.get(key) ?? { registers: new Map(), cancelled: new Set() };
-    this.trees.set(key, tree);
+  private treeOf(runKey: string): Tree {
+    const tree = this.trees.get(runKey) ?? { registers: new Map(), cancelled: new Set() };
+    this.trees.set(runKey, tree);
     return tree;
   }
 
-  private cancelWatch(key: string, call: Call): () => boolean {
-    const { cancelled } = this.treeOf(key);
+  /** Gives a function that says whether the call's workflow is known to be cancelling it. */
+  private cancelWatch(runKey: string, call: Call): () => boolean {
+    const { cancelled } = this.treeOf(runKey);
     return () => call.beingCancelled || cancelled.has(call.activity.runId);
   }
 
-  private callsOf(key: string): Call[] {
-    return [...(this.trees.get(key)?.registers.values() ?? [])].flatMap((register) => register.all);
+  private callsOf(runKey: string): Call[] {
+    return [...(this.trees.get(runKey)?.registers.values() ?? [])].flatMap((register) => register.all);
   }
 
   private begin(body: (activity: ActivityContext) => Promise<unknown>): Call {
@@ -155,6 +156,7 @@ export class Calls {
     }
   }
 
+  /** Stops a call that no activity waits for, as soon as its workflow has no rejoin or move under way. */
   private async abortUnlessRejoined(call: Call): Promise<void> {
     const { signal } = call.activity;
     const isOrphan = () => !call.settled && call.waiters === 0 && !signal.aborted;
@@ -177,6 +179,50 @@ export class Calls {
   }
 }
 
-function currentRunId(): string {
-  return Context.current().info.workflowExecution?.runId ?? '';
+const currentRunId = () => Context.current().info.workflowExecution?.runId ?? '';
+
+const numberOf = (activityId: string) => Number(activityId.replace(/^\D+/, ''));
+
+/** The calls of one Temporal run that have reached this process. Their activity ids count up. */
+class CallRegister {
+  private readonly first: number;
+  /** The workflow is done with every activity below this number. */
+  private floor = 0;
+  private readonly calls = new Map<number, Call>();
+  private readonly givenUp = new Set<number>();
+
+  constructor(firstActivityId: string) {
+    this.first = numberOf(firstActivityId);
+  }
+
+  get all(): Call[] {
+    return [...this.calls.values()];
+  }
+
+  /** Whether the workflow has gone on without this activity. */
+  isLate(activityId: string): boolean {
+    const number = numberOf(activityId);
+    return number < this.floor || this.calls.has(number) || this.givenUp.has(number);
+  }
+
+  add(activityId: string, call: Call): void {
+    this.calls.set(numberOf(activityId), call);
+  }
+
+  forgetBefore(activityId: string): void {
+    this.floor = numberOf(activityId);
+    for (const held of [this.calls, this.givenUp]) {
+      for (const number of held.keys()) if (number < this.floor) held.delete(number);
+    }
+  }
+
+  /** The first column of the pod's table in `contract/rejoin.ts`. An activity that `never came` is late from then on. */
+  lookUp(activityId: string): Call | 'never came' | 'unknown' {
+    const number = numberOf(activityId);
+    const call = this.calls.get(number);
+    if (call) return call;
+    if (number < this.first) return 'unknown';
+    this.givenUp.add(number);
+    return 'never came';
+  }
 }

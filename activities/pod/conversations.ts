@@ -6,8 +6,8 @@ import { linkJournal } from '../../client/history/journal';
 import { digest } from '../../client/support/digests';
 import type { ModelInput } from '../../workflows/contract/activities';
 import type { Message, SummaryMessage } from '../../workflows/contract/messages';
-import type { ActivityContext } from '../support/activity-context';
 import { sizeOf } from '../model/sizes';
+import type { ActivityContext } from '../support/activity-context';
 
 /** Node sizes its heap by the machine's or the container's memory, or by `--max-old-space-size`. */
 const SHARE_OF_HEAP = 1 / 3;
@@ -16,7 +16,7 @@ const KEEP_MS = 15 * 60_000;
 const AT_WORK_MS = 2 * 60_000;
 
 interface Cached {
-  key: string;
+  runKey: string;
   conversation: Conversation;
   /** Messages that activities have returned, until the workflow says where they belong. */
   offered: Map<string, Message | SummaryMessage>;
@@ -44,7 +44,7 @@ export class Conversations {
     return id;
   }
 
-  /** True for the one call that is to show the model the text under `heading`, unless it has that in sight. */
+  /** True for the first call of a round that asks to show the text under `heading`, unless the model has seen it. */
   claim({ runId }: ActivityContext, heading: string): boolean {
     const cached = this.cache.get(runId);
     if (!cached) return true;
@@ -63,21 +63,21 @@ export class Conversations {
   }
 
   /** Reads a conversation once for all the pages that are copied from it. */
-  async source(key: string, { runId }: ActivityContext, read: () => Promise<Conversation>): Promise<Conversation> {
+  async source(runKey: string, { runId }: ActivityContext, read: () => Promise<Conversation>): Promise<Conversation> {
     const conversation = this.cache.get(`source ${runId}`)?.conversation ?? (await read());
-    this.keep(`source ${runId}`, key, conversation);
+    this.keep(`source ${runId}`, runKey, conversation);
     return conversation;
   }
 
-  forget(key: string): void {
-    for (const [runId, cached] of [...this.cache.entries()]) if (cached.key === key) this.cache.delete(runId);
+  forget(runKey: string): void {
+    for (const [runId, cached] of [...this.cache.entries()]) if (cached.runKey === runKey) this.cache.delete(runId);
   }
 
-  private keep(id: string, key: string, conversation: Conversation): void {
-    this.cache.set(id, { key, conversation, offered: new Map() }, { size: bytesOf(conversation) });
+  private keep(id: string, runKey: string, conversation: Conversation): void {
+    this.cache.set(id, { runKey, conversation, offered: new Map() }, { size: bytesOf(conversation) });
   }
 
-  /** Agents take turns. If each pushed out the one that has waited longest, none would ever find its own. */
+  /** Agents take turns, so evicting the oldest conversation would make every turn miss. Only an idle one gives way. */
   private hasRoomFor(conversation: Conversation): boolean {
     const { cache } = this;
     if (cache.calculatedSize + bytesOf(conversation) <= cache.maxSize) return true;

@@ -5,19 +5,19 @@ import { clip } from '../../workflows/support/text';
 import { scrub } from '../support/secrets';
 import type { ActivityContext } from '../support/activity-context';
 
-/** Half of the worker's heartbeat throttle, so that one is always ready when the throttle lets it go. */
+/** Half of the worker's heartbeat throttle, so that a heartbeat is always ready when the throttle lets it go. */
 export const TICK_MS = 500;
-/** How late a heartbeat may be, at the least, before its activity times out. */
+/** A heartbeat is sent at least this long before its activity would time out. */
 const SLACK_MS = 3000;
 
-export interface Pace {
+interface Pace {
   /** Only a heartbeat's answer tells an activity that it is cancelled. */
   awaitsCancel(): boolean;
   /** Whether each piece of a reply is worth a heartbeat, and not only the first. */
   streamsText: boolean;
 }
 
-/** Temporal Cloud bills each heartbeat, so one goes out only to prove life or to bring news. Gives the way to stop. */
+/** Temporal Cloud bills each heartbeat, so one goes out only to prove life or to bring news. The result stops them. */
 export function sendHeartbeats(context: Context, activity: ActivityContext, pace: Pace): () => void {
   const { heartbeatTimeoutMs = 0 } = context.info;
   const longestSilence = Math.max(1000, Math.min(0.7 * heartbeatTimeoutMs, heartbeatTimeoutMs - SLACK_MS));

@@ -9,32 +9,33 @@ import { RunFault } from '../support/failures';
 import { remove } from '../workspaces/remove';
 import { OWNER_FILE, type RunRef, RunWorkspace, type WorkspaceSettings } from '../workspaces/run-workspace';
 
-export interface OpenRunsOptions extends WorkspaceSettings {
+interface OpenRunsOptions extends WorkspaceSettings {
   client: Client;
   /** Holds a folder for each run, named by its key. */
   dir: string;
   /** Called when a run has come or gone, with a line for the log. */
   onChange(message: string, rootId: string): void;
-  isBusy(key: string): boolean;
+  isBusy(runKey: string): boolean;
   /** Frees whatever else the pod holds for the run. */
-  onRelease(key: string): Promise<void>;
+  onRelease(runKey: string): Promise<void>;
 }
 
 interface OpenRun {
   rootId: string;
-  workspace: Promise<RunWorkspace>;
+  /** Left out while the pod holds no files for the run, which then takes none of its places. */
+  workspace?: Promise<RunWorkspace>;
   /** How many sweeps have begun since a call last used it. */
   idleSweeps: number;
 }
 
-/** After this many sweeps without a call, a run is no longer taken to be between two of them. */
+/** A run that has had no call for this many sweeps is waiting for something, and is not just between two calls. */
 const LONG_IDLE = 8;
-/** On a busy pod most runs that seem idle only stand in a queue. A sweep that has met this many asks about no more. */
+/** On a busy pod most runs that seem idle only stand in a queue. A sweep that has found this many stops asking. */
 const MAX_QUEUED = 3;
 /** Runs may wait days for approvals. Of such runs a sweep asks about this many, on average. */
 const LONG_IDLE_PER_SWEEP = 20;
 
-/** The trees that this pod works for. */
+/** The trees that this pod works for, by run key. Whatever a pod holds for a run is freed when it is released here. */
 export class OpenRuns {
   private readonly runs = new Map<string, OpenRun>();
   /** The folders that are being removed. */
@@ -42,54 +43,57 @@ export class OpenRuns {
 
   constructor(private readonly options: OpenRunsOptions) {}
 
+  /** How many runs take one of the pod's places. */
   get size(): number {
-    return this.runs.size;
+    return [...this.runs.values()].filter(({ workspace }) => workspace).length;
   }
 
   get rootIds(): string[] {
     return [...this.runs.values()].map(({ rootId }) => rootId);
   }
 
-  /** Any call may be the first that this process sees of its tree: after a move, or a restart. */
-  enter(ref: RunRef & Pick<Scope, 'isolation'>): Promise<RunWorkspace> {
-    const { key, isolation } = ref;
+  /** Makes sure that the sweep will release this run once it has ended, though it may never open a workspace here. */
+  track({ key, rootId, isolation }: Pick<Scope, 'key' | 'rootId' | 'isolation'>): OpenRun {
     // An isolated child's checkout lasts as long as that child does.
-    const rootId = isolation?.ownerId ?? ref.rootId;
-    if (!/^[\da-f-]{36}$/.test(key)) throw new RunFault('The key of a run must be its first run id.');
-    let run = this.runs.get(key);
-    if (!run) {
-      const workspace = RunWorkspace.open(
-        { ...ref, rootId, key: treeKeyOf(ref) },
-        join(this.options.dir, key),
-        this.options,
-      );
-      this.runs.set(key, (run = { rootId, workspace, idleSweeps: 0 }));
-      this.options.onChange('Took a run', rootId);
-      workspace.catch(() => this.drop(key));
-    }
+    const run = this.runs.get(key) ?? { rootId: isolation?.ownerId ?? rootId, idleSweeps: 0 };
+    this.runs.set(key, run);
+    return run;
+  }
+
+  /** Gives the run's workspace. Any call may be the first that this process sees of its tree, as after a restart. */
+  enter(ref: RunRef & Pick<Scope, 'isolation'>): Promise<RunWorkspace> {
+    if (!/^[\da-f-]{36}$/.test(ref.key)) throw new RunFault('The key of a run must be its first run id.');
+    const run = this.track(ref);
     run.idleSweeps = 0;
+    if (run.workspace) return run.workspace;
+    const { rootId } = run;
+    const folder = join(this.options.dir, ref.key);
+    run.workspace = RunWorkspace.open({ ...ref, rootId, key: treeKeyOf(ref) }, folder, this.options);
+    this.options.onChange('Took a run', rootId);
+    run.workspace.catch(() => this.letGo(run));
     return run.workspace;
   }
 
   /** Kills the background processes of the agent at `position` and of its descendants. Default: the whole tree's. */
-  async stopProcesses(key: string, position?: string): Promise<void> {
-    await (await this.workspaceOf(key))?.stopProcesses(position);
+  async stopProcesses(runKey: string, position?: string): Promise<void> {
+    await (await this.workspaceOf(runKey))?.stopProcesses(position);
   }
 
-  /** The files go in the background, since a folder of dependencies takes longer than `closeRun` may. */
-  async release(key: string): Promise<void> {
-    const folder = join(this.options.dir, key);
-    const closed = this.workspaceOf(key).then((workspace) => workspace?.close());
-    const held = this.drop(key);
+  /** Frees all that the pod holds for a run. Its files go in the background, since they take longer than `closeRun` may. */
+  async release(runKey: string): Promise<void> {
+    const folder = join(this.options.dir, runKey);
+    const closed = this.workspaceOf(runKey).then((workspace) => workspace?.close());
+    const held = this.letGo(this.runs.get(runKey));
+    this.runs.delete(runKey);
     // Renamed at once, so that a late call which enters the run again starts with a clean folder.
     const trash = held && existsSync(folder) ? `${folder}.${Date.now()}` : undefined;
     if (trash) renameSync(folder, trash);
-    await Promise.all([closed, this.options.onRelease(key)]);
+    await Promise.all([closed, this.options.onRelease(runKey)]);
     if (trash) this.discard(trash);
   }
 
   async releaseAll(): Promise<void> {
-    await Promise.all([...this.runs.keys()].map((key) => this.release(key)));
+    await Promise.all([...this.runs.keys()].map((runKey) => this.release(runKey)));
     await Promise.all(this.removals.values());
     await remove(this.options.dir);
   }
@@ -105,45 +109,47 @@ export class OpenRuns {
     }
   }
 
-  /** A run that has ended never comes back, so those that have been idle longest are the likeliest. */
+  /** Asks the server about some idle runs. Those that have been idle longest come first, as the likeliest to have ended. */
   private async releaseEnded(): Promise<void> {
-    for (const [key, run] of this.runs) run.idleSweeps = this.options.isBusy(key) ? 1 : run.idleSweeps + 1;
+    for (const [runKey, run] of this.runs) run.idleSweeps = this.options.isBusy(runKey) ? 1 : run.idleSweeps + 1;
     const idle = [...this.runs].filter(([, run]) => run.idleSweeps > 1);
     const waiting = idle.filter(([, run]) => run.idleSweeps >= LONG_IDLE).length;
     const period = Math.max(LONG_IDLE, Math.ceil(waiting / LONG_IDLE_PER_SWEEP));
 
     let queued = 0;
-    for (const [key, run] of idle.sort(([, a], [, b]) => b.idleSweeps - a.idleSweeps)) {
+    for (const [runKey, run] of idle.sort(([, a], [, b]) => b.idleSweeps - a.idleSweeps)) {
       const { idleSweeps } = run;
       const isRecent = idleSweeps < LONG_IDLE;
       const isDue = isRecent ? idleSweeps > 1 && queued < MAX_QUEUED : (idleSweeps - LONG_IDLE) % period === 0;
       if (!isDue) continue;
-      if (!(await this.hasEnded(run.rootId, key))) queued += Number(isRecent);
-      else if (run.idleSweeps > 0) await this.release(key);
+      if (!(await this.hasEnded(run.rootId, runKey))) queued += Number(isRecent);
+      else if (run.idleSweeps > 0) await this.release(runKey);
     }
   }
 
-  private async workspaceOf(key: string): Promise<RunWorkspace | undefined> {
-    return this.runs.get(key)?.workspace.catch(() => undefined);
+  private async workspaceOf(runKey: string): Promise<RunWorkspace | undefined> {
+    return this.runs.get(runKey)?.workspace?.catch(() => undefined);
   }
 
-  /** What a failure leaves is found by the next sweep, which reports it. */
+  /** Removes a folder in the background. If that fails, the next sweep finds the folder and reports the error. */
   private discard(folder: string): void {
     const done = () => void this.removals.delete(folder);
     this.removals.set(folder, remove(folder).then(done, done));
   }
 
-  private drop(key: string): boolean {
-    const run = this.runs.get(key);
-    this.runs.delete(key);
-    if (run) this.options.onChange('Let go of a run', run.rootId);
-    return run !== undefined;
+  /** Gives up the run's place on the pod. True if it had one. */
+  private letGo(run?: OpenRun): boolean {
+    if (!run?.workspace) return false;
+    run.workspace = undefined;
+    this.options.onChange('Let go of a run', run.rootId);
+    return true;
   }
 
-  private async hasEnded(rootId: string, key: string): Promise<boolean> {
+  /** A later run with the same workflow id has another first run id, so it does not keep this one alive. */
+  private async hasEnded(rootId: string, runKey: string): Promise<boolean> {
     try {
       const { closeTime, raw } = await this.options.client.workflow.getHandle(rootId).describe();
-      return closeTime !== undefined || (raw.workflowExecutionInfo?.firstRunId || key) !== key;
+      return closeTime !== undefined || (raw.workflowExecutionInfo?.firstRunId || runKey) !== runKey;
     } catch (error) {
       if (isNotFound(error)) return true;
       throw error;

@@ -17,7 +17,7 @@ export class ServerWatch {
     this.watching = this.watch();
   }
 
-  /** Other pods may be alive and yet not polling. */
+  /** While this holds, other pods may be alive and yet not be polling. */
   get wasAwayLately(): boolean {
     return this.isAway || performance.now() - this.lastAway < RECONNECT_MS;
   }

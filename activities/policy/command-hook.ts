@@ -6,7 +6,7 @@ import type { HookCall, HookVerdict } from './hooks';
 
 const BLOCK = 2;
 
-/** Those of all hooks in this process, since a config may wrap one in a function of its own. */
+/** The commands of all hooks in this process. An agent's options may not show them, since a config can wrap a hook. */
 export const hookCommands = new Set<string>();
 
 /** Fits both `beforeToolCall` and `afterToolCall`. */

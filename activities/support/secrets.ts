@@ -86,9 +86,13 @@ export function scrubJson<Json>(json: Json, holder?: string): Json {
 }
 
 /** For logs and errors, from which no file is written: it also hides what only may be a secret. */
-export function scrubLog(text: string): string {
+export const scrubLog = (text: string) => logScrubber()(text);
+
+/** Does what `scrubLog` does, but gathers the secrets once for several texts. */
+export function logScrubber(): (text: string) => string {
   const more = [...doubtful.values()].flatMap((values) => [...values].filter(({ length }) => length >= SHORTEST));
-  return hider(more)(text).replace(/:\/\/[^\s/]+@/g, `://${REDACTED}@`);
+  const hide = hider(more);
+  return (text) => hide(text).replace(/:\/\/[^\s/]+@/g, `://${REDACTED}@`);
 }
 
 function remember(value: string, isSure: boolean, holder = ''): void {

@@ -26,7 +26,7 @@ export async function replay(flags: Flags, file = ''): Promise<number> {
 }
 
 async function replayHistoryFile(flags: Flags, { config }: Settings, file: string, text: string): Promise<number> {
-  const { replayHistories } = await import('../../workers/replay/history.js');
+  const { replayHistories } = await import('../../workers/replay.js');
   const histories = await replayHistories(parseHistories(file, text), config).catch((error: unknown) => {
     throw new UsageError(`${file}: ${errorMessage(error)}`);
   });
@@ -47,7 +47,7 @@ function parseHistories(file: string, text: string): object {
 
 async function replayCassetteFile(flags: Flags, settings: Settings, file: string): Promise<number> {
   const cassette = await asUsage(() => loadCassette(file));
-  const { agentsOf, replayCassette } = await import('../../workers/replay/cassette.js');
+  const { agentsOf, replayCassette } = await import('../../workers/replay.js');
   const { client, server, config } = await connect(flags, settings);
   const result = await asUsage(() =>
     replayCassette(cassette, client, {

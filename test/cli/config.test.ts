@@ -5,6 +5,11 @@ import { loadConfig } from '../../workers/config/load';
 import { presetAgents } from '../../workers/config/presets';
 import { folder } from '../support/files';
 
+function resolve(...configs) {
+  const adapters = configs.map((config) => new LoopAgentAdapter(config));
+  return resolveAgents(adapters, () => {});
+}
+
 const original = { ...process.env };
 afterEach(() => {
   for (const name of Object.keys(process.env)) if (!(name in original)) delete process.env[name];
@@ -67,7 +72,7 @@ test.each([
 ])('%s alone gives %s', async (variable, id, host) => {
   expect(presetAgents()).toEqual([]);
   process.env[variable] = 'sk-made-up';
-  const agents = await resolveAgents(presetAgents(), () => {});
+  const agents = await resolve(...presetAgents());
 
   expect([...agents.keys()]).toEqual([id]);
   expect(agents.get(id)).toMatchObject({ baseURL: expect.stringContaining(host) });
@@ -76,6 +81,6 @@ test.each([
 });
 
 test('an agent whose key variable is unset says which', async () => {
-  const agents = await resolveAgents([{ id: 'a', model: 'm', provider: 'deepseek', apiKeyEnv: 'TEAM_KEY' }], () => {});
+  const agents = await resolve({ id: 'a', model: 'm', provider: 'deepseek', apiKeyEnv: 'TEAM_KEY' });
   expect(agents.get('a').apiKey.problem()).toMatch(/TEAM_KEY is not set/);
 });

@@ -5,6 +5,7 @@ import { tokensBySize } from '../../activities/model/sizes';
 import { toOutput } from '../../activities/pipeline/output';
 import { fitResults } from '../../activities/turn/fit-results';
 import { findNonAnswer } from '../../activities/turn/non-answers';
+import { LoopAgentAdapter } from '../../workers/adapter';
 import { resolveAgents } from '../../workers/agents';
 import { PRESETS } from '../../workers/config/presets';
 import { assistant, result, scripted, tool, user } from './harness';
@@ -114,7 +115,8 @@ describe('the warnings of a worker', () => {
   async function warningsFor(...agents) {
     const warnings = [];
     const configs = agents.map((options, n) => ({ id: `a${n}`, ...options }));
-    return { warnings, agents: await resolveAgents(configs, (message) => warnings.push(message)) };
+    const adapters = configs.map((config) => new LoopAgentAdapter(config));
+    return { warnings, agents: await resolveAgents(adapters, (message) => warnings.push(message)) };
   }
 
   it('name a model with no price once', async () => {

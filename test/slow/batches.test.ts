@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { parse } from 'csv-parse/sync';
 import { historyToJSON } from '@temporalio/common/proto-utils';
 import { leaseEmbeddedServer } from '../../workers/embedded/lease';
-import { replayHistories } from '../../workers/replay/history';
+import { replayHistories } from '../../workers/replay';
 import { historyEvents } from '../../client/history/fetch';
 import { commitFiles, git, sourceRepo } from '../checkpoints/fixtures';
 import { held } from '../fleet/fleet';

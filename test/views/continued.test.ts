@@ -1,4 +1,4 @@
-import { replayHistories } from '../../workers/replay/history';
+import { replayHistories } from '../../workers/replay';
 import { AGENT, byTask, call, delegate, echo, rig, temporal } from '../support/rig';
 import { until } from '../support/wait';
 import { collect, expire, HANG, innermost, outcome, replay } from './helpers';

@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { isNotFound } from '../../client/support/service-errors';
 import { loadCassette } from '../../workers';
-import { replayCassette } from '../../workers/replay/cassette';
+import { replayCassette } from '../../workers/replay';
 import { folder } from '../support/files';
 import { cyberine } from '../support/processes';
 import { address, agentOn, temporal } from '../support/rig';

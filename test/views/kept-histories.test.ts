@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { CheckpointStore, diffCheckpoints } from '../../activities/workspaces/git';
-import { replayHistories } from '../../workers/replay/history';
+import { replayHistories } from '../../workers/replay';
 import { contents, git, signal } from '../checkpoints/fixtures';
 import { builtInsAgent, smallAgent } from '../histories/agents';
 import { folder } from '../support/files';

@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { replayHistories } from '../../workers/replay/history';
+import { replayHistories } from '../../workers/replay';
 import { folder } from '../support/files';
 import { cyberine } from '../support/processes';
 import { address, agentOn, atDepthTwo, bash, byTask, call, delegate, echo, rig, scripted } from '../support/rig';

@@ -1,5 +1,4 @@
-import type { LoopAgentAdapterOptions } from '../adapter';
-import type { ModelOptions } from '../model-options';
+import type { LoopAgentAdapterOptions, ModelOptions } from '../adapter';
 
 type Preset = Required<Pick<ModelOptions, 'provider' | 'model' | 'baseURL' | 'apiKeyEnv'>> & Pick<ModelOptions, 'api'>;
 
