@@ -5,20 +5,22 @@ import { clip } from '../../workflows/support/text';
 import { pipeline } from '../pipeline/pipeline';
 import { type Caller, findAgent } from '../pod/caller';
 import type { Services } from '../pod/services';
-import { capture } from '../sandbox/capture';
-import type { Privileges } from '../sandbox/confinement';
-import type { TreeNetwork } from '../sandbox/network';
+import type { CommandAccess } from '../sandbox/confinement';
+import { withNote } from '../sandbox/output';
 import type { ActivityContext } from '../support/activity-context';
-import { guarded } from '../tools/builtin/guarded';
-import { runBash } from '../tools/builtin/run-bash';
-import { describeEnding, inForeground, withNote } from '../tools/builtin/shell/bash';
+import { guarded } from '../tools/builtin';
+import { runBash, runInForeground } from '../tools/builtin/run-bash';
 import type { ToolContext } from '../tools/tool';
 import type { RunWorkspace } from '../workspaces/run-workspace';
 import type { SetupCache } from './setup-cache';
 
-const TIMEOUT_MINUTES = 60;
+const COMMAND_LIMITS = {
+  timeoutMs: 60 * 60_000,
+  timedOut: 'Killed after 60 minutes.',
+  limit: LIMITS.commandOutput - 100,
+};
 
-export interface JobCommand {
+interface JobCommand {
   name: 'setup' | 'check';
   command: string;
   /** Gets the command as the hooks have left it. */
@@ -78,22 +80,9 @@ export async function throughPipeline(place: JobPlace, job: JobCommand): Promise
 export async function runInSandbox(
   command: string,
   context: ToolContext,
-  privileges?: Privileges,
-  network: TreeNetwork | undefined = context.confinement.network,
+  access?: CommandAccess,
 ): Promise<CommandOutcome> {
-  const { confinement, signal } = context;
-  const { argv, ...shell } = inForeground(command);
-  await confinement.ready(network);
-  const ran = await capture((program, args) => confinement.launch(program, args, privileges, network), argv, {
-    ...shell,
-    timeoutMs: TIMEOUT_MINUTES * 60_000,
-    limit: LIMITS.commandOutput - 100,
-    // The whole output would keep a secret where the model can read it.
-    files: privileges ? undefined : confinement.outputs,
-    signal,
-  });
-  const output = withNote(ran.output, network?.explain(command, ran.output));
-  if (ran.status === 0) return { passed: true, output };
-  const ending = ran.status === 'timeout' ? `Killed after ${TIMEOUT_MINUTES} minutes.` : describeEnding(ran);
-  return { passed: false, output: withNote(output, ending) };
+  const { content, isError } = await runInForeground(command, context, COMMAND_LIMITS, access);
+  const network = access?.network ?? context.confinement.network;
+  return { passed: !isError, output: withNote(content, network?.explain(command, content)) };
 }

@@ -9,7 +9,7 @@ import type { ActivityContext } from '../support/activity-context';
 import type { ToolContext } from '../tools/tool';
 import { remove } from '../workspaces/remove';
 import { type JobPlace, type JobServices, rootAgent, runInSandbox, throughPipeline } from './command';
-import { setupFingerprint } from './setup-cache';
+import { setupFingerprint } from './setup-cache/fingerprint';
 
 const FROM_CACHE = { passed: true, output: "[Its files came from the worker's cache.]" };
 
@@ -60,7 +60,7 @@ async function setUp(place: JobPlace, command: string): Promise<CommandOutcome> 
   return outcome;
 }
 
-/** Only for the agent's own command, and only on a commit: a folder may hold what a model wrote earlier. */
+/** Only the agent's own command gets its privileges, and only in a checkout: a folder may hold what a model wrote earlier. */
 function privilegesOf(place: JobPlace, command: string): Privileges | undefined {
   const { setup, setupPrivileges } = rootAgent(place);
   return command === setup && place.scope.workspace.kind === 'checkout' ? setupPrivileges : undefined;
@@ -78,25 +78,26 @@ async function runCached(
   if (source.kind !== 'checkout') return runInSandbox(command, context);
 
   const { signal, confinement } = context;
-  const { home, tmp, network } = confinement;
+  const { ownFolders, network, sandboxed } = confinement;
   // When a checkout is made again on its pod, these hold the model's files, which must neither run nor reach the cache.
-  const clear = () => Promise.all((home ? [home, tmp.real] : []).map(remove));
+  const clear = () => Promise.all(Object.values(ownFolders).map(remove));
   const run = async () => {
     await clear();
-    const inNetwork = (wide?: TreeNetwork) => runInSandbox(command, context, privileges, wide);
+    const inNetwork = (wide?: TreeNetwork) => runInSandbox(command, context, { privileges, network: wide });
     return network ? network.forSetup(inNetwork) : inNetwork();
   };
   if (source.repo === undefined) return run();
 
   const workTree = workspace.root;
   await clear();
-  const key = await setupFingerprint({
+  const fingerprint = await setupFingerprint({
     command,
     workTree,
     repo: source.repo,
     subdir: source.subdir,
     commit: source.base,
     blobs: await workspace.baseBlobs(signal),
+    sandboxed,
     // A setup may pass without a download that was refused, so it runs again when other hosts are allowed.
     extra: [privileges && rootAgent(place).id, network?.listed, confinement.homeFiles],
   });
@@ -104,12 +105,15 @@ async function runCached(
   const steps = {
     async run() {
       outcome = await run();
-      return outcome.passed ? workspace.ignoredPaths(signal) : undefined;
+      if (!outcome.passed) return undefined;
+      const ignored = await workspace.ignoredPaths(signal);
+      // Without the sandbox, a setup that leaves nothing in the checkout has probably installed where no copy is taken.
+      return sandboxed || ignored.length > 0 ? ignored : undefined;
     },
     hosts: () => network?.setupHosts,
     onWait: (reason?: string) => (activity.waitingFor = reason),
   };
-  const cached = await services.setupCache.restoreOrRun(key, { workTree, home }, steps, signal);
+  const cached = await services.setupCache.restoreOrRun(fingerprint, { workTree, ...ownFolders }, steps, signal);
   if (cached) network?.allow(cached.hosts ?? []);
   return outcome;
 }

@@ -3,12 +3,12 @@ import { existsSync, readFileSync } from 'node:fs';
 import { promisify } from 'node:util';
 import which from 'which';
 import { errorMessage, oneLine } from '../../workflows/support/text';
-import { isolation } from './bubblewrap';
-import { type NamespaceTools, openNamespace } from './network/namespace';
 import { attempt } from '../support/paths';
+import { isolation } from './mounts';
+import { type NamespaceTools, openNamespace } from './network/namespace';
 
 /** What of the sandbox works here. `problem` gives the cause and the remedy for what does not. */
-export interface Availability {
+interface Availability {
   bwrap?: string;
   network?: NamespaceTools;
   problem?: string;

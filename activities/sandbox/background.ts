@@ -2,10 +2,9 @@ import { randomUUID } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import { Mutex } from 'async-mutex';
 import { isAtOrBelow } from '../../workflows/contract/names';
-import { Excerpt } from './excerpt';
-import type { OutputFile, OutputFiles } from './output-files';
-import { pause, tetherFromOutside } from './pause';
-import { type Ending, type Launch, relay, type Relayed } from './relay';
+import { type CommandExit, type Launch, relay, type Relayed } from './capture';
+import { Excerpt, type OutputFile, type OutputFiles } from './output';
+import { pause, tetherFromOutside } from './processes';
 
 export const MAX_RUNNING = 8;
 const MAX_REMEMBERED = 32;
@@ -22,7 +21,7 @@ export interface BackgroundCommand {
 /** A command that outlives the call that started it. */
 export class BackgroundProcess {
   /** Set once all of its processes are gone. */
-  ending?: Ending;
+  exit?: CommandExit;
   /** How often the model has waited for its end. */
   waits = 0;
   readonly gone: Promise<void>;
@@ -46,11 +45,11 @@ export class BackgroundProcess {
     child.stdout.on('data', () => this.events.emit('output'));
     const untether = child.pid === undefined ? undefined : tetherFromOutside(child.pid);
     this.gone = ended
-      .catch((): Ending => ({ status: 'killed', remark: '' }))
-      .then((ending) => {
+      .catch((): CommandExit => ({ status: 'killed', remark: '' }))
+      .then((exit) => {
         untether?.();
         file.close();
-        this.ending = ending;
+        this.exit = exit;
         this.events.emit('output');
         this.events.emit('end');
       });
@@ -63,7 +62,7 @@ export class BackgroundProcess {
   /** Resolves at its end, after `timeoutMs`, or, for `output`, as soon as there is some to read. */
   async waitFor(event: 'output' | 'end', timeoutMs: number, signal: AbortSignal): Promise<void> {
     if (event === 'output') this.flush();
-    if (this.ending || (event === 'output' && this.unread.length > 0)) return;
+    if (this.exit || (event === 'output' && this.unread.length > 0)) return;
     const late = new AbortController();
     const timer = setTimeout(() => late.abort(), timeoutMs);
     await once(this.events, event, { signal: AbortSignal.any([signal, late.signal]) }).catch(() => undefined);
@@ -72,7 +71,7 @@ export class BackgroundProcess {
   }
 
   flush(): void {
-    if (!this.ending) this.relayed.flush();
+    if (!this.exit) this.relayed.flush();
   }
 
   /** What it has written since the last time. */
@@ -101,10 +100,10 @@ export class BackgroundProcesses {
   constructor(private readonly files: OutputFiles) {}
 
   get running(): BackgroundProcess[] {
-    return [...this.known.values()].filter(({ ending }) => !ending);
+    return [...this.known.values()].filter(({ exit }) => !exit);
   }
 
-  /** For the workflow, which knows by another `id`, or by none, that the earlier ones are lost. */
+  /** For the workflow. When `id` changes or the state is gone, it tells the model that its processes are lost. */
   get state(): { id: string; running: boolean } | undefined {
     return this.count > 0 ? { id: this.id, running: this.running.length > 0 } : undefined;
   }
@@ -123,7 +122,7 @@ export class BackgroundProcesses {
       signal.throwIfAborted();
       const started = new BackgroundProcess(`bg${++this.count}`, command, launch, this.files.create());
       this.known.set(started.id, started);
-      const oldest = [...this.known.values()].find(({ ending }) => ending);
+      const oldest = [...this.known.values()].find(({ exit }) => exit);
       if (oldest && this.known.size > MAX_REMEMBERED) this.known.delete(oldest.id);
       return started;
     });

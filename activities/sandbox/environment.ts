@@ -1,6 +1,9 @@
+import { basename, delimiter, dirname, isAbsolute, join } from 'node:path';
+import { existingPaths } from '../support/paths';
 import { knownSecrets } from '../support/secrets';
 
-const SECRET_NAME =
+/** Narrower than the names whose values are redacted, since a build fails without a variable such as PWD or SESSION_DIR. */
+const WITHHELD_NAME =
   /SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|API_?KEY|TOKEN(?!IZER)|(^|_)(KEYS?|PASS|PAT|AUTH|AUTHORIZATION|COOKIE|DSN|JWT|WEBHOOK)(_|$)|_PWD$/i;
 const WORKER_SETTING = /^(TEMPORAL_|CYBERINE_|OTEL_.*HEADERS$|GIT_CONFIG_(COUNT|VALUE_|PARAMETERS))/;
 const URL_WITH_PASSWORD = /:\/\/[^\s/:@]*:[^\s/@]+@/;
@@ -11,7 +14,7 @@ export function withoutSecrets(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
     URL_WITH_PASSWORD.test(value) || [...knownSecrets].some((secret) => value.includes(secret));
   return Object.fromEntries(
     Object.entries(env).filter(
-      ([name, value = '']) => !SECRET_NAME.test(name) && !WORKER_SETTING.test(name) && !holdsSecret(value),
+      ([name, value = '']) => !WITHHELD_NAME.test(name) && !WORKER_SETTING.test(name) && !holdsSecret(value),
     ),
   );
 }
@@ -33,3 +36,59 @@ export const UNATTENDED: NodeJS.ProcessEnv = {
   // Where a command names it outright, Vim is the one editor that waits without a terminal.
   VIMINIT: 'autocmd VimEnter * cquit',
 };
+
+/** Version managers look under HOME, which is another folder in the sandbox, unless a variable tells them better. */
+const MANAGERS = {
+  NVM_DIR: '.nvm',
+  VOLTA_HOME: '.volta',
+  RUSTUP_HOME: '.rustup',
+  PYENV_ROOT: '.pyenv',
+  RBENV_ROOT: '.rbenv',
+  NODENV_ROOT: '.nodenv',
+  GOENV_ROOT: '.goenv',
+  SDKMAN_DIR: '.sdkman',
+  ASDF_DATA_DIR: '.asdf',
+  MISE_DATA_DIR: '.local/share/mise',
+  JAVA_HOME: undefined,
+  GOROOT: undefined,
+  VIRTUAL_ENV: undefined,
+  CONDA_PREFIX: undefined,
+};
+
+const TOOLCHAINS_IN_HOME = `
+  .cargo/bin .bun .deno .fnm .rvm .gem .ghcup .opam .dotnet .jdks .conda/envs .linuxbrew .npm-global .local/bin
+  .local/lib .local/pipx .local/share/fnm .local/share/pipx .local/share/pnpm .local/share/uv/python
+  .local/share/uv/tools go/bin go/pkg sdk miniconda3 miniforge3 anaconda3 micromamba
+`
+  .trim()
+  .split(/\s+/);
+
+const BESIDE_BIN = ['lib', 'lib64', 'libexec', 'include', 'share', 'pyvenv.cfg'];
+
+/** `paths` are real, and stay readable even where the folder around them is hidden. `env` leads programs to them. */
+export function findToolchains(home: string, env: NodeJS.ProcessEnv): { paths: string[]; env: NodeJS.ProcessEnv } {
+  const managers = Object.entries(MANAGERS).flatMap(([name, folder]) => {
+    const place = env[name] ?? (folder && join(home, folder));
+    return existingPaths(place ? [place] : []).map((path) => [name, path] as const);
+  });
+  // Real paths, because a symlink on the way may lie in a hidden folder.
+  const bins = existingPaths((env.PATH ?? '/usr/bin:/bin').split(delimiter).filter((path) => isAbsolute(path)));
+  // Not the whole folder around a `bin`: that is where many programs keep their tokens.
+  const support = bins
+    .filter((bin) => basename(bin) === 'bin' && dirname(bin) !== join(home, '.local'))
+    .flatMap((bin) => BESIDE_BIN.map((name) => join(dirname(bin), name)));
+  const userPackages = existingPaths([join(home, '.local/lib')]).length > 0;
+  return {
+    paths: existingPaths([
+      ...managers.map(([, path]) => path),
+      ...TOOLCHAINS_IN_HOME.map((name) => join(home, name)),
+      ...bins,
+      ...support,
+    ]),
+    env: {
+      ...(userPackages && { PYTHONUSERBASE: env.PYTHONUSERBASE ?? join(home, '.local') }),
+      ...Object.fromEntries(managers),
+      PATH: bins.join(delimiter),
+    },
+  };
+}

@@ -1,24 +1,19 @@
 import { homedir } from 'node:os';
+import { delimiter, isAbsolute, join } from 'node:path';
+import { attempt, realPath } from '../support/paths';
 import { probeSandbox } from './availability';
-import { confine, type RunPlaces } from './confine';
-import type { Confinement } from './confinement';
-import { credentialPaths } from './credentials';
+import { Confinement, type Host, type RunPlaces } from './confinement';
 import { withoutSecrets } from './environment';
-import type { GuardOptions } from './guard';
 import type { NetworkRules } from './network';
 import { parseEntry } from './network/hosts';
 import { addressesIn, registrySettings, registryVariables } from './network/registries';
-import { attempt, realPath } from '../support/paths';
 
-export interface SandboxOptions {
+export interface SandboxOptions extends Pick<Host, 'guard' | 'workspaceRoots' | 'warn'> {
   mode: 'auto' | 'required' | 'off';
   /** A list adds to the hosts that commands may reach by default. */
   network: boolean | readonly string[];
   /** The worker's own files and folders. They need not exist. */
   hidden: readonly string[];
-  guard?: GuardOptions;
-  workspaceRoots: readonly string[];
-  warn: (message: string) => void;
   /** Default: the worker's. */
   env?: NodeJS.ProcessEnv;
 }
@@ -26,9 +21,8 @@ export interface SandboxOptions {
 export interface Sandbox {
   /** Why no command may run here, and what to do about it. */
   refusal?: string;
-  /** Names the worker's Temporal server, which is known only later. */
+  /** Keeps commands from the worker's Temporal server, whose address is known only after the sandbox is made. */
   keepFrom(temporal: string): void;
-  /** With `earlier`, which was for the same run, its network, background processes and output files carry over. */
   confine(places: RunPlaces, earlier?: Confinement): Confinement;
 }
 
@@ -58,7 +52,7 @@ export async function createSandbox(options: SandboxOptions): Promise<Sandbox> {
   const entries = typeof network === 'boolean' ? undefined : network.flatMap((entry) => parseEntry(entry) ?? []);
   const exits: NetworkRules['exits'] = entries && { listed: [...entries, ...registries], warn };
   const rules = tools && { tools, exits };
-  const host = {
+  const host: Host = {
     ...options,
     env: { ...variables, ...withoutSecrets(env) },
     bwrap,
@@ -75,6 +69,35 @@ export async function createSandbox(options: SandboxOptions): Promise<Sandbox> {
       const server = parseEntry(address.replace(/^\w+:\/+/, ''));
       if (exits && server) exits.temporal = { host: server.host, port: server.port ?? 7233 };
     },
-    confine: (places, earlier) => confine(host, places, earlier),
+    confine: (places, earlier) => new Confinement(host, places, earlier),
   };
+}
+
+const CREDENTIALS_IN_HOME = `
+  .ssh .gnupg .aws .azure .kube .docker .netrc .npmrc .yarnrc .yarnrc.yml .pypirc .pgpass .my.cnf .git-credentials
+  .vault-token .terraformrc .terraform.d .password-store .pki .mozilla .bash_history .zsh_history .claude .claude.json
+  .codex .cargo/credentials .cargo/credentials.toml .gem/credentials .m2/settings.xml .gradle/gradle.properties
+  .cache/huggingface/token .local/share/keyrings
+`;
+const CREDENTIALS_IN_CONFIG =
+  'gh glab-cli hub gcloud git/credentials temporalio containers rclone op google-chrome chromium';
+const CREDENTIALS_IN_SYSTEM =
+  '/etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssh /etc/ssl/private /etc/kubernetes';
+const CREDENTIALS_NAMED_BY = `
+  SSH_AUTH_SOCK DOCKER_HOST DOCKER_CONFIG KUBECONFIG GNUPGHOME GH_CONFIG_DIR NETRC NPM_CONFIG_USERCONFIG
+  GOOGLE_APPLICATION_CREDENTIALS AWS_SHARED_CREDENTIALS_FILE AWS_CONFIG_FILE AWS_WEB_IDENTITY_TOKEN_FILE
+  TEMPORAL_CONFIG_FILE TEMPORAL_TLS_CLIENT_KEY_PATH
+`;
+
+const words = (list: string) => list.trim().split(/\s+/);
+
+/** Where the user's credentials and agent sockets would be. Most of these do not exist. */
+function credentialPaths(home: string, env: NodeJS.ProcessEnv): string[] {
+  const configFolders = [join(home, '.config'), env.XDG_CONFIG_HOME ?? ''];
+  return [
+    ...words(CREDENTIALS_IN_HOME).map((name) => join(home, name)),
+    ...configFolders.flatMap((folder) => words(CREDENTIALS_IN_CONFIG).map((name) => join(folder, name))),
+    ...words(CREDENTIALS_IN_SYSTEM),
+    ...words(CREDENTIALS_NAMED_BY).flatMap((name) => (env[name] ?? '').replace(/^unix:\/\//, '').split(delimiter)),
+  ].filter((path) => isAbsolute(path));
 }

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { attempt } from '../support/paths';
-import { allProcesses, membersOf } from './pause';
+import { allProcesses, membersOf, type Process } from './processes';
 
-/** Faster than a program can fill memory, so that the next look comes before the limit does. */
+/** No program fills memory this fast, so a pause that is worked out from it ends before the limit is reached. */
 const BYTES_PER_MS = 4_000_000;
 const PAGE_BYTES = 4096;
 
@@ -35,19 +35,17 @@ const running = new Map<number, () => void>();
 let timer: NodeJS.Timeout | undefined;
 
 /**
- * The kernel takes commands before the worker, as `relay` marks them. But Kubernetes has it kill a whole container at
- * once, so the worker kills the largest command while there is still room.
+ * Kills the largest command while there is still room. The kernel would choose a command too, as `relay` marks them,
+ * but Kubernetes has it kill the whole container at once.
  */
-function look(): void {
-  timer = undefined;
-  if (!limit || running.size === 0) return;
+async function look(): Promise<void> {
+  if (!limit || running.size === 0) return (timer = undefined);
   const room = limit.bytes - limit.used() - Math.min(limit.bytes / 8, 512e6);
-  if (room < 0) killLargest(limit.bytes);
-  timer = setTimeout(look, room < 0 ? 100 : Math.min(10 + room / BYTES_PER_MS, 1000)).unref();
+  if (room < 0) killLargest(limit.bytes, await allProcesses());
+  timer = setTimeout(() => void look(), room < 0 ? 100 : Math.min(10 + room / BYTES_PER_MS, 1000)).unref();
 }
 
-function killLargest(limitBytes: number): void {
-  const all = allProcesses();
+function killLargest(limitBytes: number, all: Process[]): void {
   const sizeOf = (group: number) => membersOf([group], all).reduce((sum, { pages }) => sum + pages * PAGE_BYTES, 0);
   const sizes = [...running].map(([group, kill]) => ({ kill, bytes: sizeOf(group) }));
   const [largest] = sizes.sort((a, b) => b.bytes - a.bytes);
@@ -65,7 +63,7 @@ export function watchMemory(group: number, kill: () => void): (hasFailed: boolea
     fate.wasKilled = true;
     kill();
   });
-  timer ??= setTimeout(look, 10).unref();
+  timer ??= setTimeout(() => void look(), 10).unref();
   return (hasFailed) => {
     running.delete(group);
     const advice = 'Use less memory, with fewer parallel jobs or less data at once.';

@@ -1,20 +1,20 @@
-import { readdirSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
 import { attempt, existingPaths, isWithin } from '../support/paths';
 
-export interface Mount {
+interface Mount {
   access: 'none' | 'read' | 'write';
   path: string;
   /** Default: `path`. */
   source?: string;
 }
 
-/** Real paths, all of them. */
-export interface Layout {
+/** The places of one command, as real paths. */
+interface Layout {
   workspace: string;
   privateDir: string;
   readable: readonly string[];
-  /** Beside the workspace. */
+  /** What a command may write besides the workspace. */
   writable?: readonly string[];
   /** Read-only, though they lie in a writable place. */
   guarded?: readonly string[];
@@ -111,4 +111,49 @@ function pins(outer: Mount, path: string): Mount[] {
   const between: string[] = [];
   for (let folder = dirname(path); folder !== outer.path; folder = dirname(folder)) between.unshift(folder);
   return outer.source ? between.slice(0, 1).map(mount('none')) : between.map(mount('write'));
+}
+
+/** The files of the Unix sockets on which the host's services listen. No network namespace keeps a command from those. */
+export function listeningSockets(): string[] {
+  const table = attempt(() => readFileSync('/proc/net/unix', 'utf8')) ?? '';
+  const paths = new Set(table.match(/(?<= \d+ )\/(?!run\/).*/g));
+  return [...paths].filter((path) => attempt(() => statSync(path).isSocket() && canEnter(dirname(path))));
+}
+
+/** Whether a command, which has no capabilities, could get into a folder. In any other, a mount would fail. */
+function canEnter(folder: string): boolean {
+  const { uid, gid, mode } = statSync(folder);
+  const bit = uid === process.getuid?.() ? 0o100 : process.getgroups?.().includes(gid) ? 0o010 : 0o001;
+  return (mode & bit) !== 0 && (folder === '/' || canEnter(dirname(folder)));
+}
+
+/** The arguments that cut a program off from the host. With `sharesNetwork`, it keeps the network of its caller. */
+export function isolation(sharesNetwork: boolean): string[] {
+  // No --new-session: the caller's session has no terminal, and a kill must reach the sandbox's init by its group.
+  return [
+    ...['--unshare-all', ...(sharesNetwork ? ['--share-net'] : []), '--die-with-parent', '--cap-drop', 'ALL'],
+    ...['--ro-bind', '/', '/', '--dev', '/dev', '--proc', '/proc'],
+    // User 0 may change kernel settings even with no capabilities.
+    ...['--ro-bind', '/proc/sys', '/proc/sys'],
+  ];
+}
+
+/** The arguments that go before the command. A hidden file shows as `emptyFile`, and a hidden folder as empty. */
+export function bubblewrapArguments(
+  mounts: readonly Mount[],
+  options: { sharesNetwork: boolean; cwd: string; emptyFile: string; shm: string },
+): string[] {
+  const args = [...isolation(options.sharesNetwork), '--bind', options.shm, '/dev/shm'];
+  const readOnlyAtLast = ['--remount-ro', '/dev'];
+  for (const { access, path, source = path } of mounts) {
+    if (access !== 'none') {
+      args.push(access === 'write' ? '--bind' : '--ro-bind', source, path);
+    } else if (attempt(() => statSync(path).isDirectory()) === false) {
+      args.push('--ro-bind', options.emptyFile, path);
+    } else {
+      args.push('--tmpfs', path);
+      readOnlyAtLast.push('--remount-ro', path);
+    }
+  }
+  return [...args, ...readOnlyAtLast, '--chdir', options.cwd, '--'];
 }

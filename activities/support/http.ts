@@ -1,9 +1,7 @@
-import { type buildConnector, EnvHttpProxyAgent, Pool, fetch as undiciFetch } from 'undici';
+import { type buildConnector, EnvHttpProxyAgent, errors, Pool, fetch as undiciFetch } from 'undici';
 
 /** The request did not get past the proxy. The message names the proxy, without its credentials. */
 export class ProxyError extends Error {}
-
-type Failure = Error & { code?: string };
 
 let dispatcher: EnvHttpProxyAgent | undefined;
 
@@ -12,8 +10,10 @@ export const httpFetch = (async (url, init) => {
   // Made at the first request, by when `.env` has been read.
   dispatcher ??= createDispatcher();
   return undiciFetch(url, { ...init, dispatcher }).catch((error: unknown) => {
-    const { cause } = error as { cause?: Failure };
-    if (cause?.message.includes('(407)')) throw blame(proxyIn('http_proxy'), cause);
+    const { cause } = error as Error;
+    // Undici reports a proxy's refusal of a plain HTTP request as an invalid argument, and not through `connect`.
+    const proxy = cause instanceof errors.InvalidArgumentError && plainProxyOf(url);
+    if (proxy) throw blame(proxy, cause);
     throw cause instanceof ProxyError ? cause : error;
   });
 }) satisfies typeof undiciFetch as unknown as typeof fetch;
@@ -48,6 +48,11 @@ export function proxyFor(scheme: 'http' | 'https', { host, port }: { host: strin
   return proxyIn(`${scheme}_proxy`) ?? proxyIn('http_proxy');
 }
 
+function plainProxyOf(request: string | URL | { url: string }): URL | undefined {
+  const { protocol, hostname, port } = new URL(typeof request === 'object' && 'url' in request ? request.url : request);
+  return protocol === 'http:' ? proxyFor('http', { host: hostname, port: Number(port || 80) }) : undefined;
+}
+
 /** As in curl, an address with no scheme is an HTTP proxy's. */
 function proxyIn(variable: string): URL | undefined {
   const name = variable in process.env ? variable : variable.toUpperCase();
@@ -63,11 +68,9 @@ function blaming(proxy: URL | undefined, connect: buildConnector.connector): bui
     connect(options, (...result) => (result[0] ? done(blame(proxy, result[0]), null) : done(...result)));
 }
 
-function blame(proxy: URL | undefined, { code, message }: Failure): ProxyError {
-  const status = /\((\d{3})\)/.exec(message)?.[1];
-  const reason = status ? `it answered ${status}` : (code ?? message);
+function blame(proxy: URL | undefined, { code, message }: Error & { code?: string }): ProxyError {
   const name = proxy ? ` ${proxy.protocol}//${proxy.host}` : '';
   return new ProxyError(
-    `No connection could be made through the proxy${name} (${reason}). Check it, or add the host to NO_PROXY.`,
+    `No connection could be made through the proxy${name} (${message || String(code)}). Check it, or add the host to NO_PROXY.`,
   );
 }

@@ -65,12 +65,9 @@ test('the paths of the old checkout and its home become those of the new', async
     Buffer.concat([Buffer.of(0o351), Buffer.from(` ${now.workTree}/a ${now.home}`)]),
   );
   expect(readlinkSync(join(now.workTree, 'deps/link'))).toBe(`${now.workTree}/src`);
-  expect([readdirSync(now.home), read(now.home, 'go/mod')]).toEqual([['.gitconfig', 'go'], 'kept']);
+  expect([readdirSync(now.home), read(now.home, 'go/mod')]).toEqual([['.gitconfig', '.npm', 'go'], 'kept']);
   const furnished = { workTree: folder(), home: folder({ '.gitconfig': 'own' }) };
-  expect([await cache.restore('k', furnished, signal), read(furnished.home, '.gitconfig')]).toEqual([
-    expect.anything(),
-    'own',
-  ]);
+  expect([await cache.restore('k', furnished, signal), read(furnished.home, '.gitconfig')]).toEqual([undefined, 'own']);
 });
 
 test('a binary that holds the old path is not restored where the path has another length', async () => {

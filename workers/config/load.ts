@@ -2,7 +2,7 @@ import { existsSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { parse as parseEnv } from 'dotenv';
 import { disarmLeftovers, isSuspect } from '../../activities/sandbox/guard/disarm';
-import { withImports } from '../../activities/sandbox/guard/scripts';
+import { withImports } from '../../activities/sandbox/guard/obeyed';
 import { parse } from '../../activities/support/schemas';
 import { readJsonFile, readTextFile } from '../../activities/support/text-file';
 import { errorMessage } from '../../workflows/support/text';

@@ -5,13 +5,13 @@ import { check, lock } from 'proper-lockfile';
 import { z } from 'zod';
 import { remove } from '../../workspaces/remove';
 
-/** A lock only saves work, so one that is lost does no harm. */
+/** A lock only keeps two runs from doing one setup, so one that is lost does no harm. */
 const LOCK = { realpath: false, stale: 10_000, onCompromised: () => undefined };
 const RECORD = 'entry.json';
 
 const names = z.array(z.string());
 const partSchema = z.object({
-  place: z.enum(['workTree', 'home']),
+  place: z.string(),
   root: z.string(),
   paths: names,
   ties: z.object({ paths: names, outside: names }),
@@ -26,40 +26,40 @@ const entrySchema = z.object({
 export type Entry = z.output<typeof entrySchema>;
 export type Part = z.output<typeof partSchema>;
 
-/** The cache's folder, which processes share. An entry comes and goes by one rename, and never changes between. */
+/** The cache's folder, which workers share. An entry appears and goes by one rename each, and never changes meanwhile. */
 export class Store {
   constructor(private readonly dir: string) {}
 
-  folderOf(key: string): string {
-    return join(this.dir, 'entries', key);
+  folderOf(fingerprint: string): string {
+    return join(this.dir, 'entries', fingerprint);
   }
 
-  async read(key: string): Promise<Entry | undefined> {
+  async read(fingerprint: string): Promise<Entry | undefined> {
     try {
-      return entrySchema.parse(JSON.parse(await readFile(join(this.folderOf(key), RECORD), 'utf8')));
+      return entrySchema.parse(JSON.parse(await readFile(join(this.folderOf(fingerprint), RECORD), 'utf8')));
     } catch {
       return undefined;
     }
   }
 
-  async markUsed(key: string): Promise<void> {
-    await utimes(this.folderOf(key), new Date(), new Date());
+  async markUsed(fingerprint: string): Promise<void> {
+    await utimes(this.folderOf(fingerprint), new Date(), new Date());
   }
 
-  /** `fill` writes the files into the folder that it is given. The entry replaces any other with its key. */
-  async add(key: string, fill: (folder: string) => Promise<Omit<Entry, 'id'>>): Promise<void> {
+  /** `fill` writes the files into the folder that it is given. The entry replaces any other with its fingerprint. */
+  async add(fingerprint: string, fill: (folder: string) => Promise<Omit<Entry, 'id'>>): Promise<void> {
     const id = randomUUID();
     await this.withScratch(async (folder) => {
       await mkdir(folder);
       await writeFile(join(folder, RECORD), '');
       const entry = { id, ...(await fill(folder)) };
-      // This fails if the folder was taken for a dead worker's meanwhile, and so lacks files.
+      // Another worker may have taken the folder for a dead one's and removed it. The record is then gone, and this fails.
       await writeFile(join(folder, RECORD), JSON.stringify(entry), { flag: 'r+' });
-      await this.discard(this.folderOf(key));
+      await this.discard(this.folderOf(fingerprint));
       await mkdir(join(this.dir, 'entries'), { recursive: true });
-      await rename(folder, this.folderOf(key)).catch(unless('ENOTEMPTY', 'EEXIST'));
+      await rename(folder, this.folderOf(fingerprint)).catch(unless('ENOTEMPTY', 'EEXIST'));
     });
-    await this.markUsed(key).catch(unless('ENOENT'));
+    await this.markUsed(fingerprint).catch(unless('ENOENT'));
   }
 
   /** Removes what killed workers left, and the least recently used entries beyond `maxBytes`. */
@@ -71,16 +71,16 @@ export class Store {
       }
     }
     const entries = await Promise.all(
-      (await this.list('entries')).map(async (key) => ({
-        key,
-        bytes: (await this.read(key))?.bytes,
-        usedAt: (await stat(this.folderOf(key)).catch(unless('ENOENT')))?.mtimeMs ?? 0,
+      (await this.list('entries')).map(async (fingerprint) => ({
+        fingerprint,
+        bytes: (await this.read(fingerprint))?.bytes,
+        usedAt: (await stat(this.folderOf(fingerprint)).catch(unless('ENOENT')))?.mtimeMs ?? 0,
       })),
     );
     let total = 0;
-    for (const { key, bytes } of entries.sort((a, b) => b.usedAt - a.usedAt)) {
+    for (const { fingerprint, bytes } of entries.sort((a, b) => b.usedAt - a.usedAt)) {
       total += bytes ?? 0;
-      if (bytes === undefined || total > maxBytes) await this.discard(this.folderOf(key));
+      if (bytes === undefined || total > maxBytes) await this.discard(this.folderOf(fingerprint));
     }
   }
 

@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { mkdirSync, readdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { attempt, entryAt, hops, isWithin, smallFile, linkTarget } from '../../support/paths';
-import { processOf } from '../pause';
+import { processOf } from '../processes';
 import { type Obeyed, obeyedIn } from './obeyed';
 import { openUp, type Repositories, RepositoryFinder, type Search } from './repositories';
 

@@ -1,9 +1,8 @@
 import { mkdirSync, mkdtempSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { capture } from '../capture';
-import { gitDirsOf } from '../git-layout';
 import { entryAt, hops, isWithin } from '../../support/paths';
-import type { Launch } from '../relay';
+import { capture, type Launch } from '../capture';
+import { gitDirsOf } from '../git-layout';
 import { indexText, isInDotGit } from './repositories';
 
 /** The bytes of an index entry that stand before its path: the file's times and size, and the id of its content. */

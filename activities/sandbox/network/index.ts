@@ -6,13 +6,12 @@ import { errorMessage } from '../../../workflows/support/text';
 import { proxyFor } from '../../support/http';
 import { attempt } from '../../support/paths';
 import { type Entry, findRoute, isLoopbackHost, nameOf, type Route, type Target, unbracketed } from './hosts';
-import { MissedServices } from './loopback';
-import { type Namespace, type NamespaceTools, openNamespace } from './namespace';
+import { MissedServices, type Namespace, type NamespaceTools, openNamespace } from './namespace';
 import { createProxy, type Gate, Refusal, tunnel } from './proxy';
 
-/** In each tree's own loopback, so it is the same for all. */
+/** Where the proxy listens. Each tree has a loopback of its own, so all can use one port. */
 const PROXY: Target = { host: '127.0.0.1', port: 24_128 };
-/** They take the worker's descriptors. */
+/** Each connection takes file descriptors of the worker's, which one tree must not use up. */
 const MAX_CONNECTIONS = 512;
 const PROXY_VARIABLE = /(^|_)(https?|all|ftp|grpc|no)_proxy$|^npm_config_(no)?proxy$/i;
 const ANY_HOST: Entry = { host: '*' };
@@ -20,7 +19,7 @@ const ANY_HOST: Entry = { host: '*' };
 /** What holds for the networks of all trees on a worker. */
 export interface NetworkRules {
   tools: NamespaceTools;
-  /** Left out where nothing leads out. */
+  /** Left out where commands have no network at all. */
   exits?: {
     /** The user's list, and the registries that the worker's settings name. */
     listed: readonly Entry[];
@@ -32,7 +31,7 @@ export interface NetworkRules {
 interface TreeRules extends NetworkRules {
   /** Keeps what the setup has reached, for a worker that restarts and finds the checkout set up. */
   hostsFile: string;
-  /** Those that package managers have by default. It takes a while, so it is asked only when a host is in doubt. */
+  /** The package managers' default registries. Asking takes a while, so it waits for a host that nothing else allows. */
   registries(): Promise<readonly Entry[]>;
 }
 
@@ -53,7 +52,7 @@ export class TreeNetwork implements Gate {
     this.setupHosts = attempt(() => readFileSync(rules.hostsFile, 'utf8').split('\n')) ?? [];
   }
 
-  /** Undefined where nothing leads out. */
+  /** The hosts that are open without a setup. Undefined where commands have no network at all. */
   get listed(): readonly Entry[] | undefined {
     return this.rules.exits?.listed;
   }
@@ -95,7 +94,7 @@ export class TreeNetwork implements Gate {
 
   async close(): Promise<void> {
     const { opening } = this;
-    // A late command opens no other.
+    // A command that comes after this must not open a new namespace, which nothing would close.
     this.opening = Promise.resolve();
     await opening?.catch(() => undefined);
     this.namespace?.close();
@@ -103,7 +102,7 @@ export class TreeNetwork implements Gate {
     for (const client of this.clients) client.destroy();
   }
 
-  /** Lends a network that reaches any host. It is another one, so that no process of the model's can use it. */
+  /** Lends a network that reaches any host. It is a separate namespace, so that no process of the model's can use it. */
   async forSetup<Value>(use: (network: TreeNetwork) => Promise<Value>): Promise<Value> {
     const network = new TreeNetwork(this.rules, true);
     try {
