@@ -4,7 +4,6 @@ import type {
   AssistantMessage,
   Image,
   Message,
-  NativePart,
   NativeReply,
   ToolCall,
   UserMessage,
@@ -13,29 +12,35 @@ import { isObjectText } from '../support/json';
 import type { LlmRequest } from './llm';
 import type { Dialect } from './vendors';
 
-/** Whose reasoning a request may hold. */
-export type Author = Pick<NativeReply, 'api' | 'model' | 'account'>;
+/** Stands in for an empty reply, which providers refuse. */
+export const NO_REPLY = '(no reply)';
+
+/** The model that a request goes to. It can read only the reasoning that it wrote itself. */
+type Author = Pick<NativeReply, 'api' | 'model' | 'account'>;
 
 /**
- * The conversation with only the reasoning that its reader can take: its own, since it last began afresh.
- * `mark` goes on the reply. Where reasoning is `bound` to all that came before it, any change there (a summary, other
- * tools, another prompt) drops all of it, and for good.
+ * Gives the conversation without the reasoning that `author` would refuse, and the mark to put on its reply.
+ * Some providers have `bound` reasoning to all that came before it, so that a summary, other tools or another prompt
+ * make it invalid. Then, or once the provider has `refused` it, all earlier reasoning is dropped. The reply is marked
+ * `afresh`, so that later requests drop the same.
  */
 export function withUsableReasoning(request: LlmRequest, author: Author, { bound = false, refused = false }) {
   const { messages } = request;
-  const keyUpTo = (end: number) => requestKey({ ...request, maxTokens: undefined, messages: messages.slice(0, end) });
+  const hashUpTo = (end: number) => requestKey({ ...request, maxTokens: undefined, messages: messages.slice(0, end) });
   const marks = messages.map((message) => (isBy(author, message) ? message.native : undefined));
   const last = marks.findLastIndex(Boolean);
-  const afresh = refused || (bound && last >= 0 && marks[last]?.binding !== keyUpTo(last));
+  const afresh = refused || (bound && last >= 0 && marks[last]?.binding !== hashUpTo(last));
   const start = afresh ? messages.length : marks.findLastIndex((mark) => mark?.afresh);
 
   const mark: NativeReply = {
     ...author,
-    ...(bound && { binding: keyUpTo(messages.length) }),
+    ...(bound && { binding: hashUpTo(messages.length) }),
     ...(afresh && { afresh }),
   };
   const usable = messages.map((message, index) =>
-    message.role === 'assistant' && (index < start || (message.native && !marks[index])) ? neutral(message) : message,
+    message.role === 'assistant' && (index < start || (message.native && !marks[index]))
+      ? withoutReasoning(message)
+      : message,
   );
   return { messages: usable, mark };
 }
@@ -45,45 +50,8 @@ function isBy({ api, model, account }: Author, message: Message): message is Ass
   return mark?.api === api && mark.model === model && mark.account === account;
 }
 
-function neutral({ content, toolCalls }: AssistantMessage): AssistantMessage {
+function withoutReasoning({ content, toolCalls }: AssistantMessage): AssistantMessage {
   return { role: 'assistant', content, toolCalls: toolCalls.map(({ extraContent, ...call }) => call) };
-}
-
-type Fields = Record<string, unknown>;
-
-interface Writers {
-  text: (text: string, fields?: Fields) => Fields;
-  call: (call: AssistantMessage['toolCalls'][number], fields?: Fields) => Fields;
-}
-
-/** A reply's items in the order that they came, or else its text and then its calls. It is never empty. */
-export function itemsOf(message: AssistantMessage, write: Writers): Fields[] {
-  const { content, toolCalls } = message;
-  const items: Fields[] = [];
-  let [offset, calls, lastOutput] = [0, 0, 0];
-  for (const part of partsOf(message)) {
-    if (part.kind === 'reasoning') {
-      items.push(part.fields);
-      continue;
-    }
-    const text = part.kind === 'text' ? content.slice(offset, (offset += part.length)) : '';
-    const call = part.kind === 'call' ? toolCalls[calls++] : undefined;
-    if (call) lastOutput = items.push(write.call(call, part.fields));
-    else if (text.trim()) lastOutput = items.push(write.text(text.toWellFormed(), part.fields));
-  }
-  // Both APIs refuse reasoning that nothing follows.
-  return lastOutput > 0 ? items.slice(0, lastOutput) : [write.text(NO_REPLY)];
-}
-
-export const NO_REPLY = '(no reply)';
-
-/** The recorded parts no longer describe a reply that was cut to the limits of history. */
-function partsOf({ content, toolCalls, native }: AssistantMessage): NativePart[] {
-  const parts = native?.parts ?? [];
-  const length = parts.reduce((sum, part) => sum + (part.kind === 'text' ? part.length : 0), 0);
-  if (length === content.length && parts.filter(({ kind }) => kind === 'call').length === toolCalls.length)
-    return parts;
-  return [{ kind: 'text', length: content.length }, ...toolCalls.map(() => ({ kind: 'call' as const }))];
 }
 
 export type WireMessage = Exclude<Message, UserMessage> | (UserMessage & { images?: Image[] });
@@ -127,7 +95,7 @@ function repairCall(call: ToolCall, dialect: Dialect): ToolCall {
   };
 }
 
-/** Nine letters and digits are legal everywhere. */
+/** An id that the endpoint would refuse becomes a hash of nine letters and digits, which every provider takes. */
 function legalId(id: string, { callId }: Dialect): string {
   return callId.test(id) ? id : createHash('sha256').update(id).digest('base64').replace(/\W/g, '').slice(0, 9);
 }
@@ -147,7 +115,7 @@ function withImagesAfterResults(messages: Message[]): WireMessage[] {
   });
 }
 
-/** Mistral's rule: user and assistant take turns, results and replies with calls not counted. */
+/** Mistral wants user and assistant to take turns. It counts neither results nor replies that have calls. */
 function alternate(messages: WireMessage[]): WireMessage[] {
   const ordered: WireMessage[] = [];
   let due: 'user' | 'assistant' = 'user';
@@ -168,5 +136,3 @@ function alternate(messages: WireMessage[]): WireMessage[] {
   }
   return ordered;
 }
-
-export const dataUrl = ({ mediaType, data }: Image) => `data:${mediaType};base64,${data}`;

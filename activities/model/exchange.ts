@@ -8,15 +8,33 @@ import { connectionError, ProviderError } from './provider-errors';
 import { gateFor, type Outcome } from './rate-gate';
 
 const DEFAULT_STALL_TIMEOUT_MS = 290_000;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const MAX_ERROR_BYTES = 65_536;
+const MAX_HELD = 16 * 2 ** 20;
+/** Each token comes in some 300 bytes of JSON, so an honest reply is far larger on the wire than in memory. */
+const MAX_RECEIVED = 16 * MAX_HELD;
+const WAIT_FOR_END_MS = 250;
 const SHOW_TEXT_EVERY_MS = 500;
 const SHOW_TEXT_AT_GROWTH = 1.05;
 
-/** Its function sends one request through the endpoint's rate gate, and reads the reply. A failure has the usage. */
+interface HttpRequest {
+  path: string;
+  headers: Record<string, string>;
+  body: JsonObject;
+}
+
+/**
+ * Gives the function that sends one request through the endpoint's rate gate, and reads the reply.
+ * Its `LlmError` carries whatever usage the provider had reported by then.
+ */
 export function createExchange(baseURL: string, stallTimeoutMs = DEFAULT_STALL_TIMEOUT_MS) {
   const gate = gateFor(baseURL);
-  const send = createTransport(baseURL);
+  const post = createPost(baseURL);
 
-  async function stream(request: HttpRequest, reader: ReplyReader, context: LlmContext): Promise<void> {
+  return async (request: HttpRequest, reader: ReplyReader, context: LlmContext): Promise<ReadReply> => {
+    if (!(await gate.enter(context.signal))) {
+      throw new LlmError('The call was cancelled before it was sent.', { fault: 'transient', unsent: true });
+    }
     const call = new AbortController();
     const stop = (message: string) => call.abort(new LlmError(message, { fault: 'transient' }));
     const cancel = () => stop('The call was cancelled.');
@@ -24,75 +42,43 @@ export function createExchange(baseURL: string, stallTimeoutMs = DEFAULT_STALL_T
     context.signal.addEventListener('abort', cancel);
     if (context.signal.aborted) cancel();
     const show = throttle(context.onText);
+    let outcome: Outcome = { kind: 'failed' };
     try {
-      const response = await send(request, call.signal);
+      const response = await post(request, call.signal);
       stall.refresh();
       await readStream(response, reader, () => {
         stall.refresh();
         show(reader.text);
       });
-    } catch (error) {
-      const cause: unknown = call.signal.aborted ? call.signal.reason : error;
-      // Hanging up stops the provider from generating, and billing, the rest.
-      call.abort();
-      throw cause;
-    } finally {
-      clearTimeout(stall);
-      context.signal.removeEventListener('abort', cancel);
-    }
-  }
-
-  return async (request: HttpRequest, reader: ReplyReader, context: LlmContext): Promise<ReadReply> => {
-    if (!(await gate.enter(context.signal))) {
-      throw new LlmError('The call was cancelled before it was sent.', { fault: 'transient', unsent: true });
-    }
-    let outcome: Outcome = { kind: 'failed' };
-    try {
-      await stream(request, reader, context);
       const reply = reader.finish();
       outcome = { kind: 'replied' };
       return { ...reply, ...(reader.usage && { usage: reader.usage }) };
-    } catch (error) {
+    } catch (thrown) {
+      const error: unknown = call.signal.aborted ? call.signal.reason : thrown;
+      // Hanging up stops the provider from generating, and billing, the rest.
+      call.abort();
       if (error instanceof ProviderError && error.rateLimited) {
         outcome = { kind: 'limited', retryAfterMs: error.failure.retryAfterMs };
       }
       if (error instanceof LlmError && reader.usage) error.failure.usage = reader.usage;
       throw error;
     } finally {
+      clearTimeout(stall);
+      context.signal.removeEventListener('abort', cancel);
       gate.leave(outcome);
     }
   };
 }
 
-/** Reading a text that has grown copies all of it, so a listener to every token would take quadratic time. */
-function throttle(onText: (text: string) => void): (text: string) => void {
-  let [shown, shownAt] = [0, 0];
-  return (text) => {
-    const due = text.length > shown * SHOW_TEXT_AT_GROWTH || Date.now() - shownAt > SHOW_TEXT_EVERY_MS;
-    if (!due || text.length === shown) return;
-    [shown, shownAt] = [text.length, Date.now()];
-    onText(text);
-  };
-}
-
-const MAX_ERROR_BYTES = 65_536;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
-
-export interface HttpRequest {
-  path: string;
-  headers: Record<string, string>;
-  body: JsonObject;
-}
-
-/** Takes a failure past the package, which would drop an error's body, or the cause of a timeout. */
+/** Carries our own error through the `openai` package, which would drop an error's body or the cause of a timeout. */
 class Failed extends Error {
   constructor(readonly reason: LlmError) {
     super();
   }
 }
 
-/** Its function resolves once a response with a good status has begun, and otherwise throws an `LlmError`. */
-export function createTransport(baseURL: string) {
+/** Gives the function that resolves once a response with a good status has begun, or else throws an `LlmError`. */
+export function createPost(baseURL: string) {
   const url = new URL(baseURL);
   const client = new OpenAI({
     baseURL: url.origin + url.pathname,
@@ -134,11 +120,6 @@ async function fetchOrFail(...request: Parameters<typeof fetch>): Promise<Respon
   throw new Failed(new ProviderError(parseJson(text) ?? text, response));
 }
 
-const MAX_HELD = 16 * 2 ** 20;
-/** Each token comes in some 300 bytes of JSON, so an honest reply is far larger on the wire than in memory. */
-const MAX_RECEIVED = 16 * MAX_HELD;
-const WAIT_FOR_END_MS = 250;
-
 /**
  * Feeds a response's events to `reply`, calling `onProgress` whenever bytes arrive, keep-alive comments included.
  * The `openai` package's own iterator hides those comments, plain JSON bodies and the usage that comes with an error.
@@ -159,10 +140,10 @@ export async function readStream(response: Response, reply: ReplyReader, onProgr
       });
     }
     onProgress();
-    ended = done || last >= 0 || reply.closed === true;
+    ended = done || last >= 0 || reply.closed;
     if (ended && !done) await drain(reader);
   }
-  if (!splitter.stray || reply.finished) return;
+  if (!splitter.stray || reply.stopReason !== undefined) return;
   const json = parseJson(splitter.stray);
   if (isObject(json) && readable(splitter.stray, () => reply.addWhole(json))) return;
   throw json !== undefined || reply.size > 0 ? new ProviderError(json ?? splitter.stray) : noStream(splitter.stray);
@@ -171,7 +152,7 @@ export async function readStream(response: Response, reply: ReplyReader, onProgr
 function addEvent(data: string, reply: ReplyReader): void {
   const json = parseJson(data);
   if (!isObject(json)) throw unreadable(data);
-  if (json.object === 'error') throw new ProviderError(json);
+  if (json.object === 'error' || json.type === 'error') throw new ProviderError(json);
   readable(data, () => reply.add(json));
 }
 
@@ -205,7 +186,7 @@ async function drain(reader: ReadableStreamDefaultReader<Uint8Array>): Promise<v
 }
 
 /** Splits server-sent events, and keeps what is no event: an endpoint may answer 200 with plain JSON or a web page. */
-export class EventSplitter {
+class EventSplitter {
   stray = '';
   private readonly decoder = new TextDecoder();
   private line = '';
@@ -231,4 +212,15 @@ export class EventSplitter {
     }
     return events.filter(Boolean);
   }
+}
+
+/** Reading a text that has grown copies all of it, so a listener to every token would take quadratic time. */
+function throttle(onText: (text: string) => void): (text: string) => void {
+  let [shown, shownAt] = [0, 0];
+  return (text) => {
+    const due = text.length > shown * SHOW_TEXT_AT_GROWTH || Date.now() - shownAt > SHOW_TEXT_EVERY_MS;
+    if (!due || text.length === shown) return;
+    [shown, shownAt] = [text.length, Date.now()];
+    onText(text);
+  };
 }

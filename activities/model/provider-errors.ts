@@ -21,7 +21,7 @@ const ADVICE: Record<number, string> = {
 /** An error in the provider's own words: the body of an HTTP error, or of an event when there is no `response`. */
 export class ProviderError extends LlmError {
   readonly rateLimited: boolean;
-  readonly remedy: ReturnType<typeof remedyFor>;
+  readonly remedy: Remedy | undefined;
 
   constructor(body: unknown, response?: { status: number; headers?: Headers }) {
     const fields = errorFields(body);
@@ -77,8 +77,8 @@ export function connectionError(error: unknown): LlmError {
   );
 }
 
-/** An error inside a stream has no status of its own. */
-const STATUS_OF_LABEL = new Map([
+/** An error inside a stream has no HTTP status, so its code or type stands for one. */
+const STATUS_OF_CODE = new Map([
   ['invalid_request_error', 400],
   ['invalid_prompt', 400],
   ['authentication_error', 401],
@@ -93,10 +93,10 @@ const STATUS_OF_LABEL = new Map([
   ['server_is_overloaded', 503],
 ]);
 
-const SPENT_LABEL = /^(insufficient_quota|credit_balance_exhausted)$|(spend|usage)_limit_(reached|exceeded)$/;
-/** Anthropic gives these a 400 with no code. */
+const SPENT_CODE = /^(insufficient_quota|credit_balance_exhausted)$|(spend|usage)_limit_(reached|exceeded)$/;
+/** Anthropic reports spent credit in these words, as a 400 with no code. */
 const SPENT_WORDS = /credit balance is too low|reached your specified .{0,20}usage limits/i;
-const OVERFLOW_LABEL = /context_(length|window|size)|(prompt|input)_too_(long|large)|tokens_limit_reached/;
+const OVERFLOW_CODE = /context_(length|window|size)|(prompt|input)_too_(long|large)|tokens_limit_reached/;
 
 // Each server words an overflow in its own way, so these match the idea: what was sent, against a limit.
 const WINDOW = /context[ _-]?(length|window|size|limit)|(available|model's) context|n_ctx|(model|seq\w*)[ _]len/i;
@@ -110,25 +110,24 @@ const ANOTHER_LIMIT =
   /rate.?limit|too many requests|per (min|hour|day)|quota|credit|budget|billing|deadline|timed? ?out|retries|concurren|capacity|queue|api.key/i;
 const ANOTHER_FIELD = /\btools?\b|schema|^Invalid '|cache_control|\bimage/i;
 
-export function statusOf({ code, status, type }: JsonObject): number | undefined {
+function statusOf({ code, status, type }: JsonObject): number | undefined {
   const given = [code, status].map(Number).find((number) => number >= 400 && number < 600);
-  return given ?? STATUS_OF_LABEL.get(String(code)) ?? STATUS_OF_LABEL.get(String(type));
+  return given ?? STATUS_OF_CODE.get(String(code)) ?? STATUS_OF_CODE.get(String(type));
 }
 
 /** `words` is what the provider said. */
-export function classify(status: number | undefined, fields: JsonObject, words: string, mayWait: boolean): LlmFailure {
-  const labels = [fields.type, fields.code, isObject(fields.details) && fields.details.error_code].map(String);
-  const labelled = (pattern: RegExp) => labels.some((label) => pattern.test(label));
+function classify(status: number | undefined, fields: JsonObject, words: string, mayWait: boolean): LlmFailure {
+  const codes = [fields.type, fields.code, isObject(fields.details) && fields.details.error_code].map(String);
+  const hasCode = (pattern: RegExp) => codes.some((code) => pattern.test(code));
   // Gemini answers a wrong key with a 400.
   if (status === 401 || /^API key (not valid|expired)|pass a valid API key/i.test(words)) {
     return { fault: 'permanent', keyRefused: true };
   }
-  if (labelled(SPENT_LABEL) || (status === 402 && !mayWait) || (status === 400 && SPENT_WORDS.test(words))) {
+  if (hasCode(SPENT_CODE) || (status === 402 && !mayWait) || (status === 400 && SPENT_WORDS.test(words))) {
     return { fault: 'permanent', quotaSpent: true };
   }
   if (status === 429) return { fault: passesRateLimitAlone(words) ? 'overflow' : 'transient' };
-  if (status === 413 || labelled(OVERFLOW_LABEL) || (status !== 402 && saysOverflow(words)))
-    return { fault: 'overflow' };
+  if (status === 413 || hasCode(OVERFLOW_CODE) || (status !== 402 && saysOverflow(words))) return { fault: 'overflow' };
   const passing = status === undefined || status >= 500 || [402, 408, 409].includes(status);
   return { fault: passing ? 'transient' : 'permanent' };
 }
@@ -156,7 +155,7 @@ const BAD_SCHEMA = /schema conversion|grammar|init(ialize)? samplers/i;
 const BAD_IMAGE = /image|\bvision|multi-?modal/i;
 
 /** What a refused request can do without, or `askAgain` where the fault is in the model's own output. */
-export function remedyFor(status: number | undefined, { code }: JsonObject, words: string, failure: LlmFailure) {
+function remedyFor(status: number | undefined, { code }: JsonObject, words: string, failure: LlmFailure) {
   const remedies: [RegExp, Remedy, boolean][] = [
     [BOTCHED_CALL, 'askAgain', true],
     [BAD_REASONING, 'dropReasoning', failure.fault === 'permanent'],

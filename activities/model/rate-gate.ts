@@ -74,8 +74,8 @@ const gates = new Map<string, RateGate>();
 
 /** All agents of this process that call one endpoint share its gate. */
 export function gateFor(baseURL: string): RateGate {
-  const key = baseURL.replace(/\/+$/, '');
-  const gate = gates.get(key) ?? new RateGate();
-  gates.set(key, gate);
+  const endpoint = baseURL.replace(/\/+$/, '');
+  const gate = gates.get(endpoint) ?? new RateGate();
+  gates.set(endpoint, gate);
   return gate;
 }

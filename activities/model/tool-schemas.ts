@@ -25,7 +25,7 @@ const withEachNode = (change: (node: JsonObject) => JsonObject) =>
   memoize((tool: ToolDefinition) => ({ ...tool, parameters: changeNodes(tool.parameters, change) }));
 const singlyTypedTool = withEachNode(withOneType);
 const unconstrainedTool = withEachNode((node) =>
-  Object.fromEntries(Object.entries(node).filter(([key]) => !CONSTRAINT.test(key))),
+  Object.fromEntries(Object.entries(node).filter(([keyword]) => !CONSTRAINT.test(keyword))),
 );
 
 export function portableTool(tool: ToolDefinition, { oneTypePerNode, dropsConstraints }: Dialect): ToolDefinition {
@@ -56,7 +56,7 @@ function dereference(branch: unknown, root: JsonObject): JsonObject {
   if (!isObject(branch)) return {};
   if (typeof branch.$ref !== 'string') return branch;
   const path = branch.$ref.split('/').slice(1);
-  const target = path.reduce<unknown>((node, key) => (isObject(node) ? node[key] : undefined), root);
+  const target = path.reduce<unknown>((node, step) => (isObject(node) ? node[step] : undefined), root);
   return isObject(target) ? target : {};
 }
 
@@ -76,9 +76,9 @@ function changeNodes(schema: JsonObject, change: (node: JsonObject) => JsonObjec
   const visit = (node: unknown): unknown =>
     Array.isArray(node) ? node.map(visit) : isObject(node) ? changeNodes(node, change) : node;
   const copy = { ...schema };
-  for (const [key, value] of Object.entries(schema)) {
-    if (NESTED_SCHEMAS.includes(key)) copy[key] = visit(value);
-    else if (NAMED_SCHEMAS.includes(key) && isObject(value)) copy[key] = mapValues(value, visit);
+  for (const [keyword, value] of Object.entries(schema)) {
+    if (NESTED_SCHEMAS.includes(keyword)) copy[keyword] = visit(value);
+    else if (NAMED_SCHEMAS.includes(keyword) && isObject(value)) copy[keyword] = mapValues(value, visit);
   }
   return change(copy);
 }
@@ -95,7 +95,7 @@ function withOneType(node: JsonObject): JsonObject {
   if (!Array.isArray(node.type)) return node;
   const types = node.type.filter((type) => type !== 'null');
   const branches = (types.length > 0 ? types : ['null']).map((type: unknown) => ({
-    ...Object.fromEntries(Object.entries(node).filter(([key]) => (TYPE_OF_KEYWORD.get(key) ?? type) === type)),
+    ...Object.fromEntries(Object.entries(node).filter(([keyword]) => (TYPE_OF_KEYWORD.get(keyword) ?? type) === type)),
     type,
     ...(Array.isArray(node.enum) && { enum: node.enum.filter((choice) => choice !== null) }),
     ...(asList(node.type).includes('null') && { nullable: true }),

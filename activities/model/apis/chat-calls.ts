@@ -1,18 +1,15 @@
+import type { OpenAI } from 'openai';
 import { z } from 'zod';
 import type { ToolCall } from '../../../workflows/contract/messages';
 import { isObjectText } from '../../support/json';
-import { finishCall } from './adapter';
+import { type FieldsOf, finishCall, text } from './adapter';
 
-const text = z.string().nullish();
-
-export const callDelta = z.object({
+export const callDeltaSchema = z.object({
   index: z.number().nullish(),
   id: text,
   function: z.object({ name: text, arguments: z.union([text, z.looseObject({})]) }).nullish(),
   extra_content: z.unknown().optional(),
-});
-
-type CallDelta = z.infer<typeof callDelta>;
+} satisfies FieldsOf<OpenAI.ChatCompletionChunk.Choice.Delta.ToolCall, 'extra_content'>);
 
 interface OpenCall extends ToolCall {
   nesting: Nesting;
@@ -24,7 +21,7 @@ export class CallAccumulator {
   private readonly byIndex = new Map<number, OpenCall>();
   private readonly byId = new Map<string, OpenCall>();
 
-  add(delta: CallDelta): void {
+  add(delta: z.infer<typeof callDeltaSchema>): void {
     const given = delta.function?.arguments ?? '';
     const part: ToolCall = {
       id: delta.id ?? '',

@@ -1,25 +1,24 @@
 import { z } from 'zod';
 import type { Image, NativePart, ToolCall } from '../../../workflows/contract/messages';
-import type { Usage } from '../../../workflows/contract/usage';
 import { isObjectText, type JsonObject, parseJson, wellFormed } from '../../support/json';
-import { itemsOf, type WireMessage } from '../conversation';
+import type { WireMessage } from '../conversation';
 import { ProviderError } from '../provider-errors';
 import { portableTool } from '../tool-schemas';
-import type { Vendor } from '../vendors';
 import {
   amount,
   type ApiAdapter,
   bearer,
-  chargeFields,
+  chargeSchema,
   finishCall,
-  readCharge,
-  readStopReason,
+  itemsOf,
   type ReadReply,
+  readStopReason,
   refusal,
-  type ReplyReader,
+  ReplyReader,
+  text,
 } from './adapter';
 
-/** The API needs a limit. Every Claude model since 3.7 takes this one. */
+/** The API needs a limit on the reply's tokens. Every Claude model since 3.7 takes this one. */
 const DEFAULT_MAX_TOKENS = 32_000;
 /** The share of the window that compaction keeps free. */
 const FREE_SHARE = 0.2;
@@ -47,7 +46,8 @@ export const messagesApi: ApiAdapter = {
     });
     const turns = toTurns(messages);
     if (dialect.cacheMarks) {
-      // The first outlives a compaction. The second is where the last request ended, however long the reply was.
+      // The mark on the prompt outlives a compaction. The one on the user's last turn but one is where the previous
+      // request ended, so the provider finds that entry however long the reply was.
       const ends = turns.filter(({ role }) => role === 'user').slice(-2);
       for (const blocks of [prompt.length > 0 ? prompt : offered, ...ends.map(({ content }) => content)]) {
         Object.assign(blocks.at(-1) ?? {}, CACHE_MARK);
@@ -91,30 +91,31 @@ function blocksOf(message: WireMessage): JsonObject[] {
     const failed = message.isError && images.length === 0;
     return [{ type: 'tool_result', tool_use_id: message.toolCallId, content, ...(failed && { is_error: true }) }];
   }
-  return itemsOf(message, {
-    text: textBlock,
-    call: ({ id, name, arguments: given }) => ({ type: 'tool_use', id, name, input: wellFormed(parseJson(given)) }),
-  });
+  return itemsOf<JsonObject>(message, textBlock, callBlock);
 }
 
 const textBlock = (text: string) => ({ type: 'text', text: text.trim() ? text : '(empty)' });
+
+const callBlock = ({ id, name, arguments: given }: ToolCall) => ({
+  type: 'tool_use',
+  id,
+  name,
+  input: wellFormed(parseJson(given)),
+});
 
 const imageBlock = ({ mediaType, data }: Image) => ({
   type: 'image',
   source: { type: 'base64', media_type: mediaType, data },
 });
 
-const text = z.string().nullish();
-
 const blockSchema = z.looseObject({ type: z.string(), text, thinking: text, signature: text, id: text, name: text });
 const deltaSchema = z.object({ text, thinking: text, signature: text, partial_json: text });
 const stopSchema = z.object({ stop_reason: text, stop_details: z.object({ explanation: text }).nullish() });
-const usageSchema = z.object({
+const usageSchema = chargeSchema.extend({
   input_tokens: amount,
   output_tokens: amount,
   cache_read_input_tokens: amount,
   cache_creation_input_tokens: amount,
-  ...chargeFields,
 });
 const messageSchema = z.object({ content: z.array(z.unknown()).nullish(), usage: z.unknown().optional() });
 
@@ -125,76 +126,53 @@ interface Block {
   stopped: boolean;
 }
 
-export class MessagesReader implements ReplyReader {
-  text = '';
-  size = 0;
-  closed = false;
+class MessagesReader extends ReplyReader {
   private readonly blocks: Block[] = [];
   private readonly byIndex = new Map<unknown, Block>();
   private counts: z.infer<typeof usageSchema> = {};
-  private stop: z.infer<typeof stopSchema> = {};
-
-  constructor(private readonly vendor: Pick<Vendor, 'reportsCost'>) {}
-
-  get finished(): boolean {
-    return !!this.stop.stop_reason;
-  }
-
-  /** Unknown while all is zero, which is how OpenRouter starts a stream. */
-  get usage(): Usage | undefined {
-    const usage = {
-      inputTokens: this.counts.input_tokens ?? 0,
-      outputTokens: this.counts.output_tokens ?? 0,
-      cacheReadTokens: this.counts.cache_read_input_tokens ?? 0,
-      cacheWriteTokens: this.counts.cache_creation_input_tokens ?? 0,
-    };
-    const known = Object.values(usage).some(Boolean);
-    return known ? { ...usage, ...readCharge(this.counts, this.vendor.reportsCost) } : undefined;
-  }
+  private explanation: string | undefined;
 
   add(event: JsonObject): void {
     const block = this.byIndex.get(event.index);
     switch (event.type) {
       case 'message_start':
-        return this.count(messageSchema.parse(event.message).usage);
+        return this.readUsage(messageSchema.parse(event.message).usage);
       case 'content_block_start':
         this.byIndex.set(event.index, this.start(event.content_block));
         return;
       case 'content_block_delta':
-        return this.extend(block ?? this.unannounced(event), deltaSchema.parse(event.delta));
+        if (block) return this.extend(block, deltaSchema.parse(event.delta));
+        throw new ProviderError(`The stream continues block ${String(event.index)}, which it never began.`);
       case 'content_block_stop':
         if (block) block.stopped = true;
         return;
-      case 'message_delta': {
-        const stop = stopSchema.parse(event.delta ?? {});
-        if (stop.stop_reason) this.stop = stop;
-        return this.count(event.usage);
-      }
+      case 'message_delta':
+        this.readStop(event.delta ?? {});
+        return this.readUsage(event.usage);
       case 'message_stop':
         this.closed = true;
         return;
       default:
-        if (event.type === 'error' || event.error) throw new ProviderError(event);
+        if (event.error) throw new ProviderError(event);
     }
   }
 
   addWhole(body: JsonObject): boolean {
     if (body.type !== 'message') return false;
     const { content, usage } = messageSchema.parse(body);
-    this.stop = stopSchema.parse(body);
-    this.count(usage);
-    // A cut-off call comes with its arguments mended.
+    this.readStop(body);
+    this.readUsage(usage);
+    // The arguments of a cut-off call come mended into valid JSON, so the last block does not count as stopped.
     for (const block of content ?? []) this.start(block).stopped = block !== content?.at(-1);
     return true;
   }
 
   finish(): ReadReply {
-    const { stop_reason: reason, stop_details: details } = this.stop;
-    if (reason === 'refusal') throw refusal(details?.explanation ?? this.text);
-    const ending = readStopReason(reason ?? undefined);
-    if (ending === 'botched') return { content: '', toolCalls: [], botched: true };
+    if (this.stopReason === 'refusal') throw refusal(this.explanation ?? this.text);
+    const stop = readStopReason(this.stopReason);
+    if (stop === 'botched') return { content: '', toolCalls: [], botched: true };
 
-    const cut = ending === 'cut';
+    const cut = stop === 'cut';
     const [parts, toolCalls]: [NativePart[], ToolCall[]] = [[], []];
     let content = '';
     for (const block of this.blocks) {
@@ -222,24 +200,32 @@ export class MessagesReader implements ReplyReader {
     return block;
   }
 
-  private unannounced({ index }: JsonObject): never {
-    throw new ProviderError(`The stream continues block ${String(index)}, which it never began.`);
-  }
-
   private extend(block: Block, { partial_json: json, ...pieces }: z.infer<typeof deltaSchema>): void {
     for (const field of ['text', 'thinking', 'signature'] as const) {
       const piece = pieces[field];
-      if (piece != null) block.fields[field] = (block.fields[field] ?? '') + piece;
-      this.size += piece?.length ?? 0;
+      if (piece != null) block.fields[field] = (block.fields[field] ?? '') + this.counted(piece);
     }
-    block.json += json ?? '';
-    this.size += json?.length ?? 0;
+    block.json += this.counted(json);
     this.text += pieces.text ?? '';
   }
 
+  private readStop(given: unknown): void {
+    const { stop_reason: reason, stop_details: details } = stopSchema.parse(given);
+    if (reason) [this.stopReason, this.explanation] = [reason, details?.explanation ?? undefined];
+  }
+
   /** Later counts replace earlier ones; they never add up. */
-  private count(usage: unknown): void {
+  private readUsage(usage: unknown): void {
     const given = Object.entries(usageSchema.parse(usage ?? {})).filter(([, value]) => value != null);
     this.counts = { ...this.counts, ...Object.fromEntries(given) };
+    const tokens = {
+      inputTokens: this.counts.input_tokens ?? 0,
+      outputTokens: this.counts.output_tokens ?? 0,
+      cacheReadTokens: this.counts.cache_read_input_tokens ?? 0,
+      cacheWriteTokens: this.counts.cache_creation_input_tokens ?? 0,
+    };
+    // OpenRouter starts a stream with zeros, which say nothing of the usage.
+    if (Object.values(tokens).some(Boolean)) this.setUsage(tokens, this.counts);
+    else this.usage = undefined;
   }
 }

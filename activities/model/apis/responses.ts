@@ -1,33 +1,44 @@
+import type { OpenAI } from 'openai';
 import { z } from 'zod';
 import type { NativePart, ToolCall } from '../../../workflows/contract/messages';
-import type { Usage } from '../../../workflows/contract/usage';
 import { isObjectText, type JsonObject, parseJson, wellFormed } from '../../support/json';
-import { dataUrl, itemsOf, type WireMessage } from '../conversation';
+import type { WireMessage } from '../conversation';
 import { ProviderError } from '../provider-errors';
 import { portableTool } from '../tool-schemas';
-import type { Vendor } from '../vendors';
 import {
   amount,
   type ApiAdapter,
   bearer,
-  chargeFields,
+  chargeSchema,
+  dataUrl,
+  type FieldsOf,
   finishCall,
-  readCharge,
-  readStopReason,
+  itemsOf,
   type ReadReply,
+  readStopReason,
   refusal,
-  type ReplyReader,
+  ReplyReader,
+  type RequestBody,
+  text,
 } from './adapter';
 
+type Params = OpenAI.Responses.ResponseCreateParamsStreaming;
+type InputItem = OpenAI.Responses.ResponseInputItem;
+type OutputMessage = OpenAI.Responses.ResponseOutputMessage;
+type ResponseUsage = OpenAI.Responses.ResponseUsage;
+
 const MIN_OUTPUT_TOKENS = 16;
-/** They do not reason, and refuse to be asked for their reasoning. */
+/** These models do not reason, and a request that asks for their reasoning is refused. */
 const PLAIN_MODELS = /^(chat)?gpt-[34]/;
 
 export const responsesApi: ApiAdapter = {
   path: '/responses',
   headers: bearer,
   reader: (dialect, maxTokens) => new ResponsesReader(dialect, maxTokens),
-  body: ({ model, system, messages, tools, maxTokens, reasoningEffort, promptCacheKey }, dialect) => ({
+  body: (
+    { model, system, messages, tools, maxTokens, reasoningEffort, promptCacheKey },
+    dialect,
+  ): RequestBody<Params> => ({
     fixed: {
       model,
       stream: true,
@@ -42,88 +53,68 @@ export const responsesApi: ApiAdapter = {
       store: false,
       include: PLAIN_MODELS.test(model) ? undefined : ['reasoning.encrypted_content'],
       prompt_cache_key: promptCacheKey,
-      reasoning: reasoningEffort && { effort: reasoningEffort },
+      reasoning: reasoningEffort ? { effort: reasoningEffort as OpenAI.ReasoningEffort } : undefined,
     },
     limit: { max_output_tokens: maxTokens && Math.max(maxTokens, MIN_OUTPUT_TOKENS) },
   }),
 };
 
-function wireItems(message: WireMessage): JsonObject[] {
+function wireItems(message: WireMessage): InputItem[] {
   const { content } = message;
   if (message.role === 'user') return [{ role: 'user', content }];
-  if (message.role === 'tool') {
-    const images = (message.images ?? []).map((image) => ({ type: 'input_image', image_url: dataUrl(image) }));
-    const output = images.length > 0 ? [{ type: 'input_text', text: content }, ...images] : content;
-    return [{ type: 'function_call_output', call_id: message.toolCallId, output }];
-  }
-  return itemsOf(message, {
-    text: (text, fields) => ({
-      type: 'message',
-      role: 'assistant',
-      ...fields,
-      content: [{ type: 'output_text', text, annotations: [] }],
-    }),
-    call: (call, fields) => ({
-      type: 'function_call',
-      ...fields,
-      call_id: call.id,
-      name: call.name,
-      arguments: call.arguments,
-    }),
-  });
+  if (message.role === 'assistant') return itemsOf(message, textItem, callItem);
+  const images = (message.images ?? []).map((image) => ({ type: 'input_image' as const, image_url: dataUrl(image) }));
+  const output = images.length > 0 ? [{ type: 'input_text' as const, text: content }, ...images] : content;
+  return [{ type: 'function_call_output', call_id: message.toolCallId, output }];
 }
 
-const text = z.string().nullish();
+/** The type asks for an id and a status. A reply that another model wrote has neither, and the API takes it so. */
+function textItem(text: string, fields?: JsonObject): InputItem {
+  const content = [{ type: 'output_text' as const, text, annotations: [] }];
+  const item: Partial<OutputMessage> = { type: 'message', role: 'assistant', ...fields, content };
+  return item as OutputMessage;
+}
+
+function callItem(call: ToolCall, fields?: JsonObject): InputItem {
+  return { type: 'function_call', ...fields, call_id: call.id, name: call.name, arguments: call.arguments };
+}
 
 const itemSchema = z.looseObject({
-  type: z.string(),
+  type: z.string() as z.ZodType<OpenAI.Responses.ResponseOutputItem['type']>,
   status: text,
   role: text,
   content: z.array(z.looseObject({ text, refusal: text })).nullish(),
   call_id: text,
   name: text,
   arguments: text,
-});
+} satisfies FieldsOf<OutputMessage, keyof OpenAI.Responses.ResponseFunctionToolCall>);
 type Item = z.infer<typeof itemSchema>;
+
+const cacheFields = { cached_tokens: amount, cache_write_tokens: amount };
+const usageSchema = chargeSchema.extend({
+  input_tokens: amount,
+  output_tokens: amount,
+  input_tokens_details: z.object(cacheFields satisfies FieldsOf<ResponseUsage['input_tokens_details']>).nullish(),
+} satisfies FieldsOf<ResponseUsage>);
 
 const responseSchema = z.object({
   status: text,
   error: z.unknown().optional(),
   incomplete_details: z.object({ reason: text }).nullish(),
   output: z.array(itemSchema).nullish(),
-  usage: z
-    .object({
-      input_tokens: amount,
-      output_tokens: amount,
-      input_tokens_details: z.object({ cached_tokens: amount, cache_write_tokens: amount }).nullish(),
-      ...chargeFields,
-    })
-    .nullish(),
-});
+  usage: usageSchema.nullish(),
+} satisfies FieldsOf<OpenAI.Responses.Response>);
 
 /** Items are taken from their `.done` events: the last event may list none, or other encrypted content. */
-export class ResponsesReader implements ReplyReader {
-  text = '';
-  usage: Usage | undefined;
-  size = 0;
-  closed = false;
+class ResponsesReader extends ReplyReader {
   private items: Item[] = [];
   /** Calls that began, and have not been seen to end. */
-  private begun: Item[] = [];
-  private reason: string | undefined;
-
-  constructor(
-    private readonly vendor: Pick<Vendor, 'reportsCost'>,
-    private readonly maxTokens?: number,
-  ) {}
-
-  get finished(): boolean {
-    return this.closed;
-  }
+  private readonly begun: Item[] = [];
 
   add(event: JsonObject): void {
-    if (typeof event.delta === 'string') this.size += event.delta.length;
-    switch (event.type) {
+    if (typeof event.delta === 'string') this.counted(event.delta);
+    const type = event.type as OpenAI.Responses.ResponseStreamEvent['type'];
+    switch (type) {
       case 'response.output_text.delta':
         this.text += text.parse(event.delta) ?? '';
         return;
@@ -138,9 +129,9 @@ export class ResponsesReader implements ReplyReader {
       case 'response.completed':
       case 'response.incomplete':
       case 'response.failed':
-        return this.end(event.response, event.type.slice('response.'.length));
+        return this.end(event.response, type.slice('response.'.length));
       default:
-        if (event.type === 'error' || event.error) throw new ProviderError(event);
+        if (event.error) throw new ProviderError(event);
     }
   }
 
@@ -150,13 +141,13 @@ export class ResponsesReader implements ReplyReader {
   }
 
   finish(): ReadReply {
-    const ending = readStopReason(this.reason);
+    const stop = readStopReason(this.stopReason);
     const calls = this.items.filter(({ type }) => type === 'function_call');
     const unfinished = this.begun.slice(calls.length).map((item) => ({ ...item, status: 'incomplete' }));
     const last = unfinished.at(-1) ?? calls.at(-1);
     // llama.cpp and Ollama call a cut reply completed.
     const cut =
-      ending === 'cut' ||
+      stop === 'cut' ||
       (this.maxTokens !== undefined && this.usage?.outputTokens === this.maxTokens) ||
       last?.status === 'incomplete' ||
       (!!last?.arguments?.trim() && parseJson(last.arguments) === undefined);
@@ -180,7 +171,7 @@ export class ResponsesReader implements ReplyReader {
         parts.push({ kind: 'call', fields });
       }
     }
-    if (ending === 'botched') return { content, toolCalls: [], botched: true };
+    if (stop === 'botched') return { content, toolCalls: [], botched: true };
     return { content: content || this.text, toolCalls, parts, ...(cut && { cut }) };
   }
 
@@ -196,18 +187,13 @@ export class ResponsesReader implements ReplyReader {
     if (usage && (usage.input_tokens != null || usage.output_tokens != null)) {
       const cacheReadTokens = usage.input_tokens_details?.cached_tokens ?? 0;
       const cacheWriteTokens = usage.input_tokens_details?.cache_write_tokens ?? 0;
-      this.usage = {
-        inputTokens: Math.max(0, (usage.input_tokens ?? 0) - cacheReadTokens - cacheWriteTokens),
-        outputTokens: usage.output_tokens ?? 0,
-        cacheReadTokens,
-        cacheWriteTokens,
-        ...readCharge(usage, this.vendor.reportsCost),
-      };
+      const inputTokens = Math.max(0, (usage.input_tokens ?? 0) - cacheReadTokens - cacheWriteTokens);
+      this.setUsage({ inputTokens, outputTokens: usage.output_tokens ?? 0, cacheReadTokens, cacheWriteTokens }, usage);
     }
     const state = status ?? named;
     if (error || state === 'failed') throw new ProviderError({ error: error ?? 'The response failed.' });
     if (this.items.length === 0) this.items = output ?? [];
-    this.reason = state === 'incomplete' ? (details?.reason ?? 'max_output_tokens') : state;
+    this.stopReason = state === 'incomplete' ? (details?.reason ?? 'max_output_tokens') : state;
     this.closed = true;
   }
 }
