@@ -1,5 +1,6 @@
 export { loadMcpConfig, type McpConfig } from '../activities/mcp/config';
-export { McpManager, type McpServerConnectionState } from '../activities/mcp/manager';
+export { McpManager } from '../activities/mcp/manager';
+export type { McpServerConnectionState } from '../activities/mcp/server';
 export { type Llm, type LlmContext, LlmError, type LlmReply, type LlmRequest } from '../activities/model/llm';
 export { commandHook } from '../activities/policy/command-hook';
 export type { AgentHooks, ApprovalNotice, HookCall } from '../activities/policy/hooks';

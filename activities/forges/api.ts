@@ -3,6 +3,7 @@ import type { z } from 'zod';
 import { errorMessage, oneLine } from '../../workflows/support/text';
 import { RunFault } from '../support/failures';
 import { httpFetch } from '../support/http';
+import { parseJson } from '../support/json';
 import { addSecret, scrub } from '../support/secrets';
 import { type Forge, readToken } from './forge';
 import { type ForgeProtocol, protocolOf } from './protocols';
@@ -149,12 +150,4 @@ function rateLimitPause({ status, headers, text }: Answer): number | undefined {
     usedUp ? Number(header('reset') ?? NaN) * 1000 - now : NaN,
   ];
   return Math.max(RATE_LIMIT.shortestMs, pauses.find(Number.isFinite) ?? RATE_LIMIT.usualMs);
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }

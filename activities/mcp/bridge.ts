@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import stringify from 'safe-stable-stringify';
 import { z } from 'zod';
 import { clip, errorMessage } from '../../workflows/support/text';
+import { parseJson } from '../support/json';
 import { scrub, scrubJson } from '../support/secrets';
 import type { ToolOutput } from '../tools/tool';
 import { AnswerLost, NotSent } from './connection';
@@ -12,7 +13,7 @@ import type { ListedTool } from './tool-listing';
 const DEFAULT_TIMEOUT_MS = 60 * 60_000;
 const MAX_DESCRIPTION = 8000;
 
-export interface ToolHost {
+interface ToolHost {
   name: string;
   trusted: boolean;
   timeoutMs?: number;
@@ -62,12 +63,12 @@ export function bridgeTool(name: string, { definition, schema }: ListedTool, hos
 }
 
 const MAX_NAME = 64;
-const MAX_SERVER_LABEL = 32;
+const MAX_SERVER_NAME = 32;
 
 /** `mcp__server__`. No server's prefix starts with another's, so tools of different servers cannot clash. */
 export function toolPrefix(server: string, allServers: string[]): string {
-  const label = (name: string) => legal(name).replace(/_+/g, '_').replace(/_$/, '');
-  return `mcp__${unique(server, allServers, label, MAX_SERVER_LABEL)}__`;
+  const spell = (name: string) => legal(name).replace(/_+/g, '_').replace(/_$/, '');
+  return `mcp__${unique(server, allServers, spell, MAX_SERVER_NAME)}__`;
 }
 
 export function toolName(prefix: string, tool: string, allTools: string[]): string {
@@ -108,7 +109,7 @@ export function resultText({ content, structuredContent }: Record<string, unknow
 }
 
 /** The images of a result that a model can be shown. */
-export function resultImages({ content }: Record<string, unknown>): Uint8Array[] {
+function resultImages({ content }: Record<string, unknown>): Uint8Array[] {
   return blocksOf(content)
     .filter(isImage)
     .map((block) => Buffer.from(binaryOf(block) ?? '', 'base64'));
@@ -149,12 +150,6 @@ function isRepeated(data: unknown, content: unknown, blocks: Block[]): boolean {
 
 /** The JSON that a text is, or that it holds among other words. */
 function jsonIn(text: string): unknown {
-  for (const json of [text, text.slice(text.indexOf('{'), text.lastIndexOf('}') + 1)]) {
-    try {
-      return JSON.parse(json);
-    } catch {
-      // It is prose.
-    }
-  }
-  return text;
+  const whole = parseJson(text);
+  return whole === undefined ? (parseJson(text.slice(text.indexOf('{'), text.lastIndexOf('}') + 1)) ?? text) : whole;
 }

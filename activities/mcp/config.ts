@@ -1,6 +1,7 @@
 import { homedir } from 'node:os';
 import { basename, dirname, resolve, sep } from 'node:path';
 import { z } from 'zod';
+import { isObject } from '../support/json';
 import { describeIssues } from '../support/schemas';
 import { addSetting } from '../support/secrets';
 import { readJsonFile } from '../support/text-file';
@@ -54,7 +55,7 @@ export async function loadMcpConfig(paths: string[]): Promise<McpConfig> {
   const servers = new Map<string, McpServerConfig>();
   for (const path of paths) {
     for (const [name, entry] of Object.entries(entriesOf((await readJsonFile(path)) ?? {}, path))) {
-      if (z.object({ disabled: z.literal(true) }).safeParse(entry).success) servers.delete(name);
+      if (isObject(entry) && entry.disabled === true) servers.delete(name);
       else servers.set(name, readEntry(entry, name, path));
     }
   }
@@ -81,7 +82,7 @@ function readEntry(json: unknown, name: string, path: string): McpServerConfig {
 
 /** Programs that write these files put `null` for what is not set. */
 function withoutNulls(json: unknown): unknown {
-  if (typeof json !== 'object' || json === null) return json;
+  if (!isObject(json)) return json;
   return Object.fromEntries(Object.entries(json).filter(([, value]) => value !== null));
 }
 

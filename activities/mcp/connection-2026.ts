@@ -10,29 +10,28 @@ import {
   type Transport,
 } from '@modelcontextprotocol/client';
 import { z } from 'zod';
-import { httpFetch } from '../support/http';
-import { AnswerLost, CLIENT_INFO, type Connection, type ConnectionEvents } from './connection';
-import type { Endpoint } from './endpoint';
+import { AnswerLost, CLIENT_INFO, type Connection, type ConnectionEvents, fetchFromServer } from './connection';
+import type { McpEndpoint } from './endpoint';
 import { TetheredStdioTransport } from './stdio-transport';
 
 const STREAM_ENDED = 'The connection ended before the answer.';
 const RESUBSCRIBE = { firstMs: 250, maxMs: 60_000 };
 
-export function connection2026(endpoint: Endpoint, { onToolsChanged, onDoubt, onLost }: ConnectionEvents): Connection {
+export function connection2026(endpoint: McpEndpoint, events: ConnectionEvents): Connection {
+  const { onToolsChanged, onDoubt, onLost } = events;
   const client = new Client(CLIENT_INFO, { versionNegotiation: { mode: { pin: '2026-07-28' } } });
-  // The client stops a server that refuses it, and the refusal says more than the exit.
+  // The client stops a server that refuses the handshake. That exit is not reported, since the refusal says more.
   const onExit = (reason: string) => (client.transport ? onLost(reason) : undefined);
   const transport =
     endpoint.type === 'stdio'
       ? (new TetheredStdioTransport(endpoint, onExit) as Transport)
-      : new WatchedHttpTransport(endpoint.url, { requestInit: { headers: endpoint.headers }, fetch: httpFetch });
+      : new WatchedHttpTransport(endpoint.url, { requestInit: { headers: endpoint.headers }, fetch: fetchFromServer });
   const closed = new AbortController();
-  const subscribe = () => client.listen({ toolsListChanged: true });
 
   /** Changes come on a stream of their own, which a gateway may end at any time. */
   async function staySubscribed(): Promise<void> {
     for (let pause = RESUBSCRIBE.firstMs; ; pause = Math.min(pause * 2, RESUBSCRIBE.maxMs)) {
-      const subscription = await subscribe().catch(onDoubt);
+      const subscription = await client.listen({ toolsListChanged: true }).catch(onDoubt);
       // The list may have changed while nobody listened.
       if (subscription) onToolsChanged();
       await subscription?.closed;
@@ -41,20 +40,19 @@ export function connection2026(endpoint: Endpoint, { onToolsChanged, onDoubt, on
   }
 
   return {
+    client,
     async open(timeout) {
       await client.connect(transport, { timeout });
       client.setNotificationHandler('notifications/tools/list_changed', onToolsChanged);
       if (client.getServerCapabilities()?.tools?.listChanged) staySubscribed().catch(() => undefined);
     },
-    offers: (kind) => Boolean(client.getServerCapabilities()?.[kind]),
-    instructions: () => client.getInstructions(),
     async request({ method, params }, { tool, ...options }) {
       try {
         if (!tool) return await client.request({ method, params }, z.looseObject({}), options);
         const toolDefinition = { name: tool.name, inputSchema: tool.inputSchema } as Tool;
         return await client.callTool({ ...params, name: tool.name }, { ...options, toolDefinition });
       } catch (error) {
-        const hasEnded = error instanceof ProtocolError && error.message.includes(STREAM_ENDED);
+        const hasEnded = error instanceof ProtocolError && error.data === STREAM_ENDED;
         throw hasEnded ? new AnswerLost(STREAM_ENDED) : error;
       }
     },
@@ -64,7 +62,6 @@ export function connection2026(endpoint: Endpoint, { onToolsChanged, onDoubt, on
         if (!isSlow && !(error instanceof ProtocolError)) throw error;
       });
     },
-    isExpiry: () => false,
     async close() {
       closed.abort();
       // The client holds the transport only once the server has answered.
@@ -77,9 +74,9 @@ export function connection2026(endpoint: Endpoint, { onToolsChanged, onDoubt, on
 class WatchedHttpTransport extends StreamableHTTPClientTransport {
   override send(...[message, options]: Parameters<StreamableHTTPClientTransport['send']>): Promise<void> {
     if (!isJSONRPCRequest(message)) return super.send(message, options);
-    // The client drops this answer if the request has had its own.
-    const fail = () =>
-      this.onmessage?.({ jsonrpc: '2.0', id: message.id, error: { code: -32000, message: STREAM_ENDED } });
+    // When a stream ends, its request is answered with an error. The client ignores that if it has had the real answer.
+    const error = { code: -32000, message: STREAM_ENDED, data: STREAM_ENDED };
+    const fail = () => this.onmessage?.({ jsonrpc: '2.0', id: message.id, error });
     return super.send(message, { ...options, onRequestStreamEnd: options?.onRequestStreamEnd ?? fail });
   }
 }

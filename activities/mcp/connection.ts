@@ -1,5 +1,6 @@
 import type { ClientRequest } from '@modelcontextprotocol/sdk/types.js';
-import type { ToolDefinition } from './tool-listing';
+import { errorMessage } from '../../workflows/support/text';
+import { httpFetch, ProxyError } from '../support/http';
 
 export const CLIENT_INFO = { name: 'cyberine-loop', version: '1' };
 
@@ -8,26 +9,28 @@ export interface RequestOptions {
   /** Default: 60 seconds. */
   timeout?: number;
   /** The tool that is called. Its schema may ask for arguments to go into headers. */
-  tool?: ToolDefinition;
+  tool?: { name: string; inputSchema: object };
 }
 
 export interface ConnectionEvents {
   onToolsChanged: () => void;
-  /** Something has failed that may be one request's, or the whole connection's. */
+  /** Something has failed, and it is not known whether that was one request or the whole connection. */
   onDoubt: () => void;
   onLost: (reason: string) => void;
 }
 
 /** What differs between the protocol up to 2025, with its handshake and sessions, and the one since 2026-07-28. */
 export interface Connection {
+  /** The SDK's client, for what the server has said of itself. */
+  client: {
+    getServerCapabilities(): { tools?: object; resources?: object; prompts?: object } | undefined;
+    getInstructions(): string | undefined;
+  };
   open(timeout: number): Promise<void>;
-  offers(kind: 'tools' | 'resources' | 'prompts'): boolean;
-  instructions(): string | undefined;
+  /** Rejects with `SessionExpired` or `AnswerLost` where those apply. */
   request(request: ClientRequest, options: RequestOptions): Promise<Record<string, unknown>>;
   /** Rejects only if the question cannot be delivered. */
   ping(timeout: number): Promise<void>;
-  /** Whether the server has refused a request, unread, because it no longer knows the session. */
-  isExpiry(error: unknown): boolean;
   close(): Promise<void>;
 }
 
@@ -39,6 +42,25 @@ export class SessionExpired extends NotSent {}
 
 /** The request may have reached the server, and no answer will come. */
 export class AnswerLost extends Error {}
+
+/** A `fetch` that reports a failure of the network as `AnswerLost`, which the SDKs hand on to the caller as it is. */
+export async function fetchFromServer(url: string | URL, init?: RequestInit): Promise<Response> {
+  try {
+    const response = await httpFetch(url, init);
+    const isJson = response.status === 200 && /application\/json/i.test(response.headers.get('content-type') ?? '');
+    // A JSON answer is read here, since the connection may also break in the middle of it.
+    return isJson ? new Response(await response.arrayBuffer(), response) : response;
+  } catch (error) {
+    throw error instanceof ProxyError || init?.signal?.aborted ? error : new AnswerLost(messageWithCause(error));
+  }
+}
+
+/** The message of a failed `fetch` says next to nothing without its cause. */
+export function messageWithCause(error: unknown): string {
+  const { cause } = Object(error) as { cause?: { message?: string; code?: string } };
+  const detail = [cause?.message, cause?.code].find(Boolean);
+  return errorMessage(error) + (detail ? ` (${detail})` : '');
+}
 
 /** Waits until `work` settles, either way, or `ms` have passed. */
 export async function within(ms: number, work: Promise<unknown>): Promise<void> {

@@ -20,12 +20,12 @@ export interface RemoteEndpoint {
   headers: Record<string, string>;
 }
 
-export type Endpoint = StdioEndpoint | RemoteEndpoint;
+export type McpEndpoint = StdioEndpoint | RemoteEndpoint;
 
 type Expand = (text: string) => string;
 
 /** Turns an entry into what it takes to reach the server, and registers the secrets that `server` is given. */
-export async function resolveEndpoint(entry: McpServerEntry, workspace: string, server: string): Promise<Endpoint> {
+export async function resolveEndpoint(entry: McpServerEntry, workspace: string, server: string): Promise<McpEndpoint> {
   const expand: Expand = (text) => expandVariables(text, workspace, server);
   const type = entry.type ?? (entry.command === undefined && entry.url !== undefined ? 'http-or-sse' : 'stdio');
   return type === 'stdio' ? await stdioEndpoint(entry, expand, server) : remoteEndpoint(entry, type, expand, server);
@@ -47,7 +47,7 @@ async function stdioEndpoint(entry: McpServerEntry, expand: Expand, server: stri
   return { type: 'stdio', command: expand(entry.command), args, env: { ...proxies, ...env }, cwd };
 }
 
-/** The worker's own. Programs differ in which spelling they prefer, so an entry that sets one replaces both. */
+/** The worker's proxy variables. Programs read upper or lower case, so an entry that sets one spelling replaces both. */
 function proxyVariables(setByEntry: string[]): Record<string, string> {
   const replaced = setByEntry.map((name) => name.toLowerCase());
   return Object.fromEntries(

@@ -8,7 +8,6 @@ import { NotSent } from './connection';
 import { createServers, type McpServer, type McpServerOptions, type McpServerStatus } from './server';
 import type { Session } from './session';
 
-export type { McpServerConnectionState, McpServerStatus } from './server';
 export type McpManagerOptions = Pick<McpServerOptions, 'workspaceFolder' | 'connectTimeoutMs'>;
 export type McpResource = Resource & { server: string };
 export type McpPrompt = Prompt & { server: string };
@@ -72,15 +71,15 @@ export class McpManager {
     await Promise.all(this.servers.map((server) => server.close()));
   }
 
-  private async list(kind: 'resources' | 'prompts', key: string, server?: string): Promise<object[]> {
+  private async list(kind: 'resources' | 'prompts', idField: string, server?: string): Promise<object[]> {
     if (server === undefined) {
       const connected = this.servers.filter((it) => it.status().state === 'connected');
-      return (await Promise.all(connected.map(({ name }) => this.list(kind, key, name).catch(() => [])))).flat();
+      return (await Promise.all(connected.map(({ name }) => this.list(kind, idField, name).catch(() => [])))).flat();
     }
-    const schema = z.looseObject({ [key]: z.string() });
+    const schema = z.looseObject({ [idField]: z.string() });
     const items = await this.ask(server, (session) => session.list(kind));
     const valid = items.map((item) => schema.safeParse(item).data).filter((item) => item !== undefined);
-    return [...new Map(valid.map((item) => [item[key], { ...item, server }])).values()];
+    return [...new Map(valid.map((item) => [item[idField], { ...item, server }])).values()];
   }
 
   private async ask<T>(name: string, question: (session: Session) => Promise<T>): Promise<T> {

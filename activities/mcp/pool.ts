@@ -12,72 +12,65 @@ export interface McpPoolOptions {
   firstConnectWaitMs?: number;
 }
 
+/** The servers of one workspace of a run, or else those that all runs share. */
 interface Group {
+  workspace?: string;
   servers: McpServer[];
   ready: Promise<void>;
 }
 
 /** The MCP servers of one config in a worker: those that all runs share, and those of each run's workspace. */
 export class McpPool {
-  private shared?: Group;
-  /** By run key, then by workspace. */
-  private readonly runs = new Map<string, Map<string, Group>>();
+  /** By run key. The shared group stands under `undefined`. */
+  private readonly groups = new Map<string | undefined, Group[]>();
   private readonly closing = new Set<Promise<unknown>>();
-  private readonly hasRunServers: boolean;
   private closed = false;
 
   constructor(
     readonly config: McpConfig,
     private readonly options: McpPoolOptions,
-  ) {
-    this.hasRunServers = Object.values(config.servers).some(usesWorkspace);
-  }
+  ) {}
 
   /** Begins to connect the shared servers. */
   start(): void {
-    if (!this.closed) this.shared ??= this.open();
+    if (!this.closed) this.groupOf();
   }
 
   /** Gives the same Tool objects for as long as their server's list is unchanged. With no run, only the shared ones. */
   async tools(run?: { runKey: string; workspace: string }): Promise<Tool[]> {
     if (this.closed) return [];
-    const groups = [(this.shared ??= this.open()), ...(run && this.hasRunServers ? [this.groupOf(run)] : [])];
+    const hasOwn = run && Object.values(this.config.servers).some(usesWorkspace);
+    const groups = [this.groupOf(), ...(hasOwn ? [this.groupOf(run.runKey, run.workspace)] : [])];
     await Promise.all(groups.map((group) => group.ready));
     return groups.flatMap((group) => group.servers.flatMap((server) => server.tools));
   }
 
   /** Closes the servers of one run. A later `tools` with its `runKey` starts them anew. */
-  async release(runKey: string): Promise<void> {
-    const groups = [...(this.runs.get(runKey)?.values() ?? [])];
-    this.runs.delete(runKey);
-    await this.closeGroups(groups);
+  async release(runKey: string | undefined): Promise<void> {
+    const servers = this.groups.get(runKey)?.flatMap((group) => group.servers) ?? [];
+    this.groups.delete(runKey);
+    const closing = Promise.all(servers.map((server) => server.close()));
+    this.closing.add(closing);
+    await closing.finally(() => this.closing.delete(closing));
   }
 
   async close(): Promise<void> {
     this.closed = true;
-    const releases = [...this.runs.keys()].map((runKey) => this.release(runKey));
-    await Promise.all([...releases, this.closeGroups(this.shared ? [this.shared] : []), ...this.closing]);
+    await Promise.all([...this.closing, ...[...this.groups.keys()].map((runKey) => this.release(runKey))]);
   }
 
-  private groupOf({ runKey, workspace }: { runKey: string; workspace: string }): Group {
-    const groups = this.runs.get(runKey) ?? new Map<string, Group>();
-    const group = groups.get(workspace) ?? this.open(workspace);
-    this.runs.set(runKey, groups.set(workspace, group));
-    return group;
-  }
-
-  /** Starts the servers of a workspace, or without one the shared servers. */
-  private open(workspaceFolder?: string): Group {
+  /** Starts the group's servers the first time that it is asked for. */
+  private groupOf(runKey?: string, workspace?: string): Group {
+    const groups = this.groups.get(runKey) ?? [];
+    const known = groups.find((group) => group.workspace === workspace);
+    if (known) return known;
     const { warn, firstConnectWaitMs = FIRST_CONNECT_WAIT_MS } = this.options;
-    const servers = createServers(this.config, { workspaceFolder, onProblem: warn }).filter(
-      (server) => usesWorkspace(server.config) === (workspaceFolder !== undefined),
+    const servers = createServers(this.config, { workspaceFolder: workspace, onProblem: warn }).filter(
+      (server) => usesWorkspace(server.config) === (workspace !== undefined),
     );
-    return { servers, ready: within(firstConnectWaitMs, Promise.all(servers.map((server) => server.connect()))) };
-  }
-
-  private async closeGroups(groups: Group[]): Promise<void> {
-    const closing = Promise.all(groups.flatMap((group) => group.servers.map((server) => server.close())));
-    this.closing.add(closing);
-    await closing.finally(() => this.closing.delete(closing));
+    const ready = within(firstConnectWaitMs, Promise.all(servers.map((server) => server.connect())));
+    const group = { workspace, servers, ready };
+    this.groups.set(runKey, [...groups, group]);
+    return group;
   }
 }

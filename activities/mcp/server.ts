@@ -46,7 +46,8 @@ export class McpServer {
   private state: McpServerConnectionState = 'disconnected';
   private error?: string;
   private skipped: string[] = [];
-  private listingKey = '[]';
+  /** The definitions behind `tools`, as JSON. While they stay the same, so do the Tool objects. */
+  private listed = '[]';
   private session?: Session;
   private attempt?: Promise<void>;
   private retry?: NodeJS.Timeout;
@@ -88,12 +89,12 @@ export class McpServer {
     this.state = 'disconnected';
     this.error = undefined;
     this.tools = [];
-    this.listingKey = '[]';
+    this.listed = '[]';
     clearTimeout(this.retry);
     await Promise.all([this.session?.close(), this.attempt]);
   }
 
-  /** A caller who needs the server does not sit out the backoff. */
+  /** Connects at once if the server is down, so that a call does not wait for the next retry. */
   private async liveSession(signal?: AbortSignal): Promise<Session> {
     signal?.throwIfAborted();
     if (this.state === 'connecting' || this.state === 'failed') {
@@ -149,9 +150,9 @@ export class McpServer {
       this.options.onProblem?.(`MCP server "${this.name}" has a tool that is left out. ${line}`);
     }
     const instructions = describeInstructions(this.name, this.prefix, scrub(given, this.name));
-    const key = JSON.stringify(tools.map((tool) => [tool.definition, instructions?.text]));
-    if (key === this.listingKey) return;
-    this.listingKey = key;
+    const listed = JSON.stringify(tools.map((tool) => [tool.definition, instructions?.text]));
+    if (listed === this.listed) return;
+    this.listed = listed;
     const { trusted = false, timeout: timeoutMs } = this.config;
     const host = { name: this.name, trusted, timeoutMs, instructions, withSession: this.withSession.bind(this) };
     const names = tools.map((tool) => tool.definition.name);

@@ -7,15 +7,16 @@ import {
   SessionExpired,
   within,
 } from './connection';
-import { connection2025, explain, isBrokenConnection, isRefusedHandshake } from './connection-2025';
-import type { Endpoint } from './endpoint';
+import { connection2025, explain, isRefusedHandshake } from './connection-2025';
+import type { McpEndpoint } from './endpoint';
 import { readToolListing, type ToolListing } from './tool-listing';
 
 const MAX_PAGES = 1000;
 const PING_TIMEOUT_MS = 5000;
 /** How long the requests of an expired session get to hear that they were refused, and so may be sent again. */
 const DRAIN_MS = 5000;
-const UNSUPPORTED_VERSION = /-32022/;
+/** The protocol's error code for a version that the server does not speak. Over HTTP it stands in the refusal's body. */
+const UNSUPPORTED_VERSION = -32022;
 
 export interface SessionEvents {
   onTools: (listing: ToolListing, instructions: string | undefined) => void;
@@ -36,7 +37,7 @@ export class Session {
 
   constructor(private readonly events: SessionEvents) {}
 
-  async open(endpoint: Endpoint, timeoutMs: number): Promise<void> {
+  async open(endpoint: McpEndpoint, timeoutMs: number): Promise<void> {
     const timer = setTimeout(() => this.lose(`The server did not answer within ${timeoutMs} ms.`), timeoutMs);
     try {
       await this.whileOpen(this.negotiate(endpoint, timeoutMs));
@@ -62,11 +63,11 @@ export class Session {
       return await this.whileOpen(connection.request(request, { ...options, signal: inFlight.signal }));
     } catch (error) {
       signal?.throwIfAborted();
-      if (connection.isExpiry(error)) {
-        this.lose(`The session has expired. ${explain(error)}`, { drain: true });
-        throw new SessionExpired(explain(error), { cause: error });
+      if (error instanceof SessionExpired) {
+        this.lose(`The session has expired. ${error.message}`, { drain: true });
+        throw error;
       }
-      const isBroken = error instanceof AnswerLost || isBrokenConnection(error);
+      const isBroken = error instanceof AnswerLost;
       if (isBroken) this.probe();
       await this.probing;
       const Failure = isBroken || this.endReason !== undefined ? AnswerLost : Error;
@@ -78,7 +79,7 @@ export class Session {
 
   /** The items of every page; none if the server does not offer the kind. */
   async list(kind: 'tools' | 'resources' | 'prompts'): Promise<unknown[]> {
-    if (!this.connection?.offers(kind)) return [];
+    if (!this.connection?.client.getServerCapabilities()?.[kind]) return [];
     const pages: unknown[][] = [];
     const seen = new Set<string | undefined>();
     for (let cursor: string | undefined; !seen.has(cursor) && seen.size < MAX_PAGES;) {
@@ -107,7 +108,7 @@ export class Session {
   }
 
   /** The older protocol goes first, as some of its servers exit or fall silent at a request that they do not know. */
-  private async negotiate(endpoint: Endpoint, timeout: number): Promise<void> {
+  private async negotiate(endpoint: McpEndpoint, timeout: number): Promise<void> {
     try {
       await this.connect(connection2025, endpoint, timeout);
     } catch (refusal) {
@@ -115,7 +116,8 @@ export class Session {
       // eslint-disable-next-line @typescript-eslint/no-require-imports -- Few servers need this second SDK.
       const { connection2026 } = require('./connection-2026') as typeof import('./connection-2026');
       await this.connect(connection2026, endpoint, timeout).catch(async (error: unknown) => {
-        if (UNSUPPORTED_VERSION.test(explain(refusal))) throw error;
+        const { code, message } = refusal;
+        if (code === UNSUPPORTED_VERSION || message.includes(String(UNSUPPORTED_VERSION))) throw error;
         if (endpoint.type !== 'http-or-sse') throw refusal;
         await this.connect(connection2025, { ...endpoint, type: 'sse' }, timeout);
       });
@@ -123,8 +125,8 @@ export class Session {
   }
 
   private async connect(
-    create: (endpoint: Endpoint, events: ConnectionEvents) => Connection,
-    endpoint: Endpoint,
+    create: (endpoint: McpEndpoint, events: ConnectionEvents) => Connection,
+    endpoint: McpEndpoint,
     timeout: number,
   ): Promise<void> {
     const refused = this.connection;
@@ -147,24 +149,27 @@ export class Session {
       while (this.toolsStale) {
         this.toolsStale = false;
         const items = await this.list('tools');
-        // A closed client forgets what its server offers.
-        if (!this.closing) this.events.onTools(readToolListing(items), this.connection?.instructions());
+        // A closed client forgets what its server offers, so its empty list must not replace the tools.
+        if (!this.closing) this.events.onTools(readToolListing(items), this.connection?.client.getInstructions());
       }
     };
     return (this.refreshing ??= refresh().finally(() => (this.refreshing = undefined)));
   }
 
-  /** An HTTP error may be one request's or the whole session's. A ping that cannot be delivered tells which. */
+  /** An HTTP error may concern one request or the whole session. If a ping cannot be delivered either, it is the session. */
   private probe(): void {
     const { connection } = this;
     if (!connection || this.endReason !== undefined) return;
     this.probing ??= connection
       .ping(PING_TIMEOUT_MS)
-      .catch((error: unknown) => this.lose(explain(error), { drain: connection.isExpiry(error) }))
+      .catch((error: unknown) => this.lose(explain(error), { drain: error instanceof SessionExpired }))
       .finally(() => (this.probing = undefined));
   }
 
-  /** The SDK gives up on its requests only once the transport has closed, and on an SSE handshake never. */
+  /**
+   * Rejects when the session closes. The SDK gives up a request only once the transport has closed, and
+   * an SSE handshake never.
+   */
   private whileOpen<T>(work: Promise<T>): Promise<T> {
     return new Promise((resolve, reject) => {
       this.waiting.set(work, reject);

@@ -1,6 +1,7 @@
 import { AjvJsonSchemaValidator } from '@modelcontextprotocol/sdk/validation/ajv';
 import { z } from 'zod';
 import { errorMessage, oneLine } from '../../workflows/support/text';
+import { isObject } from '../support/json';
 
 /** A run fails if its tool definitions do not fit in history, and one server must not be able to bring that about. */
 const MAX_BYTES = 200_000;
@@ -14,10 +15,8 @@ const toolSchema = z.object({
   execution: z.object({ taskSupport: z.string().optional() }).catch({}),
 });
 
-export type ToolDefinition = z.output<typeof toolSchema>;
-
 export interface ListedTool {
-  definition: ToolDefinition;
+  definition: z.output<typeof toolSchema>;
   /** Passes valid input through unchanged. */
   schema: z.ZodType<Record<string, unknown>>;
 }
@@ -41,7 +40,7 @@ export function readToolListing(items: unknown[]): ToolListing {
       if (tools.has(definition.name)) continue;
       const size = Buffer.byteLength(JSON.stringify(definition));
       if (size > room) throw new Error(`a server's tool definitions may have ${MAX_BYTES} bytes together`);
-      tools.set(definition.name, { definition, schema: compile(definition, validator) });
+      tools.set(definition.name, { definition, schema: compile(definition.inputSchema, validator) });
       room -= size;
     } catch (error) {
       const { name } = z.object({ name: z.string() }).catch({ name: '(no name)' }).parse(item);
@@ -53,7 +52,7 @@ export function readToolListing(items: unknown[]): ToolListing {
   return { tools: sorted, skipped: [...skipped] };
 }
 
-function compile({ inputSchema }: ToolDefinition, validator: AjvJsonSchemaValidator): ListedTool['schema'] {
+function compile(inputSchema: object, validator: AjvJsonSchemaValidator): ListedTool['schema'] {
   const validate = validator.getValidator(JSON.parse(JSON.stringify(inputSchema), loosen) as object);
   return z.record(z.string(), z.unknown()).superRefine((input, context) => {
     const { valid, errorMessage: message } = validate(input);
@@ -65,15 +64,14 @@ function compile({ inputSchema }: ToolDefinition, validator: AjvJsonSchemaValida
  * Leaves to the server what depends on its language or on its draft of JSON Schema, so that input it would take is not
  * refused here. Ids go too: the validator would take two schemas with one id for the same.
  */
-function loosen(_key: string, value: unknown): unknown {
-  if (typeof value !== 'object' || value === null || Array.isArray(value)) return value;
-  const node = value as Record<string, unknown>;
-  const isDialect = ([key, setting]: [string, unknown]) =>
-    (typeof setting === 'string' && ['format', 'pattern', '$id', 'id'].includes(key)) ||
-    (typeof setting === 'boolean' && ['exclusiveMinimum', 'exclusiveMaximum', 'required'].includes(key)) ||
-    (key === 'nullable' && setting === true && node.type === undefined) ||
-    (key === 'items' && Array.isArray(node.prefixItems));
-  const entries = Object.entries(node).filter((entry) => !isDialect(entry));
+function loosen(_name: string, node: unknown): unknown {
+  if (!isObject(node)) return node;
+  const isLeftToServer = ([keyword, setting]: [string, unknown]) =>
+    (typeof setting === 'string' && ['format', 'pattern', '$id', 'id'].includes(keyword)) ||
+    (typeof setting === 'boolean' && ['exclusiveMinimum', 'exclusiveMaximum', 'required'].includes(keyword)) ||
+    (keyword === 'nullable' && setting === true && node.type === undefined) ||
+    (keyword === 'items' && Array.isArray(node.prefixItems));
+  const entries = Object.entries(node).filter((entry) => !isLeftToServer(entry));
   // Without their patterns, several branches of a oneOf may match.
-  return Object.fromEntries(entries.map(([key, setting]) => [key === 'oneOf' ? 'anyOf' : key, setting]));
+  return Object.fromEntries(entries.map(([keyword, setting]) => [keyword === 'oneOf' ? 'anyOf' : keyword, setting]));
 }
