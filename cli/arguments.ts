@@ -1,7 +1,7 @@
 import { InvalidArgumentError } from 'commander';
 import { NOT_A_HOST, parseEntry } from '../activities/sandbox/network/hosts';
-import type { Labels } from '../workflows/contract/run';
 import { labelsProblem } from '../workflows/contract/limits';
+import type { Labels } from '../workflows/contract/run';
 
 export const atLeast = (minimum: number) => (text: string) => {
   if (/^\d{1,9}$/.test(text) && Number(text) >= minimum) return Number(text);

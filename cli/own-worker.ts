@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { checkRepo } from '../activities/workspaces/git';
+import { checkRepo } from '../activities/workspaces/git/addresses';
 import { remove } from '../activities/workspaces/remove';
 import { AgentClient } from '../client/agent-client';
 import type { Origin } from '../client/history/origin';

@@ -6,13 +6,12 @@ import { startProblem } from '../workflows/contract/limits';
 import { runSummary } from '../workflows/contract/listing';
 import { DEFAULT_TASK_QUEUE } from '../workflows/contract/names';
 import type { PublishOptions, RunInput, RunResult } from '../workflows/contract/run';
-import { AgentBatch } from './agent-batch';
+import { AgentBatch, type BatchOptions, startBatch } from './agent-batch';
 import { AgentRun } from './agent-run';
 import { type CostOptions, type CostReport, sumCosts } from './history/costs';
 import { type ListOptions, listRuns, type RunSummary } from './history/listing';
 import { findOrigin } from './history/origin';
 import { toJsonSchema } from './output-schema';
-import { type BatchOptions, startBatch } from './start-batch';
 
 export const newRunId = () => `run-${randomBytes(5).toString('hex')}`;
 
@@ -58,12 +57,8 @@ export class AgentClient {
   /** Starts a run that publishes the work of one that has ended, and calls no model. Its id is `ID.publish`. */
   async publish(id: string, publish: PublishOptions = {}): Promise<AgentRun> {
     const { agent = '', report } = await findOrigin(this.client, { id });
-    const input = {
-      task: `Publish the work of ${id}.`,
-      from: { id, publishOnly: true },
-      publish,
-      labels: report?.labels,
-    };
+    const from = { id, publishOnly: true };
+    const input = { task: `Publish the work of ${id}.`, from, publish, labels: report?.labels };
     for (let number = 1; ; number++) {
       try {
         return await this.start(agent, input, { id: publisherId(id, number) });
@@ -79,9 +74,7 @@ export class AgentClient {
 
   /** Runs each task as a root of its own, in one durable workflow. It starts nothing unless every task is in order. */
   async startBatch(agentId: string, tasks: RunInput[], options: BatchOptions = {}): Promise<AgentBatch> {
-    return this.attachBatch(
-      await startBatch(this.client, { taskQueue: this.taskQueue, agent: agentId, tasks }, options),
-    );
+    return startBatch(this.client, { taskQueue: this.taskQueue, agent: agentId, given: tasks }, options);
   }
 
   attachBatch(id: string): AgentBatch {

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { hostname, userInfo } from 'node:os';
 import { type Client, WorkflowUpdateFailedError } from '@temporalio/client';
 import type { Message, SummaryMessage } from '../workflows/contract/messages';
+import { withTypedOutput } from '../workflows/contract/output-schema';
 import {
   DECIDE,
   type Decision,
@@ -10,19 +11,15 @@ import {
   STEER,
   type Steering,
 } from '../workflows/contract/run';
-import type { ChildResult } from '../workflows/contract/tree';
 import { errorMessage } from '../workflows/support/text';
 import { exportCassette } from './history/cassette';
-import { toLine } from './history/cassette-format';
 import { readTranscript } from './history/conversation';
 import { type EventOptions, streamEvents } from './history/event-stream';
 import type { AgentEvent, ApprovalRequest, EventOf } from './history/events';
-import { latestLink } from './history/fetch';
+import { describeRun } from './history/fetch';
 import { exportHistories, type Histories, journal } from './history/journal';
 import { explainPending } from './history/pending';
 import { awaitResult, flatten, readTree, type RunReport } from './history/report';
-import { Listeners } from './listeners';
-import { withTypedOutput } from './output-schema';
 import { GRPC, grpcCode, isNotFound } from './support/service-errors';
 
 const UPDATE_DEADLINE_MS = 30_000;
@@ -47,13 +44,13 @@ export class AgentRun<Output = unknown> {
 
   /** Asks the run and all its descendants to stop. `result()` tells when they have. */
   async cancel(): Promise<void> {
-    await this.client.workflow
-      .getHandle(this.id)
-      .cancel()
-      .catch(async (error: unknown) => {
-        if (!isNotFound(error)) throw error;
-        await latestLink(this.client, this.id);
-      });
+    try {
+      await this.client.workflow.getHandle(this.id).cancel();
+    } catch (error) {
+      if (!isNotFound(error)) throw error;
+      // The server says the same of a run that has ended, which is no error, and of an unknown one, which is.
+      await describeRun(this.client, this.id);
+    }
   }
 
   /** Puts a message before the agent's next turn. Sent again under the same `id`, it is still delivered once. */
@@ -101,8 +98,8 @@ export class AgentRun<Output = unknown> {
   }
 
   /** The text of a cassette file for this run and its whole tree. */
-  async exportCassette(): Promise<string> {
-    return (await exportCassette(this.client, this.id)).map(toLine).join('');
+  exportCassette(): Promise<string> {
+    return exportCassette(this.client, this.id);
   }
 
   exportHistories(): Promise<Histories> {
@@ -130,7 +127,7 @@ export class AgentRun<Output = unknown> {
         throw new Error(`No worker confirmed this for "${id}"; it may still arrive. Is one running?`, { cause: error });
       }
       if (!isNotFound(error)) throw error;
-      await latestLink(this.client, id);
+      await describeRun(this.client, id);
       throw new Error(`The run "${id}" has ended.`, { cause: error });
     }
   }
@@ -143,4 +140,59 @@ function currentUser(): string {
     // A container's user may have a number but no name.
     return `${process.getuid?.() ?? 'unknown'}@${hostname()}`;
   }
+}
+
+interface Subscription {
+  type: AgentEvent['type'];
+  listener: (event: AgentEvent) => void;
+}
+
+interface Group {
+  members: Set<Subscription>;
+  stop: AbortController;
+}
+
+/** Listeners that are added in one tick share a stream, so they hear events in one order. Later ones get their own. */
+class Listeners {
+  private forming?: Group;
+  private readonly streams: Promise<void>[] = [];
+
+  constructor(private readonly open: (options: EventOptions) => AsyncIterable<AgentEvent>) {}
+
+  add(type: Subscription['type'], listener: Subscription['listener']): () => void {
+    if (!this.forming || this.forming.stop.signal.aborted) {
+      const group = (this.forming = { members: new Set<Subscription>(), stop: new AbortController() });
+      this.streams.push(Promise.resolve().then(() => this.deliver(group).catch(warn)));
+    }
+    const { members, stop } = this.forming;
+    const subscription = { type, listener };
+    members.add(subscription);
+    return () => {
+      members.delete(subscription);
+      if (members.size === 0) stop.abort();
+    };
+  }
+
+  async drained(): Promise<void> {
+    await Promise.all(this.streams);
+  }
+
+  private async deliver({ members, stop }: Group): Promise<void> {
+    this.forming = undefined;
+    if (members.size === 0) return;
+    const liveText = [...members].some(({ type }) => type === 'textProgress');
+    for await (const event of this.open({ liveText, signal: stop.signal })) {
+      for (const { type, listener } of members) {
+        try {
+          if (type === event.type) listener(event);
+        } catch (error) {
+          warn(error);
+        }
+      }
+    }
+  }
+}
+
+function warn(error: unknown): void {
+  process.emitWarning(`An event listener missed an event: ${errorMessage(error)}`);
 }

@@ -6,6 +6,7 @@ import type { Cassette, CassetteStats } from '../activities/vcr/cassette';
 import { replayingClient, replayTools } from '../activities/vcr/replaying';
 import { AgentClient, newRunId } from '../client/agent-client';
 import { HISTORIES_VERSION } from '../client/history/journal';
+import { runSummary } from '../workflows/contract/listing';
 import type { RunResult } from '../workflows/contract/run';
 import { errorMessage } from '../workflows/support/text';
 import { LoopAgentAdapter, type LoopAgentAdapterOptions, optionsOf } from './adapter';
@@ -55,8 +56,9 @@ export async function replayCassette(
     sandboxNetwork: true,
   });
   try {
-    const run = await new AgentClient(client, { taskQueue }).start(agent, input, { id });
-    const result = await run.result();
+    // `AgentClient.start` would judge the input by today's rules, and a cassette of any release must replay.
+    await client.workflow.start(agent, { workflowId: id, taskQueue, args: [input], staticSummary: runSummary(input) });
+    const result = await new AgentClient(client).attach(id).result();
     return { ...result, ...cassette.stats(), divergence: firstDivergence(cassette, result, agent) };
   } finally {
     await worker.stop();

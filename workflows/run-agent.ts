@@ -9,12 +9,14 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import { resultInFailure } from './contract/failures';
-import { type ChildResult, publicPart } from './contract/tree';
-import { DEFAULT_TASK_QUEUE, movesQueue } from './contract/names';
-import type { RunInput, RunResult } from './contract/run';
-import { runSummary } from './contract/listing';
 import { startProblem } from './contract/limits';
+import { runSummary } from './contract/listing';
+import { DEFAULT_TASK_QUEUE, movesQueue } from './contract/names';
+import { isZodSchema, outputSchemaProblem, withTypedOutput } from './contract/output-schema';
+import type { RunInput, RunResult } from './contract/run';
+import { type ChildResult, publicPart } from './contract/tree';
 import { ON_ANY_POD, schedule } from './schedule';
+import { errorMessage } from './support/text';
 
 export type { Budget, RunInput, RunResult, RunStatus } from './contract/run';
 export type { Usage } from './contract/usage';
@@ -29,8 +31,9 @@ export interface RunAgentOptions extends Omit<ChildWorkflowOptions, 'retry' | 'c
  * Runs an agent as a child of the current workflow. Every ending resolves, with what was spent: look at `status`.
  * It throws only if no run was started. The default task queue is `cyberine`, not the caller's.
  */
-export async function runAgent(agentId: string, input: RunInput, options: RunAgentOptions = {}): Promise<RunResult> {
-  const problem = startProblem(input);
+export async function runAgent(agentId: string, given: RunInput, options: RunAgentOptions = {}): Promise<RunResult> {
+  const input = { ...given, outputSchema: converted(given.outputSchema) };
+  const problem = startProblem(input) ?? outputSchemaProblem(input.outputSchema);
   if (problem) throw ApplicationFailure.nonRetryable(problem);
   const { workflowId, id = workflowId ?? `run-${uuid4()}`, taskQueue = DEFAULT_TASK_QUEUE, ...more } = options;
   if (taskQueue === workflowInfo().taskQueue) {
@@ -45,11 +48,21 @@ export async function runAgent(agentId: string, input: RunInput, options: RunAge
     args: [input],
     cancellationType: 'WAIT_CANCELLATION_COMPLETED',
   });
-  try {
-    return publicPart(await child.result());
-  } catch (error) {
+  const result = await child.result().catch((error: unknown) => {
     if (!(error instanceof ChildWorkflowFailure)) throw error;
-    return publicPart(resultInFailure(error.cause) ?? (await readResult(id, child.firstExecutionRunId, taskQueue)));
+    return resultInFailure(error.cause) ?? readResult(id, child.firstExecutionRunId, taskQueue);
+  });
+  return withTypedOutput(publicPart(result), given.outputSchema);
+}
+
+/** The JSON Schema of a zod schema that can convert itself. Anything else is given back as it is. */
+function converted(schema?: object): object | undefined {
+  if (!isZodSchema(schema)) return schema;
+  try {
+    return schema['~standard'].jsonSchema?.input({ target: 'draft-2020-12' }) ?? schema;
+  } catch (error) {
+    // Any other kind of error would fail the caller's workflow task, again and again.
+    throw ApplicationFailure.nonRetryable(`outputSchema: ${errorMessage(error)}`);
   }
 }
 

@@ -8,6 +8,7 @@ import { tightest } from '../../workflows/contract/budget';
 import { FAILURE } from '../../workflows/contract/failures';
 import { RESULT_TOOL } from '../../workflows/contract/job';
 import { agentQueue } from '../../workflows/contract/names';
+import { outputSchemaProblem } from '../../workflows/contract/output-schema';
 import { treeKeyOf, type Workspace } from '../../workflows/contract/tree';
 import { errorMessage } from '../../workflows/support/text';
 import { planJob, planPublishingOnly } from '../job/plan';
@@ -32,6 +33,9 @@ export async function openRun(
   const parsed = runOptionsSchema.safeParse(input.options);
   if (!parsed.success) throw new RunFault(`The run's input is not valid: ${describeIssues(parsed.error)}`);
   const options = parsed.data;
+  // A replay keeps the schema of its recording, which an earlier release may have let through.
+  const problem = agent.cassettes?.replay() ? undefined : outputSchemaProblem(options.outputSchema);
+  if (problem) throw new RunFault(problem);
   const budget = tightest(agent.budget, options.budget);
   checkPriced(agent, budget);
 

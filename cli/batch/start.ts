@@ -1,6 +1,6 @@
+import { newBatchId, optionsProblem, shareFolder } from '../../client/agent-batch';
 import type { AgentClient } from '../../client/agent-client';
 import { findOrigin } from '../../client/history/origin';
-import { newBatchId, optionsProblem, shareFolder } from '../../client/start-batch';
 import type { RunInput } from '../../workflows/contract/run';
 import { errorMessage } from '../../workflows/support/text';
 import { asUsage, EXIT, UsageError } from '../exit';

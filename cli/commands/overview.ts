@@ -1,5 +1,5 @@
 import type { CostReport, CostTotal } from '../../client/history/costs';
-import { checked } from '../../client/history/listing';
+import { checkedFilter } from '../../client/history/listing';
 import { labelPairs } from '../../workflows/contract/run';
 import { totalTokens } from '../../workflows/contract/usage';
 import { oneLine } from '../../workflows/support/text';
@@ -11,7 +11,7 @@ import { print, printJson, table } from '../render/terminal';
 import { connect } from '../settings';
 
 const filterOf = ({ label: labels, status, agent, since, until }: Flags) =>
-  asUsage(() => checked({ labels, status, agent, since, until }));
+  asUsage(() => checkedFilter({ labels, status, agent, since, until }));
 
 export async function list(flags: Flags): Promise<number> {
   const filter = await filterOf(flags);

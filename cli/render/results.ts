@@ -1,4 +1,7 @@
 import { flatten, type RunReport } from '../../client/history/report';
+import type { Message, SummaryMessage } from '../../workflows/contract/messages';
+import { positionOf } from '../../workflows/contract/names';
+import type { RunResult } from '../../workflows/contract/run';
 import {
   addUsage,
   describeBlocked,
@@ -7,9 +10,6 @@ import {
   totalTokens,
   type Usage,
 } from '../../workflows/contract/usage';
-import { positionOf } from '../../workflows/contract/names';
-import type { Message, SummaryMessage } from '../../workflows/contract/messages';
-import type { RunResult } from '../../workflows/contract/run';
 import { oneLine } from '../../workflows/support/text';
 import { table } from './terminal';
 

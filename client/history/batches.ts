@@ -12,15 +12,15 @@ import {
 } from '../../workflows/contract/batch';
 import type { RunInput } from '../../workflows/contract/run';
 import { emptyTally } from '../../workflows/contract/usage';
-import { decodeValues } from '../sdk-internals';
-import { isNotFound, RunNotFoundError, unlessGone } from '../support/service-errors';
-import { historyEvents } from './fetch';
-import { readEach } from './listing';
+import { unlessGone } from '../support/service-errors';
+import { describeRun, startOf } from './fetch';
+import { readAll } from './listing';
+import { payloadsOf } from './payloads';
 
-/** Of the batch itself. It is `completed` when it has nothing more to do, however its runs have ended. */
+/** The status of the batch itself. It is `completed` when it has nothing more to do, however its runs have ended. */
 export type BatchStatus = 'running' | 'completed' | 'failed' | 'cancelled' | 'terminated';
 
-/** What a batch says of itself. It takes one request, whatever its size, unless it was terminated. */
+/** What a batch's memo says. Reading it takes one request, whatever the batch's size, unless it was terminated. */
 export interface BatchDescription extends BatchPlan, BatchProgress {
   status: BatchStatus;
   statuses: string;
@@ -36,12 +36,7 @@ const STATUSES: Record<string, BatchStatus> = {
 
 /** Undefined if the id is not a batch's. */
 export async function describeBatch(client: Client, id: string): Promise<BatchDescription | undefined> {
-  const { type, status, memo } = await client.workflow
-    .getHandle(id)
-    .describe()
-    .catch((error: unknown) => {
-      throw isNotFound(error) ? new RunNotFoundError(id) : error;
-    });
+  const { type, status, memo } = await describeRun(client, id);
   const { cyberinePlan: plan, cyberineProgress: progress, cyberineStatuses: statuses = '' } = (memo ?? {}) as BatchMemo;
   if (type !== BATCH_TYPE || !plan) return undefined;
   const batch: BatchDescription = {
@@ -63,19 +58,17 @@ export async function isRunOf(client: Client, batchId: string, task: number): Pr
   return run?.parentExecution?.workflowId === batchId;
 }
 
-/** For a terminated batch. A run's result gives the reason as its `error`. */
+/** Terminates the runs that a terminated batch has left. Each run's result gives the reason as its `error`. */
 export async function stopRuns(client: Client, batchId: string, runIds: Iterable<string>): Promise<void> {
-  const stops = readEach(runIds, async (id) => {
+  await readAll(runIds, async (id) => {
     const handle = client.workflow.getHandle(id);
     const run = await handle.describe().catch(unlessGone);
     if (run?.parentExecution?.workflowId !== batchId || run.closeTime) return;
     await handle.terminate(`Its batch "${batchId}" was terminated.`).catch(unlessGone);
   });
-  // Since it yields nothing, one step runs them all.
-  await stops.next();
 }
 
-/** Below the size from which Temporal warns of a payload. A larger task gets a page to itself. */
+/** A page of tasks stays below the size from which Temporal warns of a payload. A larger task gets a page to itself. */
 const PAGE_BYTES = 400_000;
 
 export const bytesOf = (task: RunInput) => Buffer.byteLength(JSON.stringify(task));
@@ -86,7 +79,7 @@ export const bytesOf = (task: RunInput) => Buffer.byteLength(JSON.stringify(task
  */
 export async function storeTasks(client: Client, batchId: string, tasks: RunInput[]): Promise<BatchInput['tasks']> {
   const pages = paginate(tasks);
-  if (pages.length === 1 && bytesOf(tasks[0] ?? { task: '' }) <= PAGE_BYTES) return tasks;
+  if (pages.length === 1 && tasks.every((task) => bytesOf(task) <= PAGE_BYTES)) return tasks;
   const stored = { key: randomUUID(), pages: 0 };
   try {
     for (const page of pages) {
@@ -96,7 +89,7 @@ export async function storeTasks(client: Client, batchId: string, tasks: RunInpu
         args: [page],
         memo: { batch: batchId },
         staticSummary: "Stores some of a batch's tasks. It needs no worker.",
-        // For the pages of a batch that was terminated, or whose client died before it started it.
+        // Nobody discards the pages of a batch that was terminated, or whose client died before it started the batch.
         workflowExecutionTimeout: '90 days',
       });
     }
@@ -141,7 +134,6 @@ export async function readTasks(client: Client, batchId: string): Promise<RunInp
 }
 
 async function inputOf(client: Client, workflowId: string): Promise<unknown> {
-  const first = await historyEvents(client, { id: workflowId, runId: '' }, { pageSize: 1 }).next();
-  const input = first.done ? undefined : first.value.workflowExecutionStartedEventAttributes?.input;
-  return (await decodeValues(client, input, { type: 'workflow', namespace: client.options.namespace, workflowId }))[0];
+  const { input } = await startOf(client, { id: workflowId, runId: '' });
+  return (await payloadsOf(client, workflowId).values(input))[0];
 }

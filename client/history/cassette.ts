@@ -2,7 +2,6 @@ import type { Client } from '@temporalio/client';
 import type { ModelOutcome, ToolInput } from '../../workflows/contract/activities';
 import { parseArguments, type UserMessage } from '../../workflows/contract/messages';
 import { positionOf, turnRef } from '../../workflows/contract/names';
-import type { Bill } from '../../workflows/contract/usage';
 import { callDigest } from '../support/digests';
 import {
   CASSETTE_VERSION,
@@ -10,14 +9,15 @@ import {
   type CassetteLine,
   type ModelEntry,
   sequencer,
+  toLine,
   type ToolEntry,
 } from './cassette-format';
 import type { Entry } from './entries';
 import { visitTree } from './journal';
 import { Ledger } from './ledger';
 
-/** The lines of a cassette for a root that has ended, and for all its descendants. */
-export async function exportCassette(client: Client, rootId: string): Promise<CassetteLine[]> {
+/** The text of a cassette for a root that has ended, and for all its descendants. */
+export async function exportCassette(client: Client, rootId: string): Promise<string> {
   const run: NonNullable<CassetteHeader['run']> = { agent: '', input: { task: '' }, inherited: [], interjections: {} };
   const lines: CassetteLine[] = [{ type: 'cassette', version: CASSETTE_VERSION, run }];
   await visitTree(client, { id: rootId }, (id) => {
@@ -27,7 +27,7 @@ export async function exportCassette(client: Client, rootId: string): Promise<Ca
   if (!lines.some((line) => line.type === 'end' && line.position === '')) {
     throw new Error(`The run "${rootId}" is still running. Export it when it has ended.`);
   }
-  return lines;
+  return lines.map(toLine).join('');
 }
 
 class AgentCassette {
@@ -52,10 +52,9 @@ class AgentCassette {
         const parent = entry.handover?.terms.rootId;
         if (parent) throw new Error(`"${entry.link.id}" is a subagent. Export its root, "${parent}".`);
         const { task, maxToolRounds, budget, outputSchema } = entry.input;
-        return void Object.assign(this.run, {
-          agent: entry.agent,
-          input: { task, maxToolRounds, budget, outputSchema },
-        });
+        this.run.agent = entry.agent;
+        this.run.input = { task, maxToolRounds, budget, outputSchema };
+        return;
       }
       case 'continued':
         this.continued = true;
@@ -76,13 +75,10 @@ class AgentCassette {
         const { outcome, input } = entry;
         if (outcome.kind === 'ask') return;
         const line = this.tool(input);
-        if (outcome.kind === 'result')
-          line.result = {
-            content: outcome.message.content,
-            isError: outcome.message.isError,
-            images: outcome.message.images,
-          };
-        else line.final = { callId: input.call.id, delegated: { rewritten: outcome.rewritten } };
+        if (outcome.kind === 'result') {
+          const { content, isError, images } = outcome.message;
+          line.result = { content, isError, images };
+        } else line.final = { callId: input.call.id, delegated: { rewritten: outcome.rewritten } };
         return;
       }
       case 'toolStarted':
@@ -125,10 +121,8 @@ class AgentCassette {
   }
 }
 
-const usageOf = (bill: Bill) => (typeof bill === 'object' ? bill : undefined);
-
 function response(outcome: ModelOutcome): Pick<ModelEntry, 'reply' | 'error'> {
-  const usage = usageOf(outcome.bill);
+  const usage = typeof outcome.bill === 'object' ? outcome.bill : undefined;
   switch (outcome.kind) {
     case 'reply': {
       const { role, ...message } = outcome.message;

@@ -5,7 +5,7 @@ import type { Entry } from './entries';
 export const isPersonsWords = (message: Message) =>
   message.role === 'user' && (message.origin === 'task' || message.origin === 'steer');
 
-/** Cassettes are keyed by it, so unlike the loop's notes it is not free to change. */
+/** The heading is part of a request's hash, so a change to it makes every cassette with a summary diverge. */
 export const SUMMARY_HEADING = 'A summary of your work so far:\n\n';
 
 /** The messages that the model is shown. */

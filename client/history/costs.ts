@@ -10,7 +10,7 @@ import {
   type Usage,
 } from '../../workflows/contract/usage';
 import { type AgentRef, ExpiredTreeError, visitTree } from './journal';
-import { candidates, checked, readEach, isSubagent, matchingRoots, type Root, type RunFilter } from './listing';
+import { candidates, checkedFilter, isSubagent, matchingRoots, readAll, type Root, type RunFilter } from './listing';
 import { readTree } from './report';
 
 export interface CostOptions extends Omit<RunFilter, 'status'> {
@@ -43,8 +43,8 @@ interface Spend {
 /** What the roots on a task queue have spent with their descendants, those that are running included. */
 export async function sumCosts(client: Client, taskQueue: string, options: CostOptions): Promise<CostReport> {
   const { by = 'agent', ...filter } = options;
-  const resetSubagents = new ResetSubagents();
-  const entries = resetSubagents.watch(candidates(client, taskQueue, checked(filter)));
+  const withResetSubagents = new Set<string>();
+  const entries = notingResets(candidates(client, taskQueue, checkedFilter(filter)), withResetSubagents);
   const runs = new Map<string, [Root, ...Root[]]>();
   for await (const root of matchingRoots(client, entries, filter)) {
     if (!runs.get(root.identity)?.push(root)) runs.set(root.identity, [root]);
@@ -52,8 +52,8 @@ export async function sumCosts(client: Client, taskQueue: string, options: CostO
 
   const groups = new Map<string | null, CostTotal>();
   let total = emptyTotal();
-  for await (const spend of readEach(runs.values(), (roots) => spendOf(client, roots))) {
-    spend.isIncomplete ||= resetSubagents.rootIds.has(spend.root.ref.id);
+  for (const spend of await readAll(runs.values(), (roots) => spendOf(client, roots))) {
+    spend.isIncomplete ||= withResetSubagents.has(spend.root.ref.id);
     total = add(total, spend, spend.tally);
     for (const [key, share] of sharesOf(spend, by)) groups.set(key, add(groups.get(key) ?? emptyTotal(), spend, share));
   }
@@ -82,7 +82,7 @@ async function spendOf(client: Client, [root, ...abandoned]: [Root, ...Root[]]):
   }
 }
 
-/** By a name that a copied event keeps: its agent, its turn and its time. */
+/** Each model call of a tree, by its time, turn and agent. A call that a Reset has copied keeps all three. */
 async function billsOf(client: Client, root: AgentRef) {
   const bills = new Map<string, { bill: Bill; model?: string }>();
   await visitTree(client, root, (id) => (entry) => {
@@ -91,20 +91,16 @@ async function billsOf(client: Client, root: AgentRef) {
   return bills;
 }
 
-/** Finds the subagents that were reset by themselves: each is listed twice under one parent. */
-class ResetSubagents {
-  readonly rootIds = new Set<string>();
-  private readonly seen = new Set<string>();
-
-  async *watch(entries: AsyncIterable<WorkflowExecutionInfo>): AsyncGenerator<WorkflowExecutionInfo> {
-    for await (const info of entries) {
-      if (isSubagent(info)) {
-        const name = `${info.parentExecution?.runId ?? ''} ${info.workflowId}`;
-        if (this.seen.has(name)) this.rootIds.add(info.workflowId.replace(/(\/\d+\.\d+)+$/, ''));
-        this.seen.add(name);
-      }
-      yield info;
+/** Passes the entries on, and notes the root of each subagent that was reset by itself: it is listed twice. */
+async function* notingResets(entries: AsyncIterable<WorkflowExecutionInfo>, rootIds: Set<string>) {
+  const seen = new Set<string>();
+  for await (const info of entries) {
+    if (isSubagent(info)) {
+      const name = `${info.parentExecution?.runId ?? ''} ${info.workflowId}`;
+      if (seen.has(name)) rootIds.add(info.workflowId.replace(/(\/\d+\.\d+)+$/, ''));
+      seen.add(name);
     }
+    yield info;
   }
 }
 

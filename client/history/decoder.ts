@@ -1,5 +1,5 @@
 import type { Client } from '@temporalio/client';
-import { CancelledFailure, rootCause, type SerializationContext } from '@temporalio/common';
+import { CancelledFailure, rootCause } from '@temporalio/common';
 import { temporal } from '@temporalio/proto';
 import type { Activities, ActivityInput, ActivityResult } from '../../workflows/contract/activities';
 import { BATCH_TYPE, runIdOf } from '../../workflows/contract/batch';
@@ -14,9 +14,9 @@ import {
 import { callStateAfter } from '../../workflows/contract/rejoin';
 import { type RunInput, STEER, type Steering } from '../../workflows/contract/run';
 import type { AgentStart, ChildResult } from '../../workflows/contract/tree';
-import { decodeFailure, decodeValues, type Failure, type Payloads } from '../sdk-internals';
 import { type EndedStep, type Fact, JOB_ACTIVITIES, type StartedStep } from './entries';
 import type { HistoryEvent, Link } from './fetch';
+import { payloadsOf } from './payloads';
 
 type Step = { [Name in keyof Activities]: { name: Name; input: ActivityInput<Name> } }[keyof Activities];
 type Scheduled = temporal.api.history.v1.IActivityTaskScheduledEventAttributes;
@@ -52,7 +52,7 @@ export class Decoder {
 
   private async activityScheduled(eventId: string, attributes: Scheduled): Promise<Fact[]> {
     const activityId = attributes.activityId ?? '';
-    const [input] = await this.values(attributes.input, activityContext(this.client, this.link.id, activityId));
+    const [input] = await payloadsOf(this.client, this.link.id, activityId).values(attributes.input);
     const step = { name: attributes.activityType?.name, input } as Step;
     const stepId = step.name === 'rejoin' ? step.input.activityId : activityId;
     this.activities.set(eventId, { activityId, stepId });
@@ -73,40 +73,37 @@ export class Decoder {
     const step = activity && this.openSteps.get(activity.stepId);
     if (!step) return undefined;
     this.activities.delete(eventId);
-    const context = activityContext(this.client, this.link.id, activity.activityId);
+    const payloads = payloadsOf(this.client, this.link.id, activity.activityId);
 
     const cause = cancelled
-      ? new CancelledFailure('The call was cancelled.', await this.values(cancelled.details, context))
-      : await this.failure(failed?.failure, context);
+      ? new CancelledFailure('The call was cancelled.', await payloads.values(cancelled.details))
+      : await payloads.failure(failed?.failure);
     const rejoined = activity.activityId !== activity.stepId;
     const { call } = callStateAfter(cause, rejoined);
     if (call === 'running') return [];
     this.openSteps.delete(activity.stepId);
-    if (completed) return returned(step, (await this.values(completed.result, context))[0]);
+    if (completed) return returned(step, (await payloads.values(completed.result))[0]);
+    // The run goes on where it is if these fail, so their failure holds nothing up.
     const isOptional =
       (step.name === 'moveRun' && step.input.atFault !== undefined) ||
       (step.name === 'openCheckout' && step.input.remote !== undefined);
     const isHeldUp = (isPodFault(cause) || isFailure(cause, FAILURE.full)) && !isOptional;
-    const heldUp: Fact[] = isHeldUp ? [{ kind: 'heldUp', by: 'pod', reason: rootCause(cause) ?? '' }] : [];
+    const reason = `A worker cannot go on with it. ${rootCause(cause) ?? ''}`;
+    const heldUp: Fact[] = isHeldUp ? [{ kind: 'heldUp', by: 'pod', reason }] : [];
     if (step.name !== 'callModel') return heldUp;
 
     const unstarted = cancelled ? !Number(cancelled.startedEventId) && !rejoined : call === 'unstarted';
-    return [
-      {
-        kind: 'modelEnded',
-        input: step.input,
-        bill: billOf({ cause, unstarted }),
-        model: modelFaultOf(cause)?.model,
-        error: rootCause(cause),
-      },
-      ...heldUp,
-    ];
+    const bill = billOf({ cause, unstarted });
+    const model = modelFaultOf(cause)?.model;
+    return [{ kind: 'modelEnded', input: step.input, bill, model, error: rootCause(cause) }, ...heldUp];
   }
 
   private async taskFailed({ cause, failure }: TaskFailed): Promise<Fact[]> {
     if (cause === Cause.WORKFLOW_TASK_FAILED_CAUSE_RESET_WORKFLOW) return [{ kind: 'reset' }];
-    const error = await this.failure(failure, this.workflowContext(this.link.id));
-    return error && !PASSING_CAUSES.includes(cause) ? [{ kind: 'heldUp', by: 'code', reason: error.message }] : [];
+    const error = await payloadsOf(this.client, this.link.id).failure(failure);
+    if (!error || PASSING_CAUSES.includes(cause)) return [];
+    const outlook = 'Its workflow code fails, and is tried again until a deploy mends that or the run is terminated.';
+    return [{ kind: 'heldUp', by: 'code', reason: `${outlook} ${error.message}` }];
   }
 
   private async child(event: HistoryEvent): Promise<Fact[] | undefined> {
@@ -123,35 +120,35 @@ export class Decoder {
       event.childWorkflowExecutionTimedOutEventAttributes
     )?.workflowExecution?.workflowId;
     if (!id) return undefined;
-    const context = this.workflowContext(id);
-    const [value] = await this.values(completed?.result, context);
-    const result = (value as ChildResult | undefined) ?? resultInFailure(await this.failure(failed?.failure, context));
+    const payloads = payloadsOf(this.client, id);
+    const [value] = await payloads.values(completed?.result);
+    const result = (value as ChildResult | undefined) ?? resultInFailure(await payloads.failure(failed?.failure));
     return [...(result ? [{ kind: 'childResult', result } as const] : []), { kind: 'childClosed', id }];
   }
 
   private async lifecycle(event: HistoryEvent): Promise<Fact[]> {
-    const context = this.workflowContext(this.link.id);
+    const payloads = payloadsOf(this.client, this.link.id);
     const started = event.workflowExecutionStartedEventAttributes;
     if (started?.workflowType?.name === BATCH_TYPE) {
       throw new Error(`"${this.link.id}" is a batch. Name one of its runs, such as "${runIdOf(this.link.id, 1)}".`);
     }
     if (started) {
-      const [given, handover] = (await this.values(started.input, context)) as [Partial<RunInput>?, AgentStart?];
+      const [given, handover] = (await payloads.values(started.input)) as [Partial<RunInput>?, AgentStart?];
       const input = { ...given, task: typeof given?.task === 'string' ? given.task : '' };
       return [{ kind: 'started', link: this.link, agent: started.workflowType?.name ?? '', input, handover }];
     }
     const update = event.workflowExecutionUpdateAcceptedEventAttributes?.acceptedRequest?.input;
     if (update?.name === STEER) {
-      return [{ kind: 'steered', steering: (await this.values(update.args, context))[0] as Steering }];
+      return [{ kind: 'steered', steering: (await payloads.values(update.args))[0] as Steering }];
     }
     const runId = event.workflowExecutionContinuedAsNewEventAttributes?.newExecutionRunId;
     if (runId) return [{ kind: 'continued', runId }];
 
-    const closed = await this.closing(event, context);
+    const closed = await this.closing(event);
     return closed ? [...this.giveUpModelCalls(), closed] : [];
   }
 
-  /** No event ends a call whose pod was lost. It is over when the workflow asks again, or closes. */
+  /** No event ends a model call whose pod was lost, so it counts as over when the workflow asks again, or closes. */
   private giveUpModelCalls(error?: string): Fact[] {
     return [...this.openSteps].flatMap(([id, step]): Fact[] => {
       if (step.name !== 'callModel') return [];
@@ -160,14 +157,15 @@ export class Decoder {
     });
   }
 
-  private async closing(event: HistoryEvent, context: SerializationContext): Promise<Fact | undefined> {
+  private async closing(event: HistoryEvent): Promise<Fact | undefined> {
+    const payloads = payloadsOf(this.client, this.link.id);
     const completed = event.workflowExecutionCompletedEventAttributes;
     if (completed) {
-      const [result] = (await this.values(completed.result, context)) as [ChildResult?];
+      const [result] = (await payloads.values(completed.result)) as [ChildResult?];
       if (!result?.usage) throw new Error(`The workflow "${this.link.id}" is not an agent's run.`);
       return { kind: 'closed', ending: { status: result.status, error: result.error }, result };
     }
-    const failure = await this.failure(event.workflowExecutionFailedEventAttributes?.failure, context);
+    const failure = await payloads.failure(event.workflowExecutionFailedEventAttributes?.failure);
     if (failure)
       return { kind: 'closed', ending: { status: 'failed', error: failure.message }, result: resultInFailure(failure) };
     if (event.workflowExecutionCanceledEventAttributes) return { kind: 'closed', ending: { status: 'cancelled' } };
@@ -177,22 +175,6 @@ export class Decoder {
     const error = terminated ? terminated.reason || undefined : 'The workflow timed out.';
     return { kind: 'closed', ending: { status: 'terminated', error } };
   }
-
-  private values(payloads: Payloads, context: SerializationContext): Promise<unknown[]> {
-    return decodeValues(this.client, payloads, context);
-  }
-
-  private failure(failure: Failure, context: SerializationContext): Promise<Error | undefined> {
-    return decodeFailure(this.client, failure, context);
-  }
-
-  private workflowContext(workflowId: string): SerializationContext {
-    return { type: 'workflow', namespace: this.client.options.namespace, workflowId };
-  }
-}
-
-export function activityContext(client: Client, workflowId: string, activityId: string): SerializationContext {
-  return { type: 'activity', namespace: client.options.namespace, workflowId, activityId, isLocal: false };
 }
 
 const isJobStep = (step: Step): step is StartedStep => JOB_ACTIVITIES.some((name) => name === step.name);

@@ -31,7 +31,7 @@ export type Fact =
   /** One for each `modelStarted`, by the time that the run has closed. A failed attempt has an `error`. */
   | { kind: 'modelEnded'; input: ModelInput; bill: Bill; model?: string; outcome?: ModelOutcome; error?: string }
   | { kind: 'toolStarted'; input: ToolInput }
-  /** Only for attempts that returned. */
+  /** An attempt at a tool call that failed as an activity has none. */
   | { kind: 'toolEnded'; input: ToolInput; outcome: ToolOutcome }
   | { kind: 'stepStarted'; step: StartedStep }
   | { kind: 'stepEnded'; step: EndedStep }
@@ -40,7 +40,7 @@ export type Fact =
   /** The child's own result, or the one that its parent rebuilt. */
   | { kind: 'childResult'; result: ChildResult }
   | { kind: 'steered'; steering: Steering }
-  /** By a pod that is at fault, until an activity succeeds; or by the workflow code, until a task completes. */
+  /** A pod's fault holds the agent up until an activity succeeds, and one of the workflow code until a task completes. */
   | { kind: 'heldUp'; by: 'pod' | 'code'; reason: string }
   | { kind: 'taskCompleted' }
   | { kind: 'reset' }

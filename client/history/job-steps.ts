@@ -9,10 +9,10 @@ const STEPS = { runSetup: 'setup', runCheck: 'check', pushBranch: 'publish', ope
 export class JobSteps {
   check?: CheckResult;
   published?: Published;
-  /** For a push that changes CI files. */
+  /** The request that waits, while a push that changes CI files needs approval. */
   request?: ApprovalRequest;
   private runId = '';
-  /** An attempt that is made again must not be told twice. */
+  /** The step that has had its `stepStart`. A step that is tried again gets no second one. */
   private begun?: StartedStep['name'];
 
   apply(entry: Entry): EventBody[] {

@@ -1,5 +1,6 @@
 import type { Client } from '@temporalio/client';
-import { historyToJSON, optionalTsToDate } from '../sdk-internals';
+import { historyToJSON } from '@temporalio/common/proto-utils';
+import { optionalTsToDate } from '@temporalio/common/time';
 import { RunNotFoundError } from '../support/service-errors';
 import { Decoder } from './decoder';
 import type { Entry } from './entries';

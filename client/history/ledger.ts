@@ -5,13 +5,12 @@ import { addBill, addBlocked, emptyTally } from '../../workflows/contract/usage'
 import { blockedIn, type Entry } from './entries';
 import { approvalRequest, type ApprovalRequest } from './events';
 import type { Link } from './fetch';
-import { HoldUp } from './hold-up';
 import { JobSteps } from './job-steps';
 
 export interface ChildRecord {
   link: Link;
   result?: ChildResult;
-  /** It ended before the last continue-as-new, so `tally` holds it. */
+  /** The child ended before the last continue-as-new, so the parent's `tally` holds its spend already. */
   booked: boolean;
   /** Its parent has taken its checkpoint over and gone on. */
   reported?: true;
@@ -37,12 +36,12 @@ export class Ledger {
   /** By `callRef`, as is `approvals`. */
   private readonly childOfCall = new Map<string, ChildRecord>();
   readonly approvals = new Map<string, ApprovalRequest>();
-
-  readonly holdUp = new HoldUp();
+  /** Why the agent waits, by who holds it up. A failed model call counts as the pod's. */
+  heldUp: { pod?: string; code?: string } = {};
   readonly steps = new JobSteps();
 
   apply(entry: Entry): void {
-    this.holdUp.apply(entry);
+    this.noteHoldUp(entry);
     this.steps.apply(entry);
     this.tally = addBlocked(this.tally, blockedIn(entry));
     switch (entry.kind) {
@@ -104,6 +103,16 @@ export class Ledger {
     }
   }
 
+  private noteHoldUp(entry: Entry): void {
+    const { heldUp } = this;
+    if (entry.kind === 'heldUp') heldUp[entry.by] = entry.reason;
+    if (entry.kind === 'taskCompleted') heldUp.code = undefined;
+    if (['opened', 'copied', 'stepEnded', 'toolEnded'].includes(entry.kind)) heldUp.pod = undefined;
+    if (entry.kind === 'modelEnded')
+      heldUp.pod = entry.error && `The last attempt at turn ${entry.input.turn} failed. ${entry.error}`;
+    if (entry.kind === 'closed') this.heldUp = {};
+  }
+
   private addChild(child: ChildRecord): void {
     this.children.set(child.link.id, child);
     this.childOfCall.set(child.link.id.replace(/.*\//s, ''), child);
@@ -127,4 +136,10 @@ export class Ledger {
   private checkpoint(checkpoint?: string): void {
     if (checkpoint && this.placement) this.placement = { ...this.placement, checkpoint };
   }
+}
+
+export async function readLedger(entries: AsyncIterable<Entry>): Promise<Ledger> {
+  const ledger = new Ledger();
+  for await (const entry of entries) ledger.apply(entry);
+  return ledger;
 }

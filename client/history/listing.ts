@@ -5,7 +5,7 @@ import { ATTRIBUTES, RUN_MEMO, type RunMemo } from '../../workflows/contract/lis
 import { ownQueue } from '../../workflows/contract/names';
 import { labelPairs, type Labels, type RunStatus } from '../../workflows/contract/run';
 import type { Tally, Usage } from '../../workflows/contract/usage';
-import { GRPC, grpcCode, RunNotFoundError } from '../support/service-errors';
+import { GRPC, grpcCode, RunNotFoundError, unlessExpired } from '../support/service-errors';
 import { type AgentRef, journal } from './journal';
 import { readTree, type RunReport } from './report';
 
@@ -41,16 +41,14 @@ const READS_AT_ONCE = 16;
 export async function listRuns(client: Client, taskQueue: string, options: ListOptions): Promise<RunSummary[]> {
   const { limit = 20, shortTasks, ...filter } = options;
   const latest = new Map<string, Root>();
-  for await (const root of matchingRoots(client, candidates(client, taskQueue, checked(filter), limit), filter)) {
+  for await (const root of matchingRoots(client, candidates(client, taskQueue, checkedFilter(filter), limit), filter)) {
     if (!latest.has(root.identity) && latest.size < limit) latest.set(root.identity, root);
     if (latest.size >= limit) break;
   }
-  const runs: RunSummary[] = [];
-  for await (const run of readEach(latest.values(), (root) => summarise(client, root, shortTasks))) runs.push(run);
-  return runs;
+  return readAll(latest.values(), (root) => summarise(client, root, shortTasks));
 }
 
-export function checked(filter: RunFilter): RunFilter {
+export function checkedFilter(filter: RunFilter): RunFilter {
   const { status, labels, since, until } = filter;
   const problem = labelsProblem(labels);
   if (problem) throw new Error(problem);
@@ -66,25 +64,25 @@ export function matchingRoots(client: Client, entries: AsyncIterable<WorkflowExe
   return readEach(entries, async (info) => (isSubagent(info) ? undefined : rootIfMatching(client, info, filter)));
 }
 
-/** Reads history only for what the card does not tell. Runs of the release, and those that wait for a worker, have none. */
+/** Reads history only for what the memo lacks. A run of the first release has no memo, nor has one before its first task. */
 async function rootIfMatching(
   client: Client,
   info: WorkflowExecutionInfo,
   filter: RunFilter,
 ): Promise<Root | undefined> {
   const ref = { id: info.workflowId, lastRunId: info.runId };
-  const { ending, ...card } = cardOf(info) ?? (await readCard(client, ref));
+  const { ending, ...memo } = memoOf(info) ?? (await memoFromHistory(client, ref));
   const { status, labels = {}, since, until } = filter;
-  const startedAt = new Date(card.startedAt);
-  const hasLabels = Object.entries(labels).every(([key, value]) => card.labels?.[key] === value);
+  const startedAt = new Date(memo.startedAt);
+  const hasLabels = Object.entries(labels).every(([name, value]) => memo.labels?.[name] === value);
   if (!hasLabels || (since && startedAt < since) || (until && startedAt >= until)) return undefined;
 
-  const root = { ...card, ref, agent: info.type, identity: `${card.startedAt} ${ref.id}` };
+  const root = { ...memo, ref, agent: info.type, identity: `${memo.startedAt} ${ref.id}` };
   const end = info.status.name === 'RUNNING' ? { status: 'running' as const } : await endOf(client, info, ref, ending);
   return status === undefined || status === end.status ? { ...root, ...end } : undefined;
 }
 
-async function readCard(client: Client, ref: AgentRef): Promise<RunMemo> {
+async function memoFromHistory(client: Client, ref: AgentRef): Promise<RunMemo> {
   for await (const entry of journal(client, ref, { pageSize: 1 })) {
     if (entry.kind !== 'started') break;
     const labels = labelsProblem(entry.input.labels) ? undefined : entry.input.labels;
@@ -103,16 +101,9 @@ async function endOf(client: Client, info: WorkflowExecutionInfo, ref: AgentRef,
 
 async function summarise(client: Client, root: Root, shortTasks = false): Promise<RunSummary> {
   const { ref, agent, status, startedAt, tally, labels } = root;
-  const { task } = root.taskCut && !shortTasks ? await readCard(client, ref) : root;
-  return {
-    id: ref.id,
-    agent,
-    status,
-    task,
-    startedAt,
-    ...(tally && { usage: tally.usage }),
-    ...(labels && { labels }),
-  };
+  const { task } = root.taskCut && !shortTasks ? await memoFromHistory(client, ref) : root;
+  const summary = { id: ref.id, agent, status, task, startedAt };
+  return { ...summary, ...(tally && { usage: tally.usage }), ...(labels && { labels }) };
 }
 
 /** All that `readEach` gives, as a list. */
@@ -125,20 +116,19 @@ export async function readAll<Item, Value>(
   return values;
 }
 
-/** Keeps the order, and leaves out what gives nothing or has expired: the list of workflows lags behind their deletion. */
-export async function* readEach<Item, Value>(
+/**
+ * Reads some items at a time, and keeps their order. It leaves out an item that gives nothing or whose history has
+ * expired, since Temporal's list of workflows lags behind their deletion.
+ */
+async function* readEach<Item, Value>(
   items: AsyncIterable<Item> | Iterable<Item>,
   read: (item: Item) => Promise<Value | undefined>,
 ): AsyncGenerator<Value> {
-  const unlessExpired = (error: unknown) => {
-    if (!(error instanceof RunNotFoundError)) throw error;
-    return undefined;
-  };
-  const batch: Item[] = [];
-  const readBatch = async () =>
-    (await Promise.all(batch.splice(0).map((item) => read(item).catch(unlessExpired)))).flatMap((value) => value ?? []);
-  for await (const item of items) if (batch.push(item) === READS_AT_ONCE) yield* await readBatch();
-  yield* await readBatch();
+  const group: Item[] = [];
+  const readGroup = async () =>
+    (await Promise.all(group.splice(0).map((item) => read(item).catch(unlessExpired)))).flatMap((value) => value ?? []);
+  for await (const item of items) if (group.push(item) === READS_AT_ONCE) yield* await readGroup();
+  yield* await readGroup();
 }
 
 export interface RunFilter {
@@ -165,9 +155,9 @@ export const EXECUTION_STATUSES: Record<RunStatus | 'running', string[]> = {
 };
 
 const LARGEST_PAGE = 1000;
-/** Subagents take up entries too. */
+/** A page holds this many entries for each root that is wanted, since subagents are listed too. */
 const ENTRIES_PER_ROOT = 5;
-/** Some databases search a list of keywords as they search text, where other characters have a meaning. */
+/** Only such labels go into a query. Some databases search keywords as text, where other characters have a meaning. */
 const PLAIN_PAIR = /^[\w.=/-]+$/;
 
 export const quote = (text: string) => `'${text.replace(/['\\]/g, '\\$&')}'`;
@@ -175,11 +165,11 @@ export const quote = (text: string) => `'${text.replace(/['\\]/g, '\\$&')}'`;
 export const onQueue = (taskQueue: string) =>
   `(TaskQueue = ${quote(taskQueue)} OR TaskQueue STARTS_WITH ${quote(ownQueue(taskQueue, ''))})`;
 
-export const cardOf = ({ memo }: WorkflowExecutionInfo) => memo?.[RUN_MEMO] as RunMemo | undefined;
+const memoOf = ({ memo }: WorkflowExecutionInfo) => memo?.[RUN_MEMO] as RunMemo | undefined;
 
 /** A run that a user's own workflow started has a parent too, but not a subagent's id. */
 export function isSubagent(info: WorkflowExecutionInfo): boolean {
-  return info.parentExecution !== undefined && !cardOf(info) && /\/\d+\.\d+$/.test(info.workflowId);
+  return info.parentExecution !== undefined && !memoOf(info) && /\/\d+\.\d+$/.test(info.workflowId);
 }
 
 /**
@@ -208,7 +198,7 @@ export async function* candidates(
   }
 }
 
-/** No `until`: the last Temporal run of an agent that continued as new began later than the agent did. */
+/** `until` is left to the caller: the last Temporal run of an agent that continued as new began later than the agent did. */
 function builtInClauses(taskQueue: string, { status, agent, since }: RunFilter): string[] {
   return [
     onQueue(taskQueue),
@@ -221,7 +211,7 @@ function builtInClauses(taskQueue: string, { status, agent, since }: RunFilter):
   ];
 }
 
-/** What has no status attribute is running, was terminated, or ended before the namespace had the attributes. */
+/** A run with no status attribute is listed too: it is running, was terminated, or is older than the attributes. */
 function attributeClauses({ status, labels }: RunFilter): string[] {
   const wanted = [
     ...(status ? [`${ATTRIBUTES.status.name} = ${quote(status)}`] : []),

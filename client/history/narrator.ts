@@ -2,7 +2,6 @@ import { parseArguments } from '../../workflows/contract/messages';
 import { addUsage, emptyUsage, type Usage } from '../../workflows/contract/usage';
 import { blockedIn, type Entry } from './entries';
 import { approvalRequest, type EventBody, requestId } from './events';
-import { describeHoldUp } from './hold-up';
 import { JobSteps } from './job-steps';
 
 type EntryOf<Kind> = Extract<Entry, { kind: Kind }>;
@@ -11,11 +10,11 @@ interface OpenTurn {
   turnIndex: number;
   usage: Usage;
   unanswered: number;
-  /** An attempt that is made again must not be told twice. */
+  /** The steps of calls that have had their event. A step that is tried again gets no second one. */
   told: Set<string>;
 }
 
-/** Tells one agent's own entries as events. Its children and its result take more than its history to tell. */
+/** Turns one agent's entries into events. Those of its children and its result need other histories, so the stream adds them. */
 export class Narrator {
   private begun = false;
   private turn?: OpenTurn;
@@ -47,7 +46,7 @@ export class Narrator {
       case 'toolEnded':
         return this.turn ? this.toolEnded(entry, this.turn) : [];
       case 'heldUp':
-        return [{ type: 'waiting', reason: describeHoldUp(entry) }];
+        return [{ type: 'waiting', reason: entry.reason }];
       case 'closed':
         return this.endTurn();
       default:

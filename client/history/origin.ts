@@ -2,11 +2,10 @@ import type { Client } from '@temporalio/client';
 import { publisherId, type PublishPlan } from '../../workflows/contract/job';
 import type { Published } from '../../workflows/contract/run';
 import type { TreeSettings } from '../../workflows/contract/tree';
-import { RunNotFoundError } from '../support/service-errors';
-import type { Entry } from './entries';
+import { unlessExpired } from '../support/service-errors';
 import type { Link } from './fetch';
 import { journal, linkJournal } from './journal';
-import { Ledger } from './ledger';
+import { Ledger, readLedger } from './ledger';
 import { quote } from './listing';
 import { readTree, type RunReport } from './report';
 
@@ -16,9 +15,9 @@ export interface Origin {
   agent?: string;
   terms: TreeSettings;
   checkpoint?: string;
-  /** These two only for the end of a run. */
+  /** `report` and `publication` are given only when the point is the end of the run. */
   report?: RunReport;
-  /** Where its work, or that of the runs which it followed, was to go, and what has arrived there. */
+  /** Where the run's commits, or those of the runs that it followed, were to be published, and what has been. */
   publication?: { plan: PublishPlan; published?: Published };
 }
 
@@ -54,41 +53,26 @@ function publicationOf({ terms, steps }: Ledger): Origin['publication'] {
   return plan && { plan, published: steps.published ?? plan.previous };
 }
 
-/** The last of the runs that were started to publish this one's work, and that did. */
+/** What the last successful `publish` of this run has published. */
 async function latestPublisher(client: Client, id: string): Promise<Origin['publication']> {
   let latest: Origin['publication'];
   for (let number = 1; ; number++) {
-    try {
-      const { ledger } = await readTree(client, { id: publisherId(id, number) });
-      if (ledger.terms?.job?.earlierWork?.runId === id && ledger.steps.published) latest = publicationOf(ledger);
-    } catch (error) {
-      if (error instanceof RunNotFoundError) return latest;
-      throw error;
-    }
+    const ledger = await readLedger(journal(client, { id: publisherId(id, number) })).catch(unlessExpired);
+    if (!ledger) return latest;
+    if (ledger.terms?.job?.earlierWork?.runId === id && ledger.steps.published) latest = publicationOf(ledger);
   }
 }
 
 /** What a run last pushed to `branch` in the Temporal runs that Resets have taken it away from. */
 export async function publishedBeforeReset(client: Client, id: string, branch: string): Promise<Published | undefined> {
-  const own = await ledgerOf(journal(client, { id }));
+  const own = await readLedger(journal(client, { id })).catch(unlessExpired);
   if (!own?.wasReset) return undefined;
   let last: { at: Date; published: Published } | undefined;
   const query = `WorkflowId = ${quote(id)} AND ExecutionStatus != 'ContinuedAsNew'`;
   for await (const { runId } of client.workflow.list({ query })) {
-    const { terms, steps, closed } = (await ledgerOf(linkJournal(client, { id, runId }))) ?? {};
+    const { terms, steps, closed } = (await readLedger(linkJournal(client, { id, runId })).catch(unlessExpired)) ?? {};
     const published = terms?.key === own.terms?.key ? steps?.published : undefined;
     if (published?.branch === branch && closed && (!last || closed.at > last.at)) last = { at: closed.at, published };
   }
   return last?.published;
-}
-
-async function ledgerOf(entries: AsyncIterable<Entry>): Promise<Ledger | undefined> {
-  const ledger = new Ledger();
-  try {
-    for await (const entry of entries) ledger.apply(entry);
-    return ledger;
-  } catch (error) {
-    if (error instanceof RunNotFoundError) return undefined;
-    throw error;
-  }
 }

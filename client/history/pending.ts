@@ -1,16 +1,16 @@
 import type { Client } from '@temporalio/client';
 import { rootCause } from '@temporalio/common';
+import { optionalTsToDate } from '@temporalio/common/time';
 import { temporal } from '@temporalio/proto';
 import type { Heartbeat } from '../../workflows/contract/activities';
-import { decodeFailure, decodeValues, optionalTsToDate } from '../sdk-internals';
-import { activityContext } from './decoder';
+import { payloadsOf } from './payloads';
 
 type PendingActivity = temporal.api.workflow.v1.IPendingActivityInfo;
 
-/** A task that has been in its queue for longer is worth a word. */
+/** A task that has been in its queue for longer than this is reported as waiting. */
 const PATIENCE_MS = 3000;
 
-/** An idle worker would have taken the task, and a busy one asks again whenever it has finished another. */
+/** A busy worker polls again whenever it has finished a task, so no poll for this long means that there is none. */
 const BUSY_SECONDS = 8;
 
 const isOverdue = (since: PendingActivity['scheduledTime']) =>
@@ -26,21 +26,21 @@ export async function explainPending(client: Client, id: string): Promise<string
       : `It has no worker: no worker is polling the task queue "${taskQueue}". Start one with "cyberine worker", or check --task-queue and the current deployment version.`;
   }
   for (const activity of raw.pendingActivities ?? []) {
-    const reason = (await ownAccount(client, id, activity)) ?? untaken(activity, taskQueue);
+    const reason = (await reasonFromActivity(client, id, activity)) ?? reasonFromQueue(activity, taskQueue);
     if (reason) return reason;
   }
   return undefined;
 }
 
-async function ownAccount(client: Client, id: string, activity: PendingActivity): Promise<string | undefined> {
-  const context = activityContext(client, id, activity.activityId ?? '');
-  const [heartbeat] = (await decodeValues(client, activity.heartbeatDetails, context)) as [Heartbeat?];
+async function reasonFromActivity(client: Client, id: string, activity: PendingActivity): Promise<string | undefined> {
+  const payloads = payloadsOf(client, id, activity.activityId ?? '');
+  const [heartbeat] = (await payloads.values(activity.heartbeatDetails)) as [Heartbeat?];
   if (typeof heartbeat === 'object') return heartbeat.waitingFor;
-  const failure = await decodeFailure(client, activity.lastFailure, context);
+  const failure = await payloads.failure(activity.lastFailure);
   return failure && `The last attempt failed, and another follows. ${rootCause(failure) ?? ''}`;
 }
 
-function untaken(
+function reasonFromQueue(
   { lastStartedTime, scheduledTime, activityType }: PendingActivity,
   taskQueue: string,
 ): string | undefined {

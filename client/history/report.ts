@@ -4,10 +4,10 @@ import { resultInFailure } from '../../workflows/contract/failures';
 import type { Labels, RunResult, RunStatus } from '../../workflows/contract/run';
 import { type ChildResult, publicPart } from '../../workflows/contract/tree';
 import { addChild, emptyTally } from '../../workflows/contract/usage';
-import { isNotFound, outlastOutage, RunNotFoundError, unlessGone } from '../support/service-errors';
+import { isNotFound, outlastOutage, RunNotFoundError, unlessExpired, unlessGone } from '../support/service-errors';
 import type { ApprovalRequest } from './events';
 import { type AgentRef, journal } from './journal';
-import { type ChildRecord, Ledger } from './ledger';
+import { type ChildRecord, readLedger } from './ledger';
 
 /** An agent and its descendants, as they stand now. */
 export interface RunReport extends Omit<RunResult, 'status'> {
@@ -35,9 +35,9 @@ export interface RunReport extends Omit<RunResult, 'status'> {
 export const WIND_DOWN_MS = 10_000;
 const POLL_MS = 200;
 
-export async function readTree(client: Client, ref: AgentRef): Promise<{ report: RunReport; ledger: Ledger }> {
-  const ledger = new Ledger();
-  for await (const entry of journal(client, ref)) ledger.apply(entry);
+/** `result` is the part of the report that a run's result has too. */
+export async function readTree(client: Client, ref: AgentRef) {
+  const ledger = await readLedger(journal(client, ref));
   const { started, closed, terms, rounds, text, unread } = ledger;
 
   let { tally } = ledger;
@@ -62,16 +62,19 @@ export async function readTree(client: Client, ref: AgentRef): Promise<{ report:
 
   const { check, published } = ledger.steps;
   const isRoot = terms?.rootId === ref.id;
-  const rebuilt = { id: ref.id, status: 'running' as const, text, ...tally, rounds, checkpoint, ...closed?.ending };
-  const report: RunReport = {
-    ...rebuilt,
+  const result = {
+    ...{ id: ref.id, status: 'running' as const, text, ...tally, rounds, checkpoint, ...closed?.ending },
     ...(check && { check }),
     ...(published && { published }),
     ...(isRoot && { checkpointSource: terms.checkpointSource }),
     ...(closed && !closed.result && unread.length > 0 && { undelivered: unread }),
     ...(closed?.result && publicPart(closed.result)),
     ...(closed?.result?.textCut && { text }),
-    ...(ledger.holdUp.reason && { waiting: ledger.holdUp.reason }),
+  };
+  const waiting = ledger.heldUp.code ?? ledger.heldUp.pod;
+  const report: RunReport = {
+    ...result,
+    ...(waiting && { waiting }),
     ...(terms?.labels && { labels: terms.labels }),
     ...(ledger.wasReset && { wasReset: true }),
     ...(started?.handover?.isolated && { isolated: true }),
@@ -83,17 +86,14 @@ export async function readTree(client: Client, ref: AgentRef): Promise<{ report:
     children,
     ...(started?.handover?.progress && { historyMissing: true }),
   };
-  return { report, ledger };
+  return { report, result, ledger };
 }
 
 async function childReport(client: Client, { link, result }: ChildRecord): Promise<RunReport> {
-  try {
-    return (await readTree(client, link)).report;
-  } catch (error) {
-    if (!(error instanceof RunNotFoundError)) throw error;
-    const known = result ? publicPart(result) : { status: 'unknown' as const, text: '', rounds: 0, ...emptyTally() };
-    return { id: link.id, ...known, approvals: [], children: [], historyMissing: true };
-  }
+  const tree = await readTree(client, link).catch(unlessExpired);
+  if (tree) return tree.report;
+  const known = result ? publicPart(result) : { status: 'unknown' as const, text: '', rounds: 0, ...emptyTally() };
+  return { id: link.id, ...known, approvals: [], children: [], historyMissing: true };
 }
 
 export function flatten(report: RunReport): RunReport[] {
@@ -103,28 +103,14 @@ export function flatten(report: RunReport): RunReport[] {
 /** The result of a run that has closed, also when it left none: after a cancel or a termination. */
 export async function rebuildResult(client: Client, ref: AgentRef): Promise<ChildResult> {
   for (const deadline = Date.now() + WIND_DOWN_MS; ;) {
-    const { report, ledger } = await readTree(client, ref);
+    const { report, result, ledger } = await readTree(client, ref);
     const running = flatten(report).filter(({ status }) => status === 'running');
     if (running.length > 0 && Date.now() < deadline) {
       await untilClosed(client, running, deadline);
       continue;
     }
-    const {
-      agent,
-      task,
-      startedAt,
-      endedAt,
-      approvals,
-      children,
-      historyMissing,
-      waiting,
-      labels,
-      wasReset,
-      isolated,
-      status,
-      ...result
-    } = report;
-    if (status === 'running' || status === 'unknown') throw new Error(`The run "${ref.id}" has not ended.`);
+    const { status } = result;
+    if (status === 'running') throw new Error(`The run "${ref.id}" has not ended.`);
     return { ...result, status, queue: ledger.placement?.queue };
   }
 }
@@ -137,7 +123,7 @@ async function untilClosed(client: Client, agents: { id: string }[], deadline: n
   for (const { id } of agents) while (Date.now() < deadline && (await isRunning(id))) await sleep(POLL_MS);
 }
 
-/** The result that a run left, unless it left none or cut its text for its parent. */
+/** The result that a run left. It is rebuilt from history if the run left none, or cut its text for its parent. */
 export async function wholeResult(client: Client, ref: AgentRef, left?: ChildResult): Promise<RunResult> {
   return publicPart(left && !left.textCut ? left : await rebuildResult(client, ref));
 }

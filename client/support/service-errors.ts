@@ -7,7 +7,6 @@ export const GRPC = {
   deadlineExceeded: 4,
   notFound: 5,
   resourceExhausted: 8,
-  failedPrecondition: 9,
   unavailable: 14,
 };
 
@@ -19,7 +18,7 @@ function statusOf(error: unknown): { code: number; details: string } | undefined
 
 export const grpcCode = (error: unknown) => statusOf(error)?.code;
 
-/** The server is at a limit of calls or of open polls. A message that is too large has the same code. */
+/** The server is at a limit of calls or of open polls. A message that is too large has the same code, and is left out. */
 function isBusy(error: unknown): boolean {
   const status = statusOf(error);
   return status?.code === GRPC.resourceExhausted && !status.details.includes('larger than');
@@ -40,6 +39,12 @@ export function isNotFound(error: unknown): boolean {
 /** For the `catch` of a request about a workflow that may have ended or expired. */
 export function unlessGone(error: unknown): undefined {
   if (!isNotFound(error)) throw error;
+  return undefined;
+}
+
+/** For the `catch` of a read of a history that may have expired. */
+export function unlessExpired(error: unknown): undefined {
+  if (!(error instanceof RunNotFoundError)) throw error;
   return undefined;
 }
 

@@ -22,6 +22,13 @@ const ROWS = [
 const csv = (rows = ROWS, separator = ',') => `${rows.map((row) => row.join(separator)).join('\n')}\n`;
 const JSONL = TASKS.map((task) => JSON.stringify(task)).join('\n');
 
+test('a zod schema as JSON is refused, in a task and as the default of all', async () => {
+  const outputSchema = { def: { type: 'object', shape: {} }, type: 'object' };
+  const refusal = 'line 1: outputSchema is not a JSON Schema';
+  await expect(read('a.jsonl', JSON.stringify({ task: 'a', outputSchema }))).rejects.toThrow(refusal);
+  await expect(read('a.jsonl', '{"task":"a"}', { defaults: { outputSchema } })).rejects.toThrow(refusal);
+});
+
 test.each([
   ['clean', csv()],
   ['with a BOM and CRLF', `\ufeff${csv().replaceAll('\n', '\r\n')}`],

@@ -1,9 +1,11 @@
+import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
 import * as mini from 'zod/mini';
 import { z as z3 } from 'zod/v3';
+import { AgentClient } from '../../client';
 import { toJsonSchema } from '../../client/output-schema';
 import { builtinTools, createSubagentTool } from '../../workers';
-import { byTask, call, echo, rig } from '../support/rig';
+import { AGENT, byTask, call, echo, rig, temporal } from '../support/rig';
 import { outcome, replay } from '../views/helpers';
 
 const submit = (value) => call('submit_result', value);
@@ -85,7 +87,73 @@ test("a named subagent's typed result reaches its parent as JSON", async () => {
   expect((await client.attach(`${id}/1.1`).result()).output).toEqual({ line: 7 });
 });
 
-test('a schema of zod/mini is converted, and one of zod 3 is refused', () => {
-  expect(toJsonSchema(mini.object({ line: mini.number() }))).toMatchObject({ required: ['line'] });
-  expect(() => toJsonSchema(z3.object({ line: z3.number() }))).toThrow('zod 4');
+test('a batch, a follow-up and a fork hold the result to a zod schema', async () => {
+  const wrongThenRight = ({ last }) => submit(/must be integer/.test(last) ? { count: 3 } : { count: 'many' });
+  const { client, start } = await rig(wrongThenRight);
+  const outputSchema = z.object({ count: z.int().transform((count) => count * 2) });
+  const tasks = [outputSchema, mini.object({ count: mini.int() }), outputSchema.refine(() => false, 'Too few')];
+  const batch = await client.startBatch(
+    AGENT,
+    tasks.map((outputSchema) => ({ task: 'count', outputSchema })),
+  );
+  const { runs } = await batch.result();
+
+  expect(runs.map(({ output, error }) => output ?? error)).toEqual([
+    { count: 6 },
+    { count: 3 },
+    'The output does not fit its schema: Too few',
+  ]);
+  expect((await batch.tasks())[0].outputSchema).toMatchObject({ required: ['count'] });
+  for (const from of [{ id: runs[0].id }, { id: runs[0].id, turn: 1 }]) {
+    const run = await start('again', { from, outputSchema, workspace: undefined });
+    expect((await run.result()).output).toEqual({ count: 6 });
+  }
+});
+
+const asJson = (value) => JSON.parse(JSON.stringify(value));
+const NOT_JSON_SCHEMAS = {
+  'zod 3': z3.object({ line: z3.number() }),
+  'a shape of zod schemas': { line: z.int() },
+  'zod inside a JSON Schema': { type: 'object', properties: { place: z.object({ line: z.int() }) } },
+  "another library's schema": { type: 'object', entries: {}, check: () => true },
+  'zod 4 as JSON': asJson(z.object({ line: z.int() })),
+  'zod/mini as JSON': asJson(mini.string()),
+  'zod 3 as JSON': asJson(z3.object({ line: z3.number() })),
+};
+
+test.each(Object.entries(NOT_JSON_SCHEMAS))('%s is refused before anything starts', async (_kind, outputSchema) => {
+  const client = new AgentClient(temporal, { taskQueue: randomUUID() });
+  const input = { task: 'count', outputSchema };
+  await expect(client.start(AGENT, input)).rejects.toThrow(/^outputSchema is not a JSON Schema.*zod 4/);
+  await expect(client.startBatch(AGENT, [{ task: 'fine' }, input])).rejects.toThrow('Task 2: outputSchema is not');
+});
+
+test('a JSON Schema is taken as it is, even if zod made it or its properties have the names that zod uses', () => {
+  const properties = { type: { type: 'string' }, def: { type: 'string' }, _def: { type: 'object' }, _zod: true };
+  for (const schema of [z.toJSONSchema(z.object({ line: z.int() })), { type: 'object', properties }])
+    expect(toJsonSchema(schema)).toBe(schema);
+});
+
+test('a zod schema that a plain client or a Schedule has serialised fails the run before any model call', async () => {
+  const { client, taskQueue, model } = await rig(() => submit({ line: 'wrong' }));
+  for (const outputSchema of [z.object({ line: z.int() }), z3.object({ line: z3.number() }), { line: z.int() }]) {
+    const workflowId = randomUUID();
+    await temporal.workflow.start(AGENT, { workflowId, taskQueue, args: [{ task: 'count', outputSchema }] });
+    expect(await client.attach(workflowId).result()).toMatchObject({
+      status: 'failed',
+      error: expect.stringContaining('outputSchema is not a JSON Schema'),
+    });
+  }
+  expect(model.requests).toEqual([]);
+});
+
+test('a cassette that holds a serialised zod schema is not refused', async () => {
+  const { start } = await rig(() => submit({ line: 1 }));
+  const run = await start('root', { outputSchema: { type: 'object' } });
+  await run.result();
+  const recorded = `"outputSchema":${JSON.stringify(z.object({ line: z.int() }))}`;
+  const cassette = (await run.exportCassette()).replace('"outputSchema":{"type":"object"}', recorded);
+
+  // The edit has changed the tool, so the replay gets as far as its first request and misses there.
+  expect((await replay(cassette)).divergence).toContain('submit_result');
 });

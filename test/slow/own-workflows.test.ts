@@ -60,6 +60,21 @@ test('runAgent gives a result with usage for every ending, and list has those ru
   await expect(refused).rejects.toMatchObject({ cause: { message: 'The label "team" must be a string.' } });
 });
 
+test('runAgent converts and applies a zod schema, and refuses one that it cannot convert', async () => {
+  const { taskQueue } = await rig(({ turn }) => call('submit_result', { count: turn === 1 ? 'many' : 3 }));
+  const ownQueue = serveOwnWorkflows();
+  const run = (kind) =>
+    temporal.workflow.execute('wantsTypedResult', {
+      taskQueue: ownQueue,
+      workflowId: randomUUID(),
+      args: [kind, AGENT, { taskQueue }],
+    });
+
+  expect(await run('zod')).toMatchObject({ status: 'completed', output: { count: 6 } });
+  await expect(run('mini')).rejects.toMatchObject({ cause: { message: expect.stringContaining('z.toJSONSchema()') } });
+  await expect(run('date')).rejects.toMatchObject({ cause: { message: expect.stringMatching(/^outputSchema: Date/) } });
+});
+
 test('each run of a cron workflow, and each attempt of a retried one, is a run of its own', async () => {
   const counts = { cron: 0, retried: 0 };
   const script = ({ task }) => (++counts[task] === { cron: 3, retried: 1 }[task] ? HANG : `Answer ${counts[task]}.`);
