@@ -4,10 +4,9 @@ import type { AgentRun } from '../client/agent-run';
 import type { ApprovalRequest } from '../client/history/events';
 import { explainPending } from '../client/history/pending';
 import { errorMessage } from '../workflows/support/text';
-import { cancelOnInterrupt } from './interrupt';
-import { innermost, ProgressView } from './render/progress';
-import { printError, safe } from './render/terminal';
+import { innermost, ProgressView, Screen } from './render/progress';
 import type { CommandContext } from './settings';
+import { EXIT, printError, safe } from './terminal';
 
 const PATIENCE_MS = 4000;
 
@@ -67,14 +66,14 @@ class Prompter {
       .catch((error: unknown) => withdrawn.signal.aborted || printError(errorMessage(error)));
   }
 
-  /** With no id, all of them. */
+  /** With no id, it withdraws every request. */
   withdraw(requestId?: string): void {
     for (const [id, withdrawn] of this.open) if (id === (requestId ?? id)) withdrawn.abort();
   }
 
   private async prompt({ id, toolName, input }: ApprovalRequest, signal: AbortSignal): Promise<void> {
     signal.throwIfAborted();
-    // Not `terminal`: the terminal then still turns Ctrl-C into a signal.
+    // With `terminal: false`, readline leaves Ctrl-C to the terminal, which turns it into a signal.
     const lines = createInterface({ input: process.stdin, output: process.stderr, terminal: false });
     this.progress.pause();
     let answer = '';
@@ -89,4 +88,24 @@ class Prompter {
     if (/^y(es)?$/i.test(answer)) await this.run.approve(id);
     else await this.run.deny(id, /^no?$/i.test(answer) ? undefined : answer);
   }
+}
+
+/** Makes Ctrl-C cancel the target, and a second one leave. Returns a function that tells whether one has come. */
+export function cancelOnInterrupt(
+  noun: 'run' | 'batch',
+  target: { id: string; cancel(): Promise<void> },
+  view: Screen,
+): () => boolean {
+  let interrupted = false;
+  process.on('SIGINT', () => {
+    if (interrupted) {
+      view.close();
+      printError(`Left before the ${noun} had stopped. "cyberine cancel ${target.id}" sees it through.`);
+      process.exit(EXIT.interrupted);
+    }
+    interrupted = true;
+    view.log(`Cancelling the ${noun}. Press Ctrl-C again to leave without waiting.`);
+    target.cancel().catch((error: unknown) => view.log(errorMessage(error)));
+  });
+  return () => interrupted;
 }

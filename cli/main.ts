@@ -2,9 +2,8 @@
 import { CommanderError } from 'commander';
 import { scrub } from '../activities/support/secrets';
 import { errorMessage } from '../workflows/support/text';
-import { EXIT, UsageError } from './exit';
 import { createProgram } from './program';
-import { printError } from './render/terminal';
+import { EXIT, printError, UsageError } from './terminal';
 
 /** Output to a pipe is written in the background, and `process.exit` would cut it short. */
 function exit(code: number): void {

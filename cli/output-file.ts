@@ -3,8 +3,7 @@ import { existsSync, realpathSync, statSync } from 'node:fs';
 import { access, constants, mkdir, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { errorMessage } from '../workflows/support/text';
-import { UsageError } from './exit';
-import { printError } from './render/terminal';
+import { printError, UsageError } from './terminal';
 
 const draftIn = (dir: string) => join(dir, `.cyberine-${randomUUID()}`);
 

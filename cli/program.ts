@@ -1,14 +1,21 @@
 import { Command, Option } from 'commander';
 import { VERSION } from '../workers/package-paths';
-import { atLeast, dollars, host, label, time } from './arguments';
-import type { Flags } from './flags';
+import { atLeast, dollars, type Flags, host, label, time } from './flags';
+import { EXIT, UsageError } from './terminal';
 
-type Handler = (flags: Flags, ...args: string[]) => Promise<number>;
+/** A command that has no other outcome than success or an error gives no exit code. */
+type Handler = (flags: Flags, ...args: string[]) => Promise<number> | Promise<void>;
 
-/** A retry takes its tasks as they were. */
+/** These flags do not go with `--retry`, which takes its tasks as they were. */
 const TASK_DEFAULTS = 'task dir repo ref subdir scratch from setup check branch pr outputSchema label'.split(' ');
 
 /** Each command's code is loaded when it runs, so that `--help` does not wait for Temporal's SDK. */
+function lazily<Module>(load: () => Promise<Module>) {
+  return <Name extends keyof Module>(name: Name) =>
+    async () =>
+      (await load())[name];
+}
+
 export function createProgram(exit: (code: number) => void): Command {
   const program = new Command('cyberine')
     .description('Coding agents that run as Temporal workflows.')
@@ -21,7 +28,12 @@ export function createProgram(exit: (code: number) => void): Command {
 
   const command = (usage: string, description: string, load: () => Promise<Handler>) => {
     const sub = program.command(usage).description(description);
-    return sub.action(async () => exit(await (await load())(sub.optsWithGlobals<Flags>(), ...sub.args)));
+    return sub.action(async () => {
+      const flags = sub.optsWithGlobals<Flags>();
+      if (flags.json && flags.csv) throw new UsageError('Pass either --json or --csv.');
+      const code = await (await load())(flags, ...sub.args);
+      exit(typeof code === 'number' ? code : EXIT.ok);
+    });
   };
   const withWorker = (sub: Command) =>
     sub
@@ -72,24 +84,18 @@ export function createProgram(exit: (code: number) => void): Command {
       .option('--health-port <port>', 'serve /healthz and /readyz', atLeast(1))
       .option('--metrics-port <port>', 'serve Prometheus metrics', atLeast(1));
 
-  const runs = () => import('./commands/run.js');
-  const batches = () => import('./batch/start.js');
-  const serve = () => import('./commands/serve.js');
-  const inspect = () => import('./commands/inspect.js');
-  const overview = () => import('./commands/overview.js');
-  const control = () => import('./commands/control.js');
-  const checkpoints = () => import('./commands/checkpoints.js');
-  const recordings = () => import('./commands/recordings.js');
+  const runs = lazily(() => import('./commands/run.js'));
+  const batches = lazily(() => import('./batch/start.js'));
+  const serve = lazily(() => import('./commands/serve.js'));
+  const inspect = lazily(() => import('./commands/inspect.js'));
+  const init = lazily(() => import('./commands/init.js'));
+  const mcp = lazily(() => import('./commands/mcp.js'));
+  const control = lazily(() => import('./commands/control.js'));
+  const checkpoints = lazily(() => import('./commands/checkpoints.js'));
+  const recordings = lazily(() => import('./commands/recordings.js'));
 
-  placing(
-    starting(command('run <task>', 'give an agent a task, and follow it', async () => (await runs()).run)),
-    'this one',
-  );
-  const batch = command(
-    'batch [file]',
-    'run the tasks in a file of JSON Lines or CSV',
-    async () => (await batches()).batch,
-  )
+  placing(starting(command('run <task>', 'give an agent a task, and follow it', runs('run'))), 'this one');
+  const batch = command('batch [file]', 'run the tasks in a file of JSON Lines or CSV', batches('batch'))
     .option('--concurrency <n>', 'how many runs are at work together (default: 4, or 1 in a shared folder)', atLeast(1))
     .option('--max-cost <usd>', 'the limit on what all runs spend together', dollars)
     .option('--id <id>', 'the id of the new batch')
@@ -98,57 +104,45 @@ export function createProgram(exit: (code: number) => void): Command {
     );
   tabulating(batch).optionsGroup('Defaults for every task:').option('--task <text>', 'the task');
   placing(describing(batch), 'an empty one');
-  publishing(command('publish <id>', 'push the work of a run that has ended', async () => (await runs()).publish));
-  tabulating(
-    withWorker(
-      command('resume <id>', 'go on with a run or batch whose process died', async () => (await runs()).resume),
-    ),
-  );
+  publishing(command('publish <id>', 'push the work of a run that has ended', runs('publish')));
+  tabulating(withWorker(command('resume <id>', 'go on with a run or batch whose process died', runs('resume'))));
   starting(
-    command('fork <id> [instruction]', 'start a run from an earlier turn of another', async () => (await runs()).fork),
+    command('fork <id> [instruction]', 'start a run from an earlier turn of another', runs('fork')),
   ).requiredOption('--turn <n>', 'the first turn to take again', atLeast(1));
 
-  filtering(command('list', 'list running and recent runs', async () => (await overview()).list))
+  filtering(command('list', 'list running and recent runs', inspect('list')))
     .option('--status <status>', 'only runs with this status, such as running or budget_exceeded')
     .option('--limit <n>', 'how many (default: 20)', atLeast(1));
-  filtering(command('costs', 'sum what runs have spent', async () => (await overview()).costs))
+  filtering(command('costs', 'sum what runs have spent', inspect('costs')))
     .option('--by <key>', "agent, model, day, label, or a label's key (default: agent)")
     .option('--csv', 'print CSV');
   tabulating(
-    command(
-      'show <id>',
-      "print a run's tree or a batch's table, with status and cost",
-      async () => (await inspect()).show,
-    ),
+    command('show <id>', "print a run's tree or a batch's table, with status and cost", inspect('show')),
   ).option('--transcript', 'print the conversation too');
-  command('watch <id>', 'follow a run from its start, or a batch', async () => (await inspect()).watch);
+  command('watch <id>', 'follow a run from its start, or a batch', inspect('watch'));
 
-  command('cancel <id>', 'stop a run or a batch, and all subagents', async () => (await control()).cancel);
-  command('steer <id> <text>', "put a message before an agent's next turn", async () => (await control()).steer);
-  answering(command('approve <id> [request]', 'let a waiting call run', async () => (await control()).approve));
-  answering(command('deny <id> [request]', 'refuse a waiting call', async () => (await control()).deny)).option(
+  command('cancel <id>', 'stop a run or a batch, and all subagents', control('cancel'));
+  command('steer <id> <text>', "put a message before an agent's next turn", control('steer'));
+  answering(command('approve <id> [request]', 'let a waiting call run', control('approve')));
+  answering(command('deny <id> [request]', 'refuse a waiting call', control('deny'))).option(
     '--reason <text>',
     'what to tell the model',
   );
 
-  command('diff <id>', "print a run's work as a patch", async () => (await checkpoints()).diff);
-  command('prune', 'delete the checkpoints of old runs', async () => (await checkpoints()).prune).requiredOption(
+  command('diff <id>', "print a run's work as a patch", checkpoints('diff'));
+  command('prune', 'delete the checkpoints of old runs', checkpoints('prune')).requiredOption(
     '--older-than <days>',
     'the age of the newest checkpoint',
     atLeast(0),
   );
-  command('export <id>', "save a run's whole tree", async () => (await recordings()).exportRun)
+  command('export <id>', "save a run's whole tree", recordings('exportRun'))
     .option('--cassette <file>', 'as a cassette')
     .option('--history <file>', 'as Temporal histories');
-  command(
-    'replay <file>',
-    "check a cassette or a history against today's code",
-    async () => (await recordings()).replay,
-  );
+  command('replay <file>', "check a cassette or a history against today's code", recordings('replay'));
 
-  serving(command('worker', 'serve agents until SIGTERM', async () => (await serve()).worker));
-  serving(command('dev', 'run the embedded server, its UI and a worker', async () => (await serve()).dev));
-  command('init', 'write a config file to start from', async () => (await import('./commands/init.js')).init);
-  command('mcp', "print each MCP server's state and tools", async () => (await import('./commands/mcp.js')).mcp);
+  serving(command('worker', 'serve agents until SIGTERM', serve('worker')));
+  serving(command('dev', 'run the embedded server, its UI and a worker', serve('dev')));
+  command('init', 'write a config file to start from', init('init'));
+  command('mcp', "print each MCP server's state and tools", mcp('mcp'));
   return program;
 }

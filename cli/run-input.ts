@@ -2,8 +2,8 @@ import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { readJsonFile } from '../activities/support/text-file';
 import type { PublishOptions, RunInput } from '../workflows/contract/run';
-import { asUsage, UsageError } from './exit';
 import type { Flags } from './flags';
+import { asUsage, UsageError } from './terminal';
 
 export function workspaceOf({ dir, repo, ref, subdir, scratch, from }: Flags): RunInput['workspace'] {
   if (!repo && (ref ?? subdir)) throw new UsageError(`${ref ? '--ref' : '--subdir'} needs --repo.`);
@@ -27,4 +27,48 @@ async function readSchema(file: string): Promise<object> {
   const schema = await asUsage(() => readJsonFile(file));
   if (typeof schema === 'object' && schema !== null && !Array.isArray(schema)) return schema;
   throw new UsageError(`${file} holds no JSON Schema. It should be an object such as { "type": "string" }.`);
+}
+
+/** A `RunInput`, or some of one, that has not been checked yet. */
+export type Draft = Record<string, unknown>;
+
+export const isDraft = (value: unknown): value is Draft =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+const GROUPS = ['workspace', 'publish', 'budget', 'labels'];
+
+const given = (draft: Draft) => Object.fromEntries(Object.entries(draft).filter(([, value]) => value !== undefined));
+
+/** What the flags of `run` say of every task. `--max-cost` is the batch's own. */
+export async function defaultsOf(flags: Flags): Promise<Draft> {
+  const { task, dir, repo, ref, subdir, from } = flags;
+  const workspace = given({ dir, repo, ref, subdir });
+  return {
+    ...(await runOptionsOf({ ...flags, maxCost: undefined })),
+    task,
+    workspace: Object.keys(workspace).length > 0 ? workspace : undefined,
+    from: from === undefined ? undefined : { id: from },
+  };
+}
+
+/** `own` wins, field by field. */
+export function merged(base: Draft, own: Draft): Draft {
+  const result = { ...given(base), ...given(own) };
+  for (const name of GROUPS) {
+    const [first, second] = [base[name], own[name] ?? {}];
+    if (isDraft(first) && isDraft(second) && own[name] !== null) result[name] = { ...given(first), ...given(second) };
+  }
+  return result;
+}
+
+/** A task that names a folder takes no part of a default repo, and the other way round. */
+export function withDefaults(defaults: Draft, own: Draft): Draft {
+  const workspace = isDraft(own.workspace) ? own.workspace : {};
+  const usual = isDraft(defaults.workspace) ? defaults.workspace : {};
+  const applies = !('dir' in workspace) && !('repo' in workspace && usual.dir !== undefined);
+  const task = merged({ ...defaults, workspace: applies ? defaults.workspace : undefined }, own);
+  // A "no" to a pull request is no wish for a branch.
+  const { publish, ...rest } = task;
+  const onlyDeclines = isDraft(publish) && publish.pullRequest === false && Object.keys(publish).length === 1;
+  return onlyDeclines && !defaults.publish ? rest : task;
 }

@@ -7,9 +7,9 @@ import { loadConfig, type LoadedConfig } from '../workers/config/load';
 import { endpointAgent, presetAgents, PRESETS } from '../workers/config/presets';
 import { directOnLoopback } from '../workers/connection';
 import { configuredTarget, findServer, type FoundServer, redirection, unreachable } from '../workers/temporal';
-import { asUsage, UsageError } from './exit';
+import { errorMessage } from '../workflows/support/text';
 import type { Flags } from './flags';
-import { printError } from './render/terminal';
+import { asUsage, printError, UsageError, warn } from './terminal';
 
 export interface Settings extends LoadedConfig {
   /** The first is the default. */
@@ -19,16 +19,18 @@ export interface Settings extends LoadedConfig {
 }
 
 export interface CommandContext extends Settings {
+  flags: Flags;
   server: FoundServer;
   client: Client;
   runs: AgentClient;
 }
 
+/** The flags that decide a command's settings, with the folder in which it was given. */
 export type Launch = Pick<Flags, 'config' | 'baseUrl' | 'model' | 'sandbox' | 'allowHost'> & { cwd?: string };
 
 export async function loadSettings(launch: Launch): Promise<Settings> {
   const { config: file, baseUrl, model, cwd = process.cwd() } = launch;
-  const loaded = await asUsage(() => loadConfig(cwd, file, (message) => printError(`warning: ${message}`)));
+  const loaded = await asUsage(() => loadConfig(cwd, file, warn));
   if (baseUrl && !model) throw new UsageError('--base-url needs --model.');
   if (model && !baseUrl && loaded.config) throw new UsageError('With a config file, set the model there.');
   const endpoint = baseUrl && model ? [endpointAgent(baseUrl, model)] : [];
@@ -50,9 +52,7 @@ function confinementOf({ sandbox, allowHost = [] }: Launch, config?: CyberineCon
 /** With a server of the user's, a command only starts and follows runs, and each worker has its own settings. */
 export function warnOfWorkerFlags({ sandbox, allowHost }: Flags): void {
   if (sandbox === false || allowHost)
-    printError(
-      'warning: --no-sandbox and --allow-host do not reach the workers of a server. Give them to "cyberine worker".',
-    );
+    warn('--no-sandbox and --allow-host do not reach the workers of a server. Give them to "cyberine worker".');
 }
 
 export function noAgent(): UsageError {
@@ -62,7 +62,7 @@ export function noAgent(): UsageError {
   );
 }
 
-/** A project's `.env` is often meant for the project's own Temporal server, and may be a stranger's. */
+/** Says so if a `.env` sends the command to another server. That file may be meant for the project, or be a stranger's. */
 export function redirectionNotice({ hidden }: Settings): string | undefined {
   const where = redirection(hidden.hiddenVariables);
   const files = hidden.hiddenFiles.filter((file) => basename(file) === '.env');
@@ -76,20 +76,14 @@ export async function connect(flags: Flags, settings?: Settings): Promise<Comman
   if (notice) printError(notice);
   const server = await asUsage(() => findServer(configuredTarget()));
   const { namespace, ...target } = server.target;
-  const connection = await asUsage(() =>
-    Connection.connect(
-      directOnLoopback({
-        ...target,
-        connectTimeout: '5 seconds',
-        channelArgs: { 'grpc.max_receive_message_length': 128 * 2 ** 20 },
-      }),
-    ).catch((error: unknown) => {
-      throw unreachable(target, error);
-    }),
-  );
+  const channelArgs = { 'grpc.max_receive_message_length': 128 * 2 ** 20 };
+  const options = directOnLoopback({ ...target, connectTimeout: '5 seconds', channelArgs });
+  const connection = await Connection.connect(options).catch((error: unknown) => {
+    throw new UsageError(errorMessage(unreachable(target, error)), { cause: error });
+  });
   const { dataConverter, interceptors } = settings.config ?? {};
   const client = new Client({ connection, namespace, dataConverter, interceptors: interceptors?.client });
-  return { ...settings, server, client, runs: new AgentClient(client, { taskQueue: flags.taskQueue }) };
+  return { ...settings, flags, server, client, runs: new AgentClient(client, { taskQueue: flags.taskQueue }) };
 }
 
 export function uiLink({ server, client }: CommandContext, id: string): string | undefined {

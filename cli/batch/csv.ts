@@ -1,16 +1,89 @@
 import { CsvError, type Options, parse } from 'csv-parse/sync';
 import { errorMessage, oneLine } from '../../workflows/support/text';
-import { type Column, columnOf, misspelledColumn } from './columns';
-import { type Draft, merged } from './defaults';
+import { type Draft, merged } from '../run-input';
+import { warn } from '../terminal';
 
-const DIALECT: Options = { trim: true, relax_quotes: true, relax_column_count: true, record_delimiter: '\n' };
+type Read = (cell: string) => Draft;
+
+function number(cell: string): number {
+  if (/^\d*\.?\d+(e[+-]?\d+)?$/i.test(cell)) return Number(cell);
+  throw new Error(`"${cell}" is not a number such as 2 or 2.50.`);
+}
+
+function yesOrNo(cell: string): boolean {
+  if (/^(true|yes|y|1)$/i.test(cell)) return true;
+  if (/^(false|no|n|0)$/i.test(cell)) return false;
+  throw new Error(`"${cell}" is neither yes nor no.`);
+}
+
+/** Each column is named after the flag of `run` that it stands for. */
+const COLUMNS: Record<string, Read> = {
+  task: (task) => ({ task }),
+  repo: (repo) => ({ workspace: { repo } }),
+  ref: (ref) => ({ workspace: { ref } }),
+  subdir: (subdir) => ({ workspace: { subdir } }),
+  dir: (dir) => ({ workspace: { dir } }),
+  setup: (setup) => ({ setup }),
+  check: (check) => ({ check }),
+  branch: (branch) => ({ publish: { branch } }),
+  pr: (cell) => ({ publish: { pullRequest: yesOrNo(cell) } }),
+  message: (message) => ({ publish: { message } }),
+  'max-rounds': (cell) => ({ maxToolRounds: number(cell) }),
+  'max-cost': (cell) => ({ budget: { maxCostUsd: number(cell.replace(/^\$/, '')) } }),
+  from: (id) => ({ from: { id } }),
+};
+
+/** Other headings for the columns: the fields of `RunInput`, and what people write in full. */
+const OTHER_NAMES: Record<string, string> = {
+  repository: 'repo',
+  repourl: 'repo',
+  directory: 'dir',
+  pullrequest: 'pr',
+  maxtoolrounds: 'max-rounds',
+  maxcostusd: 'max-cost',
+  budget: 'max-cost',
+};
+
+const plain = (heading: string) => heading.toLowerCase().replace(/[\s_-]/g, '');
+const NAMES = new Map([
+  ...Object.keys(COLUMNS).map((name) => [plain(name), name] as const),
+  ...Object.entries(OTHER_NAMES),
+]);
+
+interface Column {
+  name: string;
+  read: Read;
+}
+
+function columnOf(heading: string): Column | undefined {
+  const key = /^labels?\s*[:.]\s*(.+)$/is.exec(heading)?.[1];
+  if (key) return { name: `label:${key}`, read: (value) => ({ labels: { [key]: value } }) };
+  const name = NAMES.get(plain(heading)) ?? '';
+  const read = COLUMNS[name];
+  return read && { name, read };
+}
+
+/** The column that a heading misses by one letter. Leaving such a column out could drop a check or a limit. */
+function misspelledColumn(heading: string): string | undefined {
+  const lessOneLetter = (word: string) => [
+    word,
+    ...Array.from(word, (_, at) => word.slice(0, at) + word.slice(at + 1)),
+  ];
+  const given = lessOneLetter(plain(heading).slice(0, 20));
+  for (const [known, name] of NAMES) {
+    if (known.length > 3 && lessOneLetter(known).some((form) => given.includes(form))) return name;
+  }
+  return undefined;
+}
+
+const PARSING: Options = { trim: true, relax_quotes: true, relax_column_count: true, record_delimiter: '\n' };
 const DELIMITERS = [',', ';', '\t'];
 /** In a file of one column, a comma is part of the text. */
 const NO_DELIMITER = '\x1f';
 /** How far down a title may push the header. */
 const HEADER_LINES = 50;
 
-/** Whoever reads a file hears of its tasks and faults through this. A line is where its row begins. */
+/** Takes the tasks and faults of a file as they are read. `line` is where the row begins. */
 export interface Listener {
   task(line: number, read: () => Draft): void;
   fault(line: number, message: string): void;
@@ -36,7 +109,7 @@ export function readCsv(text: string, listener: Listener): string[] {
   let line = header.line + 1;
   try {
     parse(text.slice(lines.slice(0, header.line).join('\n').length + 1), {
-      ...DIALECT,
+      ...PARSING,
       delimiter: header.delimiter,
       on_record(cells: string[], { lines }) {
         if (cells.some((cell) => cell.trim())) listener.task(line, () => readRow(header, cells));
@@ -66,7 +139,7 @@ function findHeader(lines: string[]): Header | undefined {
 function headerIn(text: string, line: number, delimiter: string): Header {
   let headings: string[] = [];
   try {
-    headings = parse(text.slice(0, 10_000), { ...DIALECT, delimiter })[0] ?? [];
+    headings = parse(text.slice(0, 10_000), { ...PARSING, delimiter })[0] ?? [];
   } catch (error) {
     if (!(error instanceof CsvError)) throw error;
   }

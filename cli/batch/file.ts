@@ -8,9 +8,9 @@ import { checkedBatchTask, sizeProblem, tooManyTasks } from '../../client/agent-
 import { BATCH_LIMITS } from '../../workflows/contract/batch';
 import type { RunInput } from '../../workflows/contract/run';
 import { errorMessage, oneLine } from '../../workflows/support/text';
-import { UsageError } from '../exit';
+import { type Draft, isDraft, withDefaults } from '../run-input';
+import { UsageError, warn } from '../terminal';
 import { type Listener, readCsv } from './csv';
-import { type Draft, isDraft, withDefaults } from './defaults';
 
 const FAULTS_SHOWN = 20;
 
@@ -94,7 +94,7 @@ function objectIn(line: string): Draft {
   return value;
 }
 
-/** With its paths made absolute, as `run` does. */
+/** Checks a task, and makes its paths absolute as `run` does. */
 function checkedTask(draft: Draft, batchId: string): RunInput {
   if (draft.task === undefined && !draft.from) throw new Error('It has no task. Give it one, or pass --task.');
   const { task: text = '', ...options } = draft;
@@ -111,7 +111,7 @@ function checkedTask(draft: Draft, batchId: string): RunInput {
   return { ...task, workspace: { ...workspace, repo: existsSync(repo) ? resolve(repo) : repo } };
 }
 
-/** Such a row is more often a slip or a line of totals than a task. */
+/** In a file with a column for the workspace, a row without one is more often a slip or a line of totals than a task. */
 function findMissingWorkspaces({ tasks, lines }: BatchFile, listener: Listener): void {
   for (const [index, { workspace, from }] of tasks.entries()) {
     if (workspace ?? from) continue;
@@ -119,7 +119,7 @@ function findMissingWorkspaces({ tasks, lines }: BatchFile, listener: Listener):
   }
 }
 
-/** The second run would do all its work, and then fail to publish. */
+/** If two tasks name one branch, the second would do all its work and then fail to publish. */
 function findSharedBranches({ tasks, lines }: BatchFile, listener: Listener): void {
   const firstLines = new Map<string, number>();
   for (const [index, { workspace, publish }] of tasks.entries()) {

@@ -1,22 +1,77 @@
+// What `batch`, `resume`, `cancel`, `show` and `watch` do with a batch that exists.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { create } from 'log-update';
-import type { AgentBatch, BatchProgressReport } from '../../client/agent-batch';
+import type { AgentBatch, BatchProgressReport, TaskResult } from '../../client/agent-batch';
+import { describeBatch } from '../../client/history/batches';
 import { explainPending } from '../../client/history/pending';
 import { flatten } from '../../client/history/report';
 import { runIdOf } from '../../workflows/contract/batch';
-import { describeCall } from '../../workflows/contract/messages';
 import { errorMessage, oneLine } from '../../workflows/support/text';
+import { cancelOnInterrupt } from '../follow';
+import { describeRequest, Screen } from '../render/progress';
 import { cost } from '../render/results';
-import { safe } from '../render/terminal';
-import type { CommandContext } from '../settings';
-import { progressBar, publishedAt, statusOf } from './render';
+import { type CommandContext, uiLink } from '../settings';
+import { EXIT, exitCodeOf, print, printError, printJson, UsageError } from '../terminal';
+import { forgetLaunch } from '../worker';
+import { batchAsCsv, progressBar, publishedAt, renderBatch, statusOf } from './render';
+
+/** Undefined if the id is a run's. */
+export async function findBatch({ flags, client, runs }: CommandContext, id: string): Promise<AgentBatch | undefined> {
+  if (await describeBatch(client, id)) return runs.attachBatch(id);
+  if (flags.csv) throw new UsageError(`--csv is for a batch, and "${id}" is not one.`);
+  return undefined;
+}
+
+/** Follows a batch to its end and prints its result. Ctrl-C cancels it. */
+export async function finishBatch(context: CommandContext, batch: AgentBatch): Promise<number> {
+  const { taskCount, concurrency, maxCostUsd } = await batch.progress();
+  const budget = maxCostUsd === undefined ? 'with no budget' : `for at most $${maxCostUsd}`;
+  const link = uiLink(context, batch.id);
+  printError(`batch ${batch.id}${link ? `  ${link}` : ''}\nTasks: ${taskCount}, ${concurrency} at a time, ${budget}.`);
+  const view = new BatchView(context, batch, process.stderr);
+  const wasInterrupted = cancelOnInterrupt('batch', batch, view);
+  await view.follow();
+  const code = await printResult(context, batch);
+  await forgetLaunch(batch.id);
+  return wasInterrupted() ? EXIT.interrupted : code;
+}
+
+export async function watchBatch(context: CommandContext, batch: AgentBatch): Promise<number> {
+  if (!context.flags.json) await new BatchView(context, batch, process.stdout).follow();
+  else {
+    let last = '';
+    for await (const { running, ...progress } of looksAt(batch)) {
+      const line = JSON.stringify({ ...progress, running: running.map(({ id }) => id) });
+      if (line !== last) print((last = line));
+    }
+  }
+  return printResult(context, batch);
+}
+
+export async function showBatch(context: CommandContext, batch: AgentBatch): Promise<void> {
+  const { flags } = context;
+  const [report, tasks] = [await batch.report(), await batch.tasks()];
+  if (flags.json) printJson({ ...report, tasks });
+  else print(flags.csv ? batchAsCsv(report, tasks) : renderBatch(report, tasks, uiLink(context, batch.id)));
+}
+
+/** Waits for the batch's end, prints its result, and gives the exit code. */
+export async function printResult(context: CommandContext, batch: AgentBatch): Promise<number> {
+  const { flags } = context;
+  const result = await batch.result();
+  if (flags.json) printJson(result);
+  else {
+    const [report, tasks] = [{ ...(await batch.progress()), ...result }, await batch.tasks()];
+    print(flags.csv ? batchAsCsv(report, tasks) : `\n${renderBatch(report, tasks, uiLink(context, batch.id))}`);
+  }
+  return exitCodeOf(result.runs.every(({ status }) => status === 'completed'));
+}
 
 const MIN_PAUSE_MS = 1000;
-/** A look reads the history of each run that is at work, so it is not repeated as fast as it could be. */
+/** A look reads the history of each run in progress, so the pause after it is this many times as long as it took. */
 const PAUSE_PER_LOOK = 5;
 
-/** How the batch stands, again and again. The last is from after its end. */
-export async function* looksAt(batch: AgentBatch): AsyncGenerator<BatchProgressReport> {
+/** Reads the batch's progress again and again. The last reading is from after its end. */
+async function* looksAt(batch: AgentBatch): AsyncGenerator<BatchProgressReport> {
   const ended = batch.ended().catch(() => undefined);
   for (;;) {
     const began = Date.now();
@@ -28,9 +83,8 @@ export async function* looksAt(batch: AgentBatch): AsyncGenerator<BatchProgressR
   }
 }
 
-/** A line for each run that ends and for whatever needs a person. On a terminal, the bar stays below them. */
-export class BatchView {
-  private readonly footer;
+/** A line for each run that ends and for whatever needs a person, with the progress bar as the footer. */
+class BatchView extends Screen {
   private bar = '';
   private last?: BatchProgressReport;
   private notices = new Set<string>();
@@ -38,9 +92,9 @@ export class BatchView {
   constructor(
     private readonly context: CommandContext,
     private readonly batch: AgentBatch,
-    private readonly output: NodeJS.WriteStream,
+    output: NodeJS.WriteStream,
   ) {
-    this.footer = output.isTTY ? create(output, { showCursor: true }) : undefined;
+    super(output);
   }
 
   async follow(): Promise<void> {
@@ -51,7 +105,7 @@ export class BatchView {
         const notices = new Set(await this.noticesOf(progress));
         for (const notice of notices) if (!this.notices.has(notice)) this.log(notice);
         this.bar = progressBar(progress);
-        if (this.footer) this.draw();
+        if (this.output.isTTY) this.draw();
         else if (!this.last || endings.length > 0) this.log(this.bar);
         [this.last, this.notices] = [progress, notices];
       }
@@ -60,25 +114,15 @@ export class BatchView {
     }
   }
 
-  log(line: string): void {
-    this.footer?.clear();
-    this.output.write(`${safe(line)}\n`);
-    this.draw();
-  }
-
-  close(): void {
-    this.footer?.clear();
-  }
-
-  private draw(): void {
-    this.footer?.(this.bar.slice(0, (this.output.columns || 80) - 1));
+  protected footerRows(): string[] {
+    return [this.bar];
   }
 
   private endedSinceLastLook(now: BatchProgressReport): number[] {
     const { last = now } = this;
     const endedAt = ({ id, started, running }: BatchProgressReport) => {
-      const atWork = new Set(running.map((run) => run.id));
-      return (task: number) => task <= started && !atWork.has(runIdOf(id, task));
+      const inProgress = new Set(running.map((run) => run.id));
+      return (task: number) => task <= started && !inProgress.has(runIdOf(id, task));
     };
     const [hadEnded, hasEnded] = [endedAt(last), endedAt(now)];
     const tasks = Array.from({ length: now.started }, (_, index) => index + 1);
@@ -86,12 +130,9 @@ export class BatchView {
   }
 
   private async logEnding(task: number): Promise<void> {
-    const line = await this.batch
-      .resultOf(task)
-      .then(
-        (run) => `${run.id}  ${statusOf(run)}  ${cost(run.usage)}  ${run.error ?? publishedAt(run) ?? ''}`,
-        errorMessage,
-      );
+    const describe = (run: TaskResult) =>
+      `${run.id}  ${statusOf(run)}  ${cost(run.usage)}  ${run.error ?? publishedAt(run) ?? ''}`;
+    const line = await this.batch.resultOf(task).then(describe, errorMessage);
     this.log(oneLine(line, 300));
   }
 
@@ -100,12 +141,7 @@ export class BatchView {
     const own = status === 'running' && (await explainPending(this.context.client, id).catch(() => undefined));
     const reasons = [own, ...agents.map(({ waiting }) => waiting)].flatMap((reason) => (reason ? [reason] : []));
     const requests = running.flatMap((run) =>
-      flatten(run)
-        .flatMap(({ approvals }) => approvals)
-        .map(({ id, toolName, input }) => {
-          const call = oneLine(describeCall(toolName, input), 1000);
-          return `? needs approval: ${call} (cyberine approve|deny ${run.id} ${id})`;
-        }),
+      flatten(run).flatMap(({ approvals }) => approvals.map((request) => describeRequest(run.id, request))),
     );
     return [...reasons.map((reason) => `waiting: ${oneLine(reason, 600)}`), ...requests];
   }

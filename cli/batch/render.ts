@@ -2,9 +2,7 @@ import type { BatchProgressReport, BatchReport, TaskResult } from '../../client/
 import type { RunInput } from '../../workflows/contract/run';
 import { describeBlocked, mergeBlocked, totalTokens, type Usage } from '../../workflows/contract/usage';
 import { oneLine } from '../../workflows/support/text';
-import { csv } from '../render/csv';
-import { cost } from '../render/results';
-import { table } from '../render/terminal';
+import { cost, csv, linesOf, table } from '../render/results';
 
 type Run = BatchReport['runs'][number];
 
@@ -55,37 +53,25 @@ export function renderBatch(report: BatchReport, tasks: RunInput[], link?: strin
   const blocked = mergeBlocked(runs.map(({ blockedHosts }) => blockedHosts));
   const isCutShort = status === 'completed' && report.started < taskCount;
   const isUnfinished = status !== 'running' && runs.some((run) => run.status !== 'completed');
-  return [
-    table([['RUN', 'STATUS', 'COST', 'PUBLISHED', 'WORKSPACE', 'TASK'], ...rows]),
-    '',
-    ...(errors.length > 0 ? [...errors, ''] : []),
+  return linesOf(
+    `${table([['RUN', 'STATUS', 'COST', 'PUBLISHED', 'WORKSPACE', 'TASK'], ...rows])}\n`,
+    errors.length > 0 && `${errors.join('\n')}\n`,
     `batch:   ${id}${status === 'completed' ? '' : ` (${status})`}`,
     `tasks:   ${listed([...counts, ['waiting', taskCount - runs.length]])}${isCutShort ? ', as the budget is spent' : ''}`,
     `spend:   ${spend(usage, maxCostUsd)}${gaps && ` (without ${gaps})`}`,
-    ...(blocked.length > 0 ? [`network: ${describeBlocked(blocked)}`] : []),
-    ...(link ? [`UI:      ${link}`] : []),
-    ...(isUnfinished ? [`"cyberine batch --retry ${id}" runs the tasks that did not complete.`] : []),
-  ].join('\n');
+    blocked.length > 0 && `network: ${describeBlocked(blocked)}`,
+    link && `UI:      ${link}`,
+    isUnfinished && `"cyberine batch --retry ${id}" runs the tasks that did not complete.`,
+  );
 }
 
-/** No row for the total, which a sum over the column would count again. */
+/** The CSV has no row for the total, which a sum over the column would count again. */
 export function batchAsCsv({ runs }: BatchReport, tasks: RunInput[]): string {
   const rows = runs.map((run, index) => [
     ...[run.id, run.status, statusOf(run) === 'not started' ? 'no' : 'yes'],
     ...[run.usage.costUsd?.toFixed(6), totalTokens(run.usage), run.published?.branch, run.published?.pullRequestUrl],
     ...[placeOf(tasks[index]), oneLine(tasks[index]?.task ?? '', 200), run.error],
   ]);
-  const heading = [
-    'id',
-    'status',
-    'started',
-    'costUsd',
-    'tokens',
-    'branch',
-    'pullRequestUrl',
-    'workspace',
-    'task',
-    'error',
-  ];
+  const heading = 'id,status,started,costUsd,tokens,branch,pullRequestUrl,workspace,task,error'.split(',');
   return csv([heading, ...rows]);
 }

@@ -3,15 +3,13 @@ import type { AgentClient } from '../../client/agent-client';
 import { findOrigin } from '../../client/history/origin';
 import type { RunInput } from '../../workflows/contract/run';
 import { errorMessage } from '../../workflows/support/text';
-import { asUsage, EXIT, UsageError } from '../exit';
 import type { Flags } from '../flags';
-import { checkAgent, rootsOf, withOwnWorker } from '../own-worker';
-import { checkFormat } from '../render/csv';
-import { printError } from '../render/terminal';
+import { defaultsOf } from '../run-input';
 import { type CommandContext, connect, loadSettings, noAgent, warnOfWorkerFlags } from '../settings';
-import { finishBatch } from './commands';
-import { defaultsOf } from './defaults';
+import { asUsage, EXIT, printError, UsageError, warn } from '../terminal';
+import { checkAgent, rootsOf, withOwnWorker } from '../worker';
 import { readBatchFile } from './file';
+import { finishBatch } from './follow';
 
 interface Order {
   id: string;
@@ -25,7 +23,6 @@ interface Order {
 
 export async function batch(flags: Flags, path?: string): Promise<number> {
   const { retry, concurrency, maxCost: maxCostUsd, scratch } = flags;
-  checkFormat(flags);
   const problem = optionsProblem({ id: flags.id, concurrency });
   if (problem) throw new UsageError(problem);
   if (retry !== undefined && path === undefined) return runAgain(flags, retry);
@@ -34,25 +31,16 @@ export async function batch(flags: Flags, path?: string): Promise<number> {
   const { id = newBatchId() } = flags;
   const defaults = await asUsage(() => defaultsOf(flags));
   const { tasks, lines, warnings } = await asUsage(() => readBatchFile(path, { batchId: id, defaults, scratch }));
-  for (const warning of [...warnings, ...workspaceWarnings(tasks, flags)]) printError(`warning: ${warning}`);
+  for (const warning of warnings) warn(warning);
+  const homeless = scratch ? 0 : tasks.filter(({ workspace, from }) => !workspace && !from).length;
+  if (homeless > 0) warn(`Tasks that name no repo or folder work in an empty one: ${homeless} of ${tasks.length}.`);
+  if ((concurrency ?? 1) > 1 && shareFolder(tasks))
+    warn('Some tasks share a folder, and may write there at the same time. --concurrency 1 prevents that.');
   const settings = await loadSettings(flags);
   const agent = flags.agent ?? settings.agents[0]?.id;
   if (agent === undefined) throw noAgent();
   const nameOf = (index: number) => `${path}, line ${lines[index] ?? 0}`;
-  return start(flags, await connect(flags, settings), { id, agent, tasks, concurrency, maxCostUsd, nameOf });
-}
-
-function workspaceWarnings(tasks: RunInput[], { scratch, concurrency }: Flags): string[] {
-  const homeless = scratch ? 0 : tasks.filter(({ workspace, from }) => !workspace && !from).length;
-  const share = (concurrency ?? 1) > 1 && shareFolder(tasks);
-  return [
-    ...(homeless > 0
-      ? [`Tasks that name no repo or folder work in an empty one: ${homeless} of ${tasks.length}.`]
-      : []),
-    ...(share
-      ? ['Some tasks share a folder, and may write there at the same time. --concurrency 1 prevents that.']
-      : []),
-  ];
+  return start(await connect(flags, settings), { id, agent, tasks, concurrency, maxCostUsd, nameOf });
 }
 
 /** The new id follows from the old one, so that the same command twice does not do the work twice. */
@@ -75,24 +63,25 @@ async function runAgain(flags: Flags, earlierId: string): Promise<number> {
   const [, stem = earlierId, count = 0] = /^(.+)\.retry-(\d+)$/.exec(earlierId) ?? [];
   const { id = `${stem}.retry-${Number(count) + 1}` } = flags;
   const agent = flags.agent ?? (flags.baseUrl ? context.agents[0]?.id : undefined) ?? plan.agent;
-  return start(flags, context, { id, agent, tasks, concurrency, maxCostUsd, nameOf: (index) => `task ${index + 1}` });
+  return start(context, { id, agent, tasks, concurrency, maxCostUsd, nameOf: (index) => `task ${index + 1}` });
 }
 
-async function start(flags: Flags, context: CommandContext, order: Order): Promise<number> {
+async function start(context: CommandContext, order: Order): Promise<number> {
+  const { flags } = context;
   const { id, agent, tasks, concurrency, maxCostUsd } = order;
   const begin = (runs: AgentClient) => asUsage(() => runs.startBatch(agent, tasks, { id, concurrency, maxCostUsd }));
   if (!context.server.embedded) {
     warnOfWorkerFlags(flags);
-    return finishBatch(flags, context, await begin(context.runs));
+    return finishBatch(context, await begin(context.runs));
   }
 
   checkAgent(context, agent);
   const { dir, repo } = flags;
   await asUsage(() => rootsOf({ task: '', workspace: repo ? { repo } : dir ? { dir } : undefined }));
-  return withOwnWorker(flags, context, { name: id, roots: await rootsOfAll(context, order) }, begin, finishBatch);
+  return withOwnWorker(context, { name: id, roots: await rootsOfAll(context, order) }, begin, finishBatch);
 }
 
-/** Unlike a flag, a task whose folder or earlier run is missing fails by itself, as it does on a fleet. */
+/** A missing folder or earlier run is only a warning here: that task fails by itself, as it does on a fleet. */
 async function rootsOfAll({ client }: CommandContext, { tasks, nameOf }: Order): Promise<string[]> {
   const roots = new Set<string>();
   for (const [index, task] of tasks.entries()) {
@@ -100,7 +89,7 @@ async function rootsOfAll({ client }: CommandContext, { tasks, nameOf }: Order):
       const origin = task.from && !task.workspace ? await findOrigin(client, task.from) : undefined;
       for (const root of rootsOf(task, origin)) roots.add(root);
     } catch (error) {
-      printError(`warning: ${nameOf(index)}: ${errorMessage(error)} This task will fail.`);
+      warn(`${nameOf(index)}: ${errorMessage(error)} This task will fail.`);
     }
   }
   return [...roots];

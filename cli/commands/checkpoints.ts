@@ -1,11 +1,10 @@
 import { isUtf8 } from 'node:buffer';
 import { diffRun, pruneRuns } from '../../workers/checkpoints';
-import { EXIT } from '../exit';
 import type { Flags } from '../flags';
-import { print, printJson } from '../render/terminal';
 import { connect } from '../settings';
+import { print, printAnswer, printJson } from '../terminal';
 
-export async function diff(flags: Flags, id = ''): Promise<number> {
+export async function diff(flags: Flags, id = ''): Promise<void> {
   const { patch, ...range } = await diffRun((await connect(flags)).client, id);
   if (flags.json) {
     // A patch holds the files' own bytes, which a JSON string could not always give back.
@@ -13,12 +12,9 @@ export async function diff(flags: Flags, id = ''): Promise<number> {
     printJson({ id, ...range, encoding, patch: patch.toString(encoding) });
   } else if (process.stdout.isTTY) print(patch.toString());
   else process.stdout.write(patch);
-  return EXIT.ok;
 }
 
-export async function prune(flags: Flags): Promise<number> {
+export async function prune(flags: Flags): Promise<void> {
   const pruned = await pruneRuns((await connect(flags)).client, (flags.olderThan ?? 0) * 86_400_000);
-  if (flags.json) printJson({ pruned });
-  else print(`Runs whose checkpoints were deleted: ${pruned.length}`);
-  return EXIT.ok;
+  printAnswer(flags, { pruned }, `Runs whose checkpoints were deleted: ${pruned.length}`);
 }

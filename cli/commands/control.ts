@@ -1,33 +1,29 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { ApprovalRequest } from '../../client/history/events';
-import { findBatch, printResult } from '../batch/commands';
-import { EXIT } from '../exit';
+import { findBatch, printResult } from '../batch/follow';
 import type { Flags } from '../flags';
-import { findLaunch, forgetLaunch, startOwnWorker } from '../own-worker';
 import { renderResult } from '../render/results';
-import { print, printJson } from '../render/terminal';
 import { type CommandContext, connect } from '../settings';
+import { printAnswer } from '../terminal';
+import { findLaunch, forgetLaunch, startOwnWorker } from '../worker';
 
-/** Long enough for a live worker to stop a tree. */
+/** A live worker stops a tree within this time. After it, the command starts a worker of its own. */
 const OWN_WORKER_AFTER_MS = 3000;
 const PATIENCE_MS = 30_000;
 
-export async function cancel(flags: Flags, id = ''): Promise<number> {
+export async function cancel(flags: Flags, id = ''): Promise<void> {
   const context = await connect(flags);
-  const batch = await findBatch(flags, context, id);
+  const batch = await findBatch(context, id);
   if (batch) {
     await batch.cancel();
     await untilStopped(context, id, batch.ended());
-    await printResult(flags, context, batch);
+    await printResult(context, batch);
   } else {
     const run = context.runs.attach(id);
     await run.cancel();
     const result = await untilStopped(context, id, run.result());
-    if (flags.json) printJson(result);
-    else print(renderResult({ ...result, text: '' }));
+    printAnswer(flags, result, renderResult({ ...result, text: '' }));
   }
   await forgetLaunch(id);
-  return EXIT.ok;
 }
 
 async function untilStopped<Result>(context: CommandContext, id: string, ending: Promise<Result>): Promise<Result> {
@@ -43,27 +39,17 @@ async function untilStopped<Result>(context: CommandContext, id: string, ending:
   throw new Error(`The cancel is recorded. "${id}" stops when a worker on its task queue takes it up.`);
 }
 
-export async function steer(flags: Flags, id = '', text = ''): Promise<number> {
+export async function steer(flags: Flags, id = '', text = ''): Promise<void> {
   await (await connect(flags)).runs.attach(id).steer(text);
-  if (flags.json) printJson({ id, steered: true });
-  else print("The message will come before the agent's next turn.");
-  return EXIT.ok;
+  printAnswer(flags, { id, steered: true }, "The message will come before the agent's next turn.");
 }
 
-export async function approve(flags: Flags, id = '', request?: string): Promise<number> {
-  return decided(flags, 'Approved', await (await connect(flags)).runs.attach(id).approve(request, { by: flags.by }));
+export async function approve(flags: Flags, id = '', requestId?: string): Promise<void> {
+  const request = await (await connect(flags)).runs.attach(id).approve(requestId, { by: flags.by });
+  printAnswer(flags, request, `Approved ${request.id}, ${request.toolName}: ${request.subject}`);
 }
 
-export async function deny(flags: Flags, id = '', request?: string): Promise<number> {
-  return decided(
-    flags,
-    'Denied',
-    await (await connect(flags)).runs.attach(id).deny(request, flags.reason, { by: flags.by }),
-  );
-}
-
-function decided(flags: Flags, verb: string, request: ApprovalRequest): number {
-  if (flags.json) printJson(request);
-  else print(`${verb} ${request.id}, ${request.toolName}: ${request.subject}`);
-  return EXIT.ok;
+export async function deny(flags: Flags, id = '', requestId?: string): Promise<void> {
+  const request = await (await connect(flags)).runs.attach(id).deny(requestId, flags.reason, { by: flags.by });
+  printAnswer(flags, request, `Denied ${request.id}, ${request.toolName}: ${request.subject}`);
 }

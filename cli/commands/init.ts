@@ -2,12 +2,11 @@ import { existsSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { CONFIG_NAMES } from '../../workers/config/load';
 import { PRESETS } from '../../workers/config/presets';
-import { EXIT, UsageError } from '../exit';
-import { print } from '../render/terminal';
+import { print, UsageError } from '../terminal';
 
 const FILE = 'cyberine.config.ts';
 
-export async function init(): Promise<number> {
+export async function init(): Promise<void> {
   const existing = CONFIG_NAMES.find((name) => existsSync(name));
   if (existing) throw new UsageError(`${existing} exists already, and is left as it is.`);
   const preset = PRESETS.find(({ apiKeyEnv }) => process.env[apiKeyEnv]) ?? PRESETS[0];
@@ -30,5 +29,4 @@ ${fields.join('\n')}
   print(
     `Wrote ${FILE}. Set ${preset?.apiKeyEnv ?? ''}, in the environment or in .env, and try: cyberine run "your task"`,
   );
-  return EXIT.ok;
 }

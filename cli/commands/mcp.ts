@@ -1,10 +1,9 @@
 import { loadMcpConfig } from '../../activities/mcp/config';
 import { McpManager } from '../../activities/mcp/manager';
 import { oneLine } from '../../workflows/support/text';
-import { asUsage, EXIT } from '../exit';
 import type { Flags } from '../flags';
-import { print, printJson } from '../render/terminal';
 import { loadSettings } from '../settings';
+import { asUsage, exitCodeOf, print, printJson } from '../terminal';
 
 export async function mcp(flags: Flags): Promise<number> {
   const { agents } = await loadSettings(flags);
@@ -26,5 +25,5 @@ export async function mcp(flags: Flags): Promise<number> {
     for (const { name, description } of tools) print(`  ${name}  ${oneLine(description, 70)}`);
     for (const reason of skipped) print(`  left out: ${reason}`);
   }
-  return servers.every(({ state }) => state === 'connected') ? EXIT.ok : EXIT.notCompleted;
+  return exitCodeOf(servers.every(({ state }) => state === 'connected'));
 }

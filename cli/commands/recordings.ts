@@ -1,21 +1,19 @@
 import { readFile } from 'node:fs/promises';
 import { loadCassette } from '../../activities/vcr/cassette';
 import { errorMessage } from '../../workflows/support/text';
-import { asUsage, EXIT, UsageError } from '../exit';
 import type { Flags } from '../flags';
 import { checkWritable, writeOutput } from '../output-file';
 import { renderResult } from '../render/results';
-import { print, printError, printJson } from '../render/terminal';
 import { connect, loadSettings, type Settings } from '../settings';
+import { asUsage, EXIT, exitCodeOf, print, printError, printJson, UsageError } from '../terminal';
 
-export async function exportRun(flags: Flags, id = ''): Promise<number> {
+export async function exportRun(flags: Flags, id = ''): Promise<void> {
   const { cassette, history } = flags;
   if (!cassette && !history) throw new UsageError('Pass --cassette FILE or --history FILE.');
   for (const path of [cassette, history]) if (path) await checkWritable(path);
   const run = (await connect(flags)).runs.attach(id);
   if (cassette) await writeOutput(cassette, await run.exportCassette());
   if (history) await writeOutput(history, `${JSON.stringify(await run.exportHistories())}\n`);
-  return EXIT.ok;
 }
 
 export async function replay(flags: Flags, file = ''): Promise<number> {
@@ -33,7 +31,7 @@ async function replayHistoryFile(flags: Flags, { config }: Settings, file: strin
   const matched = histories.every(({ error }) => !error);
   if (flags.json) printJson({ matched, histories });
   else for (const { workflowId, error } of histories) print(`${workflowId}: ${error ?? 'replays'}`);
-  return matched ? EXIT.ok : EXIT.notCompleted;
+  return exitCodeOf(matched);
 }
 
 function parseHistories(file: string, text: string): object {

@@ -7,16 +7,15 @@ import { batchIdOf } from '../../workflows/contract/batch';
 import { taskProblem } from '../../workflows/contract/limits';
 import type { RunInput } from '../../workflows/contract/run';
 import { errorMessage } from '../../workflows/support/text';
-import { findBatch, finishBatch } from '../batch/commands';
-import { asUsage, EXIT, UsageError } from '../exit';
+import { findBatch, finishBatch } from '../batch/follow';
 import type { Flags } from '../flags';
 import { follow } from '../follow';
 import { checkWritable, writeOutput } from '../output-file';
-import { checkAgent, findLaunch, forgetLaunch, rootsOf, startOwnWorker, withOwnWorker } from '../own-worker';
 import { renderResult } from '../render/results';
-import { print, printError, printJson } from '../render/terminal';
 import { publishOf, runOptionsOf, workspaceOf } from '../run-input';
 import { type CommandContext, connect, loadSettings, noAgent, uiLink, warnOfWorkerFlags } from '../settings';
+import { asUsage, EXIT, exitCodeOf, printAnswer, printError, UsageError } from '../terminal';
+import { checkAgent, findLaunch, forgetLaunch, rootsOf, startOwnWorker, withOwnWorker } from '../worker';
 
 export function run(flags: Flags, task = ''): Promise<number> {
   const from = flags.from === undefined ? undefined : { id: flags.from };
@@ -46,30 +45,25 @@ async function start(flags: Flags, given: RunInput): Promise<number> {
   if (origin?.terms.workspace.kind === 'dir' && from?.turn) {
     printError(`The files in ${origin.terms.workspace.dir} are not rewound: a folder has no checkpoints.`);
   }
-  if (isOnlyClient) return finish(flags, context, await asUsage(() => context.runs.start(agent, input, { id })));
+  if (isOnlyClient) return finish(context, await asUsage(() => context.runs.start(agent, input, { id })));
 
   checkAgent(context, agent);
   const roots = await asUsage(() => rootsOf(input, origin));
   const begin = (runs: AgentClient) => runs.start(agent, input, { id });
-  return withOwnWorker(flags, context, { name: id, roots }, begin, finish);
+  return withOwnWorker(context, { name: id, roots }, begin, finish);
 }
 
 export async function publish(flags: Flags, id = ''): Promise<number> {
   const context = await connect(flags);
   const begin = (runs: AgentClient) => runs.publish(id, publishOf(flags));
-  if (!context.server.embedded) return finish(flags, context, await asUsage(() => begin(context.runs)));
+  if (!context.server.embedded) return finish(context, await asUsage(() => begin(context.runs)));
 
   const origin = await asUsage(() => findOrigin(context.client, { id }));
   // No model is called and no command is run, so neither the run's key, its --base-url nor a sandbox is needed.
   const standIn = { id: origin.agent ?? '', model: 'none', baseURL: 'http://localhost' };
   const agents = [context.agents.find((agent) => agent.id === standIn.id) ?? standIn];
-  return withOwnWorker(
-    flags,
-    { ...context, agents, confinement: { sandbox: 'off' } },
-    { name: newRunId(), roots: rootsOf({ task: '' }, origin) },
-    begin,
-    finish,
-  );
+  const place = { name: newRunId(), roots: rootsOf({ task: '' }, origin) };
+  return withOwnWorker({ ...context, agents, confinement: { sandbox: 'off' } }, place, begin, finish);
 }
 
 export async function resume(flags: Flags, id = ''): Promise<number> {
@@ -79,9 +73,9 @@ export async function resume(flags: Flags, id = ''): Promise<number> {
   const sandbox = flags.sandbox && launch?.sandbox;
   const allowHost = [...(launch?.allowHost ?? []), ...(flags.allowHost ?? [])];
   const context = await connect(flags, await loadSettings({ ...launch, ...overrides, sandbox, allowHost }));
-  const [attached, batch] = [context.runs.attach(id), await findBatch(flags, context, id)];
+  const [attached, batch] = [context.runs.attach(id), await findBatch(context, id)];
   const { status, agent = '' } = await (batch ? batch.progress() : attached.report());
-  const seeThrough = () => (batch ? finishBatch(flags, context, batch) : finish(flags, context, attached));
+  const seeThrough = () => (batch ? finishBatch(context, batch) : finish(context, attached));
   if (status !== 'running' || !context.server.embedded) return seeThrough();
 
   const batchId = batchIdOf(id);
@@ -100,18 +94,18 @@ export async function resume(flags: Flags, id = ''): Promise<number> {
 }
 
 /** Follows a run to its end and prints its result. Ctrl-C cancels it. */
-async function finish(flags: Flags, context: CommandContext, started: AgentRun): Promise<number> {
+async function finish(context: CommandContext, started: AgentRun): Promise<number> {
+  const { flags } = context;
   const { id } = started;
   const link = uiLink(context, id);
   printError(`run ${id}${link ? `  ${link}` : ''}`);
   const { interrupted } = await follow(context, started, process.stderr, true);
   const result = await started.result();
-  if (flags.json) printJson({ ...result, uiUrl: link });
-  else print(`\n${renderResult(result, link)}`);
+  printAnswer(flags, { ...result, uiUrl: link }, `\n${renderResult(result, link)}`);
   await forgetLaunch(id);
   if (flags.record) await record(started, flags.record);
   if (interrupted) return EXIT.interrupted;
-  return result.status === 'completed' ? EXIT.ok : EXIT.notCompleted;
+  return exitCodeOf(result.status === 'completed');
 }
 
 async function record(ended: AgentRun, path: string): Promise<void> {

@@ -1,10 +1,10 @@
 import { create, type LogUpdate } from 'log-update';
-import type { AgentEvent } from '../../client/history/events';
+import type { AgentEvent, ApprovalRequest } from '../../client/history/events';
 import { describeCall } from '../../workflows/contract/messages';
 import { positionOf } from '../../workflows/contract/names';
 import { addUsage, describeBlocked, describeSpend, emptyUsage, type Usage } from '../../workflows/contract/usage';
 import { oneLine, tail } from '../../workflows/support/text';
-import { isNews, safe } from './terminal';
+import { isNews, safe } from '../terminal';
 
 const MAX_ROWS = 12;
 
@@ -19,44 +19,17 @@ export function innermost(event: AgentEvent): AgentEvent {
   return event.type === 'subagentEvent' ? innermost(event.event) : event;
 }
 
-/** One line for each thing that happens. On a terminal, the tree of running agents stays below them. */
-export class ProgressView {
-  private readonly agents = new Map<string, LiveAgent>();
-  private readonly footer?: LogUpdate;
-  /** The cost of each reply whose calls still run. It joins `spent` when its turn ends. */
-  private readonly openTurns = new Map<string, Usage>();
-  private spent = emptyUsage();
+/** A log of lines. On a terminal, a footer stays below them. */
+export abstract class Screen {
+  private footer?: LogUpdate;
+  /** The lines that wait while a prompt has the terminal. */
   private held?: string[];
 
-  constructor(
-    private readonly rootId: string,
-    private readonly output: NodeJS.WriteStream,
-  ) {
+  constructor(protected readonly output: NodeJS.WriteStream) {
     if (output.isTTY) this.footer = create(output, { showCursor: true });
   }
 
-  get runningIds(): string[] {
-    return [...this.agents.keys()];
-  }
-
-  apply(event: AgentEvent): void {
-    const { runId } = event;
-    if (event.type === 'runStart') this.agents.set(runId, { task: event.task, doing: 'starting' });
-    const agent = this.agents.get(runId);
-    if (event.type === 'waiting' && (!agent || agent.waitsFor === event.reason)) return;
-    if (agent) agent.doing = doing(event) ?? agent.doing;
-    if (agent && event.type !== 'turnError') agent.waitsFor = event.type === 'waiting' ? event.reason : undefined;
-    if (event.type === 'messageEnd' && event.message.usage) this.openTurns.set(runId, event.message.usage);
-    if (event.type === 'turnEnd') {
-      this.openTurns.delete(runId);
-      this.spent = addUsage(this.spent, event.usage);
-    }
-    if (event.type === 'runEnd') this.agents.delete(runId);
-
-    const line = describe(event, this.rootId);
-    if (line) this.log(this.label(runId) + line);
-    else this.draw();
-  }
+  protected abstract footerRows(): string[];
 
   log(line: string): void {
     if (this.held) return void this.held.push(line);
@@ -78,27 +51,73 @@ export class ProgressView {
   }
 
   close(): void {
-    this.agents.clear();
     this.footer?.clear();
+    this.footer = undefined;
   }
 
-  private label(id: string): string {
+  protected draw(): void {
+    if (!this.footer || this.held) return;
+    const width = (this.output.columns || 80) - 1;
+    const rows = this.footerRows().map((row) => safe(row).slice(0, width).toWellFormed());
+    if (rows.length > 0) this.footer(rows.join('\n'));
+  }
+}
+
+/** One line for each thing that happens in a run, with the tree of running agents as the footer. */
+export class ProgressView extends Screen {
+  private readonly agents = new Map<string, LiveAgent>();
+  /** The cost of each reply whose calls still run. It joins `spent` when its turn ends. */
+  private readonly openTurns = new Map<string, Usage>();
+  private spent = emptyUsage();
+
+  constructor(
+    private readonly rootId: string,
+    output: NodeJS.WriteStream,
+  ) {
+    super(output);
+  }
+
+  get runningIds(): string[] {
+    return [...this.agents.keys()];
+  }
+
+  apply(event: AgentEvent): void {
+    const { runId } = event;
+    if (event.type === 'runStart') this.agents.set(runId, { task: event.task, doing: 'starting' });
+    const agent = this.agents.get(runId);
+    if (event.type === 'waiting' && (!agent || agent.waitsFor === event.reason)) return;
+    if (agent) agent.doing = doing(event) ?? agent.doing;
+    if (agent && event.type !== 'turnError') agent.waitsFor = event.type === 'waiting' ? event.reason : undefined;
+    if (event.type === 'messageEnd' && event.message.usage) this.openTurns.set(runId, event.message.usage);
+    if (event.type === 'turnEnd') {
+      this.openTurns.delete(runId);
+      this.spent = addUsage(this.spent, event.usage);
+    }
+    if (event.type === 'runEnd') this.agents.delete(runId);
+
+    const line = describe(event, this.rootId);
+    if (line) this.log(this.prefix(runId) + line);
+    else this.draw();
+  }
+
+  override close(): void {
+    this.agents.clear();
+    super.close();
+  }
+
+  private prefix(id: string): string {
     const position = positionOf(id, this.rootId);
     return position && `${'  '.repeat(position.split('/').length - 1)}[${position.slice(1)}] `;
   }
 
-  private draw(): void {
-    if (!this.footer || this.held || this.agents.size === 0) return;
+  protected footerRows(): string[] {
+    if (this.agents.size === 0) return [];
     const rows = [...this.agents]
       .sort(([a], [b]) => a.localeCompare(b, 'en', { numeric: true }))
       .slice(0, MAX_ROWS)
-      .map(([id, agent]) => `${this.label(id)}${oneLine(agent.task, 30)} · ${oneLine(agent.doing, 200)}`);
-    const fit = (row: string) =>
-      safe(row)
-        .slice(0, (this.output.columns || 80) - 1)
-        .toWellFormed();
+      .map(([id, agent]) => `${this.prefix(id)}${oneLine(agent.task, 30)} · ${oneLine(agent.doing, 200)}`);
     const spent = [...this.openTurns.values()].reduce(addUsage, this.spent);
-    this.footer([`── ${describeSpend(spent)}`, ...rows].map(fit).join('\n'));
+    return [`── ${describeSpend(spent)}`, ...rows];
   }
 }
 
@@ -135,10 +154,8 @@ function describe(event: AgentEvent, rootId: string): string | undefined {
       return isNews(describeBlocked([event.host])) ? `! ${describeBlocked([event.host])}` : undefined;
     case 'compaction':
       return 'summarised the older turns';
-    case 'permissionRequest': {
-      const { id, toolName, input } = event.request;
-      return `? needs approval: ${oneLine(describeCall(toolName, input), 1000)} (cyberine approve|deny ${rootId} ${id})`;
-    }
+    case 'permissionRequest':
+      return describeRequest(rootId, event.request);
     case 'permissionDecision':
       return `${event.requestId} ${event.allow ? 'approved' : 'denied'}${event.by ? ` by ${event.by}` : ''}${event.reason ? `: ${event.reason}` : ''}`;
     case 'historyGap':
@@ -148,4 +165,8 @@ function describe(event: AgentEvent, rootId: string): string | undefined {
     default:
       return undefined;
   }
+}
+
+export function describeRequest(rootId: string, { id, toolName, input }: ApprovalRequest): string {
+  return `? needs approval: ${oneLine(describeCall(toolName, input), 1000)} (cyberine approve|deny ${rootId} ${id})`;
 }

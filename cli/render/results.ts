@@ -1,3 +1,4 @@
+import { stringify } from 'csv-stringify/sync';
 import { flatten, type RunReport } from '../../client/history/report';
 import type { Message, SummaryMessage } from '../../workflows/contract/messages';
 import { positionOf } from '../../workflows/contract/names';
@@ -11,83 +12,69 @@ import {
   type Usage,
 } from '../../workflows/contract/usage';
 import { oneLine } from '../../workflows/support/text';
-import { table } from './terminal';
 
 export const cost = (usage?: Pick<Usage, 'costUsd'>) =>
   usage?.costUsd === undefined ? '-' : `$${usage.costUsd.toFixed(4)}`;
 
+/** Joins the lines that apply. */
+export const linesOf = (...lines: (string | false | undefined)[]) => lines.filter(Boolean).join('\n');
+
 const cacheShare = (usage: Usage) =>
   Math.floor((100 * usage.cacheReadTokens) / (totalTokens(usage) - usage.outputTokens));
 
-/** The totals, and what they leave out. */
-function totals({ usage, usageByModel = {}, unmeteredCalls, unpricedCalls }: Tally): string[] {
+/** The lines for tokens and cost, with the calls that these totals leave out. */
+function totals({ usage, usageByModel = {}, unmeteredCalls, unpricedCalls }: Tally): string {
   const { inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens } = usage;
   const parts = `${inputTokens} in, ${outputTokens} out, ${cacheReadTokens} cache read, ${cacheWriteTokens} cache write`;
   const dollars = usage.costUsd === undefined && unpricedCalls > 0 ? 'unknown' : cost({ costUsd: 0, ...usage });
   const models = Object.entries(usageByModel);
-  return [
+  return linesOf(
     `tokens:  ${totalTokens(usage)} (${parts})`,
-    ...(cacheReadTokens + cacheWriteTokens > 0
-      ? [`cache:   ${cacheShare(usage)}% of input tokens were cache reads`]
-      : []),
+    cacheReadTokens + cacheWriteTokens > 0 && `cache:   ${cacheShare(usage)}% of input tokens were cache reads`,
     `cost:    ${dollars}${unpricedCalls > 0 ? ` (calls with no known price: ${unpricedCalls})` : ''}`,
     ...models.map(([model, spent]) => `model:   ${oneLine(model, 100)}  ${totalTokens(spent)} tokens  ${cost(spent)}`),
-    ...(unmeteredCalls > 0
-      ? [`unmetered calls: ${unmeteredCalls} (sent, but no usage came back; not in these totals)`]
-      : []),
-  ];
+    unmeteredCalls > 0 && `unmetered calls: ${unmeteredCalls} (sent, but no usage came back; not in these totals)`,
+  );
 }
 
 export function renderResult(result: Omit<RunResult, 'status'> & { status: string }, link?: string): string {
   const { id, text, status, error, checkpoint, checkpointSource, undelivered = [] } = result;
+  const { output, check, published, notPublished, blockedHosts } = result;
   const source = checkpointSource ? ` in ${checkpointSource.remote}; "cyberine diff ${id}" prints the patch` : '';
-  return [
-    ...(text ? [text, ''] : []),
+  return linesOf(
+    text && `${text}\n`,
     `status:  ${status}${error ? `. ${error}` : ''}`,
     `run:     ${id}`,
-    ...totals(result),
-    ...(checkpoint ? [`commit:  ${checkpoint}${source}`] : []),
-    ...jobLines(result),
-    ...undelivered.map((steering) => `steering that was never read: ${oneLine(steering, 100)}`),
-    ...(link ? [`UI:      ${link}`] : []),
-  ].join('\n');
-}
-
-function jobLines({
-  output,
-  check,
-  published,
-  notPublished,
-  blockedHosts,
-}: Partial<Omit<RunResult, 'status'>>): string[] {
-  return [
+    totals(result),
+    checkpoint && `commit:  ${checkpoint}${source}`,
     output !== undefined && `output:  ${JSON.stringify(output)}`,
     check && `check:   ${check.passed ? 'passed' : `failed\n${check.output}`}`,
     blockedHosts && `network: ${describeBlocked(blockedHosts)}`,
     published && `branch:  ${published.branch} at ${published.commit}`,
     published?.pullRequestUrl && `request: ${published.pullRequestUrl}`,
     notPublished,
-  ].filter((line) => typeof line === 'string');
+    ...undelivered.map((steering) => `steering that was never read: ${oneLine(steering, 100)}`),
+    link && `UI:      ${link}`,
+  );
 }
 
 /** Each row has that agent's own tokens and cost, so the columns add up to the totals. */
 export function renderTree(root: RunReport): string {
   const agents = flatten(root);
   const rows = agents.map((report) => {
-    const { id, agent, status, rounds, task, historyMissing } = report;
-    const { ownUsage } = report;
+    const { id, agent, status, rounds, task, historyMissing, ownUsage } = report;
     const spent = historyMissing ? unlisted(report) : { tokens: totalTokens(ownUsage), costUsd: ownUsage.costUsd };
     const position = id === root.id ? '' : positionOf(id, root.id);
     const name = position ? `${'  '.repeat(position.split('/').length - 1)}${position.slice(1)}` : id;
     const about = `${historyMissing ? '(history expired) ' : ''}${oneLine(task ?? '', 60)}`;
     return [name, agent ?? '-', status, `${rounds}`, elapsed(report), `${spent.tokens}`, cost(spent), about];
   });
-  const waiting = agents
-    .flatMap(({ approvals }) => approvals)
-    .map(({ id, toolName, input }) => `\nwaiting for approval: ${id}  ${toolName} ${JSON.stringify(input)}`);
-  for (const { id, waiting: reason } of agents)
-    if (reason) waiting.push(`\n${id} is waiting: ${oneLine(reason, 2000)}`);
-  return table([['RUN', 'AGENT', 'STATUS', 'ROUNDS', 'TIME', 'TOKENS', 'COST', 'TASK'], ...rows]) + waiting.join('');
+  const requests = agents.flatMap(({ approvals }) => approvals);
+  return linesOf(
+    table([['RUN', 'AGENT', 'STATUS', 'ROUNDS', 'TIME', 'TOKENS', 'COST', 'TASK'], ...rows]),
+    ...requests.map(({ id, toolName, input }) => `waiting for approval: ${id}  ${toolName} ${JSON.stringify(input)}`),
+    ...agents.map(({ id, waiting }) => waiting && `${id} is waiting: ${oneLine(waiting, 2000)}`),
+  );
 }
 
 /** An agent's own spend, with that of the descendants who have no row because its history has expired. */
@@ -115,7 +102,28 @@ export function renderMessage(message: Message | SummaryMessage): string {
       return `--- ${message.isError ? 'error from' : 'result of'} ${message.toolName}\n${message.content}${'\n[An image.]'.repeat(message.images?.length ?? 0)}`;
     case 'assistant': {
       const calls = message.toolCalls.map((call) => `> ${call.name} ${call.arguments}`);
-      return ['--- assistant', message.content, ...calls].filter(Boolean).join('\n');
+      return linesOf('--- assistant', message.content, ...calls);
     }
   }
+}
+
+type Cell = string | number | undefined;
+
+/** Escapes each cell that a spreadsheet would run as a formula. */
+export function csv(rows: Cell[][]): string {
+  // Where a spreadsheet parts cells at semicolons, the quotes keep a formula after one from beginning a cell.
+  const options = { escape_formulas: true, quoted_match: /[;\t]/, eof: false };
+  const texts = rows.map((row) => row.map(asText));
+  return stringify(texts, options);
+}
+
+/** `escape_formulas` looks at the first character only, and a spreadsheet may trim spaces first. */
+const asText = (cell: Cell) => (typeof cell === 'string' && /^\s+[=+@-]/.test(cell) ? `'${cell}` : cell);
+
+/** Pads every column but the last to its widest cell. */
+export function table(rows: string[][]): string {
+  const width = (column: number) => Math.max(...rows.map((row) => row[column]?.length ?? 0));
+  const widths = rows[0]?.map((_, column) => width(column)) ?? [];
+  const line = (row: string[]) => row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join('  ');
+  return rows.map((row) => line(row).trimEnd()).join('\n');
 }

@@ -1,5 +1,5 @@
-import { label, time } from '../../cli/arguments';
-import { costsAsCsv } from '../../cli/commands/overview';
+import { label, time } from '../../cli/flags';
+import { costsAsCsv } from '../../cli/commands/inspect';
 import { labelsProblem } from '../../workflows/contract/limits';
 import { emptyUsage } from '../../workflows/contract/usage';
 
