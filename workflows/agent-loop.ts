@@ -1,16 +1,17 @@
+import { knows } from './capabilities';
 import type { Ending } from './contract/run';
 import { review } from './job';
 import { modelTurn } from './model-turn';
 import type { Run } from './run';
-import { askAgain, heedsStalls, stuckInLoop } from './stalls';
-import { toolRound } from './tool-round';
+import { askAgain, stuckInLoop } from './stalls';
+import { toolRound } from './tool-calls';
 
 const MAX_EMPTY_TURNS = 2;
 const MAX_REFUSED_ROUNDS = 2;
 
 /** Asks the model and runs the tools that it calls, until it answers or meets a limit. */
 export async function agentLoop(run: Run): Promise<Ending | 'continue'> {
-  const { progress } = run.state;
+  const { progress } = run;
   for (;;) {
     const limit = limitReached(run);
     const turn = await modelTurn(run, limit);
@@ -18,14 +19,14 @@ export async function agentLoop(run: Run): Promise<Ending | 'continue'> {
 
     if (turn.kind === 'empty') {
       if (++progress.emptyTurnsInARow === MAX_EMPTY_TURNS) return limit ?? cameBackEmpty(turn.cut);
-      run.state.note('loop', 'Your last reply was empty, or used its whole token limit on reasoning. Reply briefly.');
+      run.note('loop', 'Your last reply was empty, or used its whole token limit on reasoning. Reply briefly.');
       continue;
     }
     progress.emptyTurnsInARow = 0;
     if (limit) return limit;
 
-    if (turn.nonAnswer && heedsStalls()) {
-      const ending = askAgain(run.state, turn.nonAnswer);
+    if (turn.nonAnswer && knows('stalls')) {
+      const ending = askAgain(run, turn.nonAnswer);
       if (ending) return ending;
       continue;
     }
@@ -34,7 +35,7 @@ export async function agentLoop(run: Run): Promise<Ending | 'continue'> {
     if (turn.message.toolCalls.length > 0) await toolRound(run, turn);
     else if (turn.cut) return { status: 'truncated', error: 'The token limit cut the answer short.' };
 
-    const saysDone = turn.message.toolCalls.length === 0 || progress.result !== undefined;
+    const saysDone = turn.message.toolCalls.length === 0 || (progress.result && knows('jobs'));
     const ending = saysDone && (await review(run));
     if (ending) return ending;
 
@@ -43,7 +44,7 @@ export async function agentLoop(run: Run): Promise<Ending | 'continue'> {
 }
 
 /** An agent that has met one of these gets a last turn, without tools, to report what it found. */
-function limitReached({ state: { progress }, start }: Run): Ending | undefined {
+function limitReached({ progress, start }: Run): Ending | undefined {
   if (progress.rounds >= start.maxToolRounds) {
     return { status: 'round_limit', error: `The limit of ${start.maxToolRounds} tool rounds is reached.` };
   }

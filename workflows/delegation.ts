@@ -1,33 +1,55 @@
-import { CancellationScope, ChildWorkflowFailure, patched, startChild, workflowInfo } from '@temporalio/workflow';
-import { type Reservation, foreseesCalls, keepPurse } from './reservation';
+import { CancellationScope, ChildWorkflowFailure, startChild, workflowInfo } from '@temporalio/workflow';
+import { knows } from './capabilities';
 import type { ChildPlan } from './contract/activities';
 import { exhausted, limitsSpend, shares, tightest } from './contract/budget';
 import { resultInFailure } from './contract/failures';
-import type { AgentStart, ChildResult, TreeSettings } from './contract/tree';
-import { positionOf, shortId } from './contract/names';
+import { LIMITS, MAX_ID_LENGTH } from './contract/limits';
 import { uiSummary } from './contract/listing';
-import { MAX_ID_LENGTH } from './contract/limits';
-import { settleAll } from './support/concurrency';
+import { positionOf, shortId } from './contract/names';
 import type { RunInput } from './contract/run';
+import type { AgentStart, ChildResult, TreeSettings } from './contract/tree';
 import { addChild } from './contract/usage';
-import { errorMessage } from './support/text';
-import { describeResult } from './child-result';
-import { type EndedChild, mergeChildren } from './isolation';
+import { foreseesCalls, keepSharedBudget, type Reservation } from './reservation';
 import type { Run } from './run';
-import type { PendingCall } from './tool-call';
+import { neighbours, settleAll } from './support/concurrency';
+import { clip, errorMessage } from './support/text';
 
 export interface Delegation {
-  call: PendingCall;
+  call: { ref: string; settle(content: string, isError: boolean): Promise<void> };
   plan: ChildPlan;
 }
 
-/** A child's share of the budget, and the purse that keeps its siblings and it within the whole. */
-interface Funding extends Pick<AgentStart, 'budget' | 'purseId' | 'ceilings'> {
-  purse?: Pick<Reservation, 'giveBackFor'>;
+interface EndedChild extends Pick<Delegation, 'call'> {
+  result: ChildResult;
 }
 
-/** Runs children together, each on a share of the budget. Returns how many of them the budget refused. */
+/** A child's share of the budget, and the shared budget that keeps its siblings and it within the whole. */
+interface Funding extends Pick<AgentStart, 'budget' | 'purseId' | 'ceilings'> {
+  shared?: Pick<Reservation, 'giveBackFor'>;
+}
+
+/** Runs children in the order asked, and returns how many of them the budget refused. */
 export async function delegate(run: Run, delegations: Delegation[]): Promise<number> {
+  let refused = 0;
+  // Each group is formed just before it starts, because another release may have that workflow task.
+  for (let rest = delegations; rest.length > 0;) {
+    const [together = []] = neighbours(rest, kindOfChild);
+    rest = rest.slice(together.length);
+    refused += await runTogether(run, together);
+  }
+  return refused;
+}
+
+/** Neighbours of one kind cannot disturb each other's files. */
+function kindOfChild({ plan }: Delegation): string | undefined {
+  if (isIsolated(plan)) return 'isolated';
+  return plan.readOnly ? 'readers' : undefined;
+}
+
+const isIsolated = (plan: ChildPlan) => plan.isolated && knows('isolation');
+
+/** Each child gets a share of the budget. */
+async function runTogether(run: Run, delegations: Delegation[]): Promise<number> {
   const { budget, terms } = run.start;
   const refuse = ({ call }: Delegation, reason: string) =>
     call.settle(`Delegation refused. ${reason} Do this work yourself.`, true);
@@ -38,39 +60,39 @@ export async function delegate(run: Run, delegations: Delegation[]): Promise<num
     return 0;
   }
 
-  const { tally } = run.state.progress;
+  const { tally } = run.progress;
   const budgets = shares(budget, tally, delegations.length);
   const reason = exhausted(budget, tally) ?? 'The budget of subagents (maxSubagents) is spent.';
-  if (run.reservation) await run.reservation.giveBack();
-  const pool = poolFor(run, budgets.length);
+  await run.reservation?.giveBack();
+  const sharing = sharingFor(run, budgets.length);
   run.show(`waiting for subagents (${budgets.length})`);
   const isolated: EndedChild[] = [];
   await settleAll(
     delegations.map((delegation, index) => {
       const share = budgets[index];
       const onEnd = (result: ChildResult) => (isolated[index] = { call: delegation.call, result });
-      return share ? runChild(run, delegation, { ...pool, budget: share }, onEnd) : refuse(delegation, reason);
+      return share ? runChild(run, delegation, { ...sharing, budget: share }, onEnd) : refuse(delegation, reason);
     }),
   );
   if (isolated.length > 0) await mergeChildren(run, isolated.filter(Boolean));
   return delegations.length - budgets.length;
 }
 
-/** An agent that spends alone needs no purse, so the first to start several children keeps one for all below it. */
-function poolFor(run: Run, children: number): Omit<Funding, 'budget'> {
+/** An agent that spends alone claims nothing. The first to start several children keeps a shared budget for all below. */
+function sharingFor(run: Run, children: number): Omit<Funding, 'budget'> {
   const { budget, terms, purseId, ceilings = [] } = run.start;
   const { workflowId } = workflowInfo();
   const withOwn = [...ceilings, { position: positionOf(workflowId, terms.rootId), budget }];
-  if (run.reservation) return { purse: run.reservation, purseId, ceilings: withOwn };
+  if (run.reservation) return { shared: run.reservation, purseId, ceilings: withOwn };
   if (children < 2 || !limitsSpend(budget) || !foreseesCalls(run)) return {};
-  return { purse: keepPurse(run, children), purseId: workflowId, ceilings: withOwn };
+  return { shared: keepSharedBudget(run, children), purseId: workflowId, ceilings: withOwn };
 }
 
 /** An isolated child's result goes to `onEnd`, and its call waits for the merge. */
 async function runChild(
   run: Run,
   { call, plan }: Delegation,
-  { purse, budget: share, ...pool }: Funding,
+  { shared, budget: share, purseId, ceilings }: Funding,
   onEnd: (result: ChildResult) => unknown,
 ): Promise<void> {
   const workflowId = childId(run.start.terms, call.ref);
@@ -78,24 +100,27 @@ async function runChild(
   const room = run.pod.commandSize.roomFor([plan, run.start.terms]);
   if (room) await room;
   const { workflowType } = workflowInfo();
-  const handover: AgentStart = {
+  const tariff = plan.tariff ?? (plan.agent === workflowType ? run.start.tariff : undefined);
+  const start: AgentStart = {
     terms: run.start.terms,
     placement: { ...run.pod.placement },
     budget: tightest(share, plan.budget),
-    tariff: plan.tariff ?? (plan.agent === workflowType ? run.start.tariff : undefined),
-    ...pool,
+    tariff,
+    // A child with no tariff would claim without the marker that keeps 4854d15 from taking its workflow tasks.
+    purseId: tariff && purseId,
+    ceilings,
     maxToolRounds: plan.maxToolRounds,
     grant: { ancestors: [...run.ancestors, workflowType], tools: plan.tools, maxTokens: plan.maxTokens },
     systemPrompt: plan.systemPrompt,
     outputSchema: plan.outputSchema,
-    isolated: (plan.isolated && run.start.terms.workspace.kind === 'checkout') || undefined,
+    isolated: (isIsolated(plan) && run.start.terms.workspace.kind === 'checkout') || undefined,
   };
 
   let child;
   try {
-    child = await startChild<(input: RunInput, handover: AgentStart) => Promise<ChildResult>>(plan.agent, {
+    child = await startChild<(input: RunInput, start: AgentStart) => Promise<ChildResult>>(plan.agent, {
       workflowId,
-      args: [{ task: plan.task }, handover],
+      args: [{ task: plan.task }, start],
       staticSummary: uiSummary(plan.task),
       cancellationType: 'WAIT_CANCELLATION_COMPLETED',
       parentClosePolicy: 'REQUEST_CANCEL',
@@ -113,14 +138,14 @@ async function runChild(
     );
   });
 
-  run.state.progress.tally = addChild(run.state.progress.tally, result);
-  if (purse) await purse.giveBackFor(id, result);
-  if (plan.isolated) return void onEnd(result);
-  const { queue = handover.placement.queue } = result;
-  if (queue !== handover.placement.queue) run.pod.placement.queue = queue;
-  if (queue !== handover.placement.queue || result.moved) run.noteMove();
+  run.progress.tally = addChild(run.progress.tally, result);
+  if (shared) await shared.giveBackFor(id, result);
+  if (isIsolated(plan)) return void onEnd(result);
+  const { queue = start.placement.queue } = result;
+  if (queue !== start.placement.queue) run.pod.placement.queue = queue;
+  if (queue !== start.placement.queue || result.moved) run.noteMove();
   // A child that changed nothing must not undo a checkpoint that was taken while it ran.
-  if (result.checkpoint !== handover.placement.checkpoint) run.pod.placement.checkpoint = result.checkpoint;
+  if (result.checkpoint !== start.placement.checkpoint) run.pod.placement.checkpoint = result.checkpoint;
   await call.settle(describeResult(result), result.status !== 'completed');
 }
 
@@ -128,6 +153,45 @@ async function runChild(
 function childId({ key, rootId }: TreeSettings, ref: string): string | undefined {
   const fits = (id: string) => new TextEncoder().encode(id).length <= MAX_ID_LENGTH;
   const usual = `${workflowInfo().workflowId}/${ref}`;
-  if (fits(usual) || !patched('short-child-ids')) return usual;
+  if (fits(usual) || !knows('short-child-ids')) return usual;
   return [shortId(key, positionOf(usual, rootId))].find(fits);
+}
+
+/** Takes the work of isolated children into the parent's checkpoint, in the order asked, and answers their calls. */
+async function mergeChildren(run: Run, ended: EndedChild[]): Promise<void> {
+  const children = ended.map(({ call: { ref }, result: { checkpoint, status } }) => ({
+    ref,
+    checkpoint,
+    merge: status === 'completed',
+  }));
+  run.show("merging the subagents' work");
+  const merged = await run.pod.callOrFail(
+    'mergeChildren',
+    { children },
+    `merge the work of ${children.length} subagents`,
+  );
+  run.pod.placement.checkpoint = merged.checkpoint;
+  await settleAll(
+    ended.map(({ call, result }, index) => {
+      const { report = '', conflicted = false } = merged.children[index] ?? {};
+      return call.settle(`${describeResult(result)}\n\n[${report}]`, conflicted || result.status !== 'completed');
+    }),
+  );
+}
+
+const cutAnswer = (text: string) =>
+  clip(text, LIMITS.subagentAnswer, 'Ask for a shorter answer, or for one part at a time.');
+
+/** A child's result stands in its parent's history, which the long answers of one turn's children could fill. */
+export function forParent(result: ChildResult): ChildResult {
+  const text = cutAnswer(result.text);
+  return text === result.text ? result : { ...result, text, textCut: true };
+}
+
+/** What a parent's model is told of its child. */
+function describeResult({ status, error, text, output }: ChildResult): string {
+  const answer = cutAnswer(text);
+  if (status === 'completed') return output === undefined ? answer : JSON.stringify(output);
+  const ending = `The subagent did not finish (${status}).${error ? ` ${error}` : ''}`;
+  return answer ? `${ending}\nIts last words:\n${answer}` : ending;
 }

@@ -6,39 +6,44 @@ import {
   condition,
   makeContinueAsNewFunc,
   rootCause,
+  setCurrentDetails,
   TemporalFailure,
   workflowInfo,
 } from '@temporalio/workflow';
 import { agentLoop } from './agent-loop';
-import type { Opening } from './contract/activities';
+import { knownOffers, knows } from './capabilities';
+import type { Opening, TranscriptSource } from './contract/activities';
+import { MEMBERSHIP_MEMO, type Membership } from './contract/batch';
 import { FAILURE } from './contract/failures';
-import type { AgentStart, ChildResult } from './contract/tree';
-import { LIMITS } from './contract/limits';
+import { labelsProblem, LIMITS, taskProblem } from './contract/limits';
+import { uiMarkdown } from './contract/listing';
 import type { Ending, RunInput } from './contract/run';
-import { clip } from './support/text';
-import { forParent } from './child-result';
-import { withOwnCheckout } from './isolation';
-import { setUp } from './job';
+import { type AgentStart, type ChildResult, type Progress, treeKeyOf, type TreeSettings } from './contract/tree';
+import { emptyTally } from './contract/usage';
+import { forParent } from './delegation';
+import { Inbox } from './inbox';
+import { publish, setUp, unfinishedJob } from './job';
 import { Listing } from './listing';
-import { beginTranscript, checked, openRoot } from './opening';
-import { publish } from './publish';
-import { endProcesses } from './processes';
 import { Run } from './run';
-import { RunState } from './run-state';
+import { onPodWithAgent } from './schedule';
+import { clip } from './support/text';
 
 export { cyberineBatch } from './batch';
 
 /** Serves every other workflow type; the type is the agent's id. Turns each way a run can end into what Temporal shows. */
-export default async function agent(input: RunInput, handover?: AgentStart): Promise<ChildResult> {
-  const listing = new Listing(input, handover);
-  const state = new RunState(listing, handover?.progress);
+export default async function agent(input: RunInput, start?: AgentStart): Promise<ChildResult> {
+  // These exist from the first moment, so that even a run that fails to open is listed and has a result.
+  const listing = new Listing(input, start);
+  const progress = start?.progress ?? noProgress();
+  const inbox = new Inbox(progress);
   const scope = CancellationScope.current();
   let run: Run | undefined;
   let ending: Ending | 'continue';
   try {
-    await listing.begin();
-    const opening = handover ? withOwnCheckout(checked(handover)) : await openRoot(input);
-    run = new Run(input.task, opening, state);
+    // 3c65ac1 awaited nothing here, so its `openRun` comes before its answer to an update of the same task.
+    if (knows('admission')) await listing.begin();
+    const opening = start ? withOwnCheckout(checked(start)) : await openRoot(input);
+    run = new Run(input.task, opening, progress, inbox, listing);
     ending = await doJob(run, opening);
     await condition(allHandlersFinished);
   } catch (error) {
@@ -47,18 +52,19 @@ export default async function agent(input: RunInput, handover?: AgentStart): Pro
     ending = { status: 'failed', error: clip(rootCause(error) ?? 'Unknown error', LIMITS.errorText) };
   }
 
-  // An activity can complete in spite of a cancel, and continuing as new would then swallow it.
+  // An activity can complete in spite of a cancel, and continuing as new would then swallow the cancel.
   if (scope.consideredCancelled) ending = { status: 'cancelled' };
-  if (ending === 'continue') return makeContinueAsNewFunc(listing.handOver())({ task: input.task }, run?.handover());
+  if (ending === 'continue') return makeContinueAsNewFunc(listing.handOver())({ task: input.task }, run?.nextStart());
 
-  state.inbox.close();
+  inbox.close();
   run?.show(ending.status);
-  await run?.pod.leave(state.progress.processes !== undefined);
-  await listing.end(scope.consideredCancelled ? 'cancelled' : ending.status, state.progress.tally);
+  await run?.pod.leave(progress.processes !== undefined);
+  if (run && ending.status === 'completed') ending = unfinishedJob(run) ?? ending;
+  await listing.end(scope.consideredCancelled ? 'cancelled' : ending.status, progress.tally);
   if (scope.consideredCancelled) throw new CancelledFailure('The run was cancelled.');
 
-  const whole = { id: workflowInfo().workflowId, ...ending, ...state.result(), ...run?.workLocation() };
-  const result = handover?.grant ? forParent(whole) : whole;
+  const whole = { id: workflowInfo().workflowId, ...ending, ...resultOf(progress, inbox), ...run?.workLocation() };
+  const result = start?.grant ? forParent(whole) : whole;
   if (ending.status !== 'failed') return result;
   throw ApplicationFailure.nonRetryable(ending.error, FAILURE.run, result);
 }
@@ -69,6 +75,63 @@ async function doJob(run: Run, opening: Opening): Promise<Ending | 'continue'> {
   await beginTranscript(run, opening);
   const ending = (await setUp(run)) ?? (await agentLoop(run));
   if (ending === 'continue') return ending;
-  await endProcesses(run);
+  await run.stopProcesses();
   return ending.status === 'completed' ? publish(run) : ending;
+}
+
+async function openRoot(input: RunInput): Promise<Opening> {
+  const problem = taskProblem(input) ?? (knows('admission') && labelsProblem(input.labels));
+  if (problem) throw ApplicationFailure.nonRetryable(problem);
+  const { task, ...options } = input;
+  setCurrentDetails(`**Task:** ${uiMarkdown(task, 500)}\n\n**State:** waiting for a worker that has room`);
+  const request = { key: workflowInfo().firstExecutionRunId, options, knows: knownOffers() };
+  const opening = await onPodWithAgent('openRun', request, { summary: 'open the workspace' });
+  const batch = workflowInfo().memo?.[MEMBERSHIP_MEMO] as Membership | undefined;
+  return batch ? { ...opening, terms: { ...opening.terms, batch } } : opening;
+}
+
+/** Only the product passes a second argument, but a person may do so by mistake. */
+function checked(start: Partial<Omit<AgentStart, 'terms'>> & { terms?: Partial<TreeSettings> }): AgentStart {
+  const { terms, placement, budget } = start;
+  if (terms?.key && terms.workspace && terms.historyGrowth && placement?.queue && budget) return start as AgentStart;
+  throw ApplicationFailure.nonRetryable('A run takes one argument, an object such as { task, workspace }.');
+}
+
+/** To a pod, an isolated child and its descendants are a tree of their own, under the child's key. */
+function withOwnCheckout({ isolated, ...start }: AgentStart): AgentStart {
+  if (!isolated || !knows('isolation')) return start;
+  const { workflowId: ownerId, firstExecutionRunId: key } = workflowInfo();
+  const isolation = { treeKey: treeKeyOf(start.terms), ownerId };
+  return { ...start, isolated, terms: { ...start.terms, key, isolation } };
+}
+
+/** Records what the conversation starts with: an earlier one, if there is one, and then the task. */
+async function beginTranscript(run: Run, { source, notice, progress }: Opening): Promise<void> {
+  const { workflowId, continuedFromExecutionRunId: runId } = workflowInfo();
+  if (progress && runId) return copyTranscript(run, { kind: 'run', id: workflowId, runId });
+
+  if (notice) run.note('workspace', notice);
+  if (run.task) run.progress.notes.unshift({ role: 'user', content: run.task, origin: 'task' });
+  if (source) await copyTranscript(run, source);
+}
+
+async function copyTranscript(run: Run, source: TranscriptSource): Promise<void> {
+  run.show('copying the conversation');
+  for (let more = true; more;) {
+    const offset = run.transcript.length;
+    const page = await run.pod.callOrFail('copyTranscript', { source, offset }, 'copy the conversation');
+    run.transcript.length += page.messages.length;
+    more = page.more;
+  }
+  run.markHistory();
+}
+
+function noProgress(): Progress {
+  const counts = { turn: 0, rounds: 0, emptyTurnsInARow: 0, refusedRoundsInARow: 0 };
+  return { ...counts, tally: emptyTally(), text: '', notes: [], steeringIds: [] };
+}
+
+function resultOf({ text, tally, rounds, result, check, published, notPublished }: Progress, { steering }: Inbox) {
+  const ofJob = { output: result?.value, check, published, notPublished };
+  return { text, ...tally, rounds, ...ofJob, ...(steering.length > 0 && { undelivered: steering }) };
 }

@@ -1,7 +1,12 @@
-import { RESULT_TOOL } from './contract/job';
+// What a root does around its loop: the setup before it, the check when the model is done, and publishing after it.
+import { workflowInfo } from '@temporalio/workflow';
+import { knows } from './capabilities';
+import { type FinishedWork, type PublishPlan, PUSH_REF, type PushOutcome, reportOf, RESULT_TOOL } from './contract/job';
 import { uiSummary } from './contract/listing';
 import type { Ending } from './contract/run';
 import type { Run } from './run';
+import { unknownOutcome } from './schedule';
+import { awaitApproval } from './tool-calls';
 
 const COMMAND_TIMEOUT_MS = 3_600_000;
 /** How often a failing check goes back to the model. */
@@ -18,27 +23,27 @@ export async function setUp(run: Run): Promise<Ending | undefined> {
   return undefined;
 }
 
-/** Judges an agent that says it is done. With no ending, it has been told what is left, and goes on. */
+/** Judges an agent that says it is done. If there is no ending, the agent has been told what is left, and goes on. */
 export async function review(run: Run): Promise<Ending | undefined> {
-  const { progress } = run.state;
+  const { progress } = run;
   if (progress.result) progress.resultReminders = undefined;
   if (!run.isSteered()) {
-    if (run.start.outputSchema && !progress.result) return askForResult(run);
+    if (run.start.outputSchema && !progress.result && knows('jobs')) return askForResult(run);
     const ending = await check(run);
     // Steering may have come while the check ran.
     if (ending && (ending.status === 'failed' || !run.isSteered())) return ending;
   }
-  // Neither holds for what the agent goes on to do.
+  // The agent goes on working, so its result and a check that has passed are out of date.
   progress.result = undefined;
   if (progress.check?.passed) progress.check = undefined;
   return undefined;
 }
 
-function askForResult({ state }: Run): Ending | undefined {
-  const reminders = (state.progress.resultReminders = (state.progress.resultReminders ?? 0) + 1);
+function askForResult(run: Run): Ending | undefined {
+  const reminders = (run.progress.resultReminders = (run.progress.resultReminders ?? 0) + 1);
   if (reminders > MAX_RESULT_REMINDERS)
     return { status: 'failed', error: `The model never gave a valid result through ${RESULT_TOOL}.` };
-  state.note('loop', `Only a result that you give through ${RESULT_TOOL} counts. Call it now.`);
+  run.note('loop', `Only a result that you give through ${RESULT_TOOL} counts. Call it now.`);
   return undefined;
 }
 
@@ -47,7 +52,10 @@ async function check(run: Run): Promise<Ending | undefined> {
   if (recordedEnding) return recordedEnding;
   if (command === undefined) return { status: 'completed' };
 
-  const { progress } = run.state;
+  // The setup has passed long ago, unless a workflow task of 3c65ac1 skipped it.
+  const failedSetup = await setUp(run);
+  if (failedSetup) return failedSetup;
+  const { progress } = run;
   const { passed, output, blocked } = await runCommand(run, 'runCheck', command);
   progress.check = { passed, output };
   if (passed) return { status: 'completed' };
@@ -57,7 +65,7 @@ async function check(run: Run): Promise<Ending | undefined> {
     return { status: 'failed', error: `The check failed ${failures} times: ${command}` };
   const advice = 'Mend the cause without weakening the check, and then say again that you are done.';
   // A cassette keeps the notes about the workspace, so its replay needs no check.
-  run.state.note('workspace', `The task is not done, because this check failed: ${command}\n\n${output}\n\n${advice}`);
+  run.note('workspace', `The task is not done, because this check failed: ${command}\n\n${output}\n\n${advice}`);
   return undefined;
 }
 
@@ -65,8 +73,93 @@ async function runCommand(run: Run, name: 'runSetup' | 'runCheck', command: stri
   const title = `${name === 'runSetup' ? 'setup' : 'check'}: ${command}`;
   run.show(title);
   const outcome = await run.pod.callOrFail(name, { command }, uiSummary(title), COMMAND_TIMEOUT_MS);
-  if (outcome.checkpoint) run.pod.placement.checkpoint = outcome.checkpoint;
-  if (outcome.remade) run.noteMove();
-  run.state.noteBlocked(outcome);
+  run.noteEffects(outcome);
   return outcome;
+}
+
+/** Pushes a completed root's work, and opens or updates its pull request. Each step is safe to repeat. */
+export async function publish(run: Run): Promise<Ending> {
+  const { publish: plan, earlierWork } = run.job;
+  if (!plan) return { status: 'completed' };
+  run.inbox.close();
+  const { progress } = run;
+  const work = earlierWork ?? finishedWork(run);
+
+  const pushed = await push(run, plan, work);
+  if (pushed.kind === 'refused') {
+    return {
+      status: 'failed',
+      error: `${pushed.error}\nThe work is kept, and "cyberine publish ${work.runId}" tries again.`,
+    };
+  }
+  const { branch, previous, pullRequest } = plan;
+  const commit = pushed.kind === 'pushed' ? pushed.commit : previous?.commit;
+  const asksForRequest = pullRequest && (pushed.kind === 'pushed' || !previous?.pullRequestUrl);
+  if (commit === undefined || (pushed.kind === 'unchanged' && !asksForRequest && !earlierWork)) {
+    progress.notPublished = 'Nothing was published, because the run made no changes.';
+    return { status: 'completed' };
+  }
+
+  progress.published = { ...previous, branch, commit };
+  if (asksForRequest) {
+    run.show('opening the pull request');
+    const { url } = await run.pod.callOrFail('openPullRequest', { plan, work }, 'open the pull request');
+    progress.published.pullRequestUrl = url;
+  }
+  return { status: 'completed' };
+}
+
+async function push(
+  run: Run,
+  plan: PublishPlan,
+  { key, base, checkpoint, task }: FinishedWork,
+): Promise<Exclude<PushOutcome, { kind: 'ask' }>> {
+  const title = `publish to ${plan.branch}`;
+  for (let decision; ;) {
+    run.show(title);
+    const outcome: PushOutcome = await run.pod.callOrFail(
+      'pushBranch',
+      { plan, work: { key, base, checkpoint, task }, decision },
+      uiSummary(title),
+    );
+    switch (outcome.kind) {
+      case 'ask':
+        decision = await awaitApproval(run, PUSH_REF, `${title}: ${outcome.subject}`, outcome);
+        break;
+      case 'pushed':
+      case 'unchanged':
+      case 'refused':
+        return outcome;
+      default:
+        throw unknownOutcome(outcome);
+    }
+  }
+}
+
+function finishedWork({ task, job, start, pod, progress }: Run): FinishedWork {
+  const { text, result, check, tally } = progress;
+  const { key, workspace } = start.terms;
+  const { base = '', ref } = workspace.kind === 'checkout' ? workspace : {};
+  return {
+    runId: workflowInfo().workflowId,
+    key,
+    base,
+    ref,
+    checkpoint: pod.placement.checkpoint ?? '',
+    task,
+    report: reportOf(text, result?.value),
+    check: check && { ...check, command: job.check ?? '' },
+    usage: tally.usage,
+    blockedHosts: tally.blockedHosts,
+  };
+}
+
+/** A workflow task of 3c65ac1 ends the loop with no regard for the job. Such a run must not pass for completed. */
+export function unfinishedJob({ job, start, progress }: Run): Ending | undefined {
+  const skipped =
+    (start.outputSchema && !progress.result && knows('jobs') && 'asking for the result') ||
+    (job.check !== undefined && !progress.check?.passed && 'the check') ||
+    (job.publish && !progress.published && !progress.notPublished && 'publishing');
+  if (!skipped) return undefined;
+  return { status: 'failed', error: `A worker of an older release ended the run without ${skipped}. Follow it up.` };
 }

@@ -2,12 +2,12 @@ import type { SearchAttributeUpdatePair } from '@temporalio/common';
 import {
   CancellationScope,
   type ContinueAsNewOptions,
-  patched,
   scheduleLocalActivity,
   upsertMemo,
   upsertSearchAttributes,
   workflowInfo,
 } from '@temporalio/workflow';
+import { knows } from './capabilities';
 import type { AgentStart } from './contract/tree';
 import { ATTRIBUTES, type LocalActivities, RUN_MEMO, type RunMemo } from './contract/listing';
 import { labelPairs, type Labels, type RunInput, type RunStatus } from './contract/run';
@@ -15,10 +15,7 @@ import type { Tally } from './contract/usage';
 import { labelsProblem } from './contract/limits';
 import { head } from './support/text';
 
-const TASK_ON_CARD = 300;
-
-/** A patch, since a run is listed before it has `Terms`, and since a worker of the release may take any of its tasks. */
-const isListed = () => patched('listing');
+const TASK_IN_MEMO = 300;
 
 /** What lists of workflows show of an agent. It writes seldom, since Temporal Cloud bills each write. */
 export class Listing {
@@ -28,25 +25,25 @@ export class Listing {
   private readonly isRoot: boolean;
   private readonly isContinued: boolean;
 
-  /** Neither argument has been checked yet. */
-  constructor(input?: Partial<RunInput> | null, handover?: Partial<AgentStart> | null) {
-    const labels = handover ? handover.terms?.labels : input?.labels;
+  /** The workflow's arguments have not been checked yet, so they may hold anything. */
+  constructor(input?: Partial<RunInput> | null, start?: Partial<AgentStart> | null) {
+    const labels = start ? start.terms?.labels : input?.labels;
     this.task = typeof input?.task === 'string' ? input.task : '';
     this.labels = labelsProblem(labels) ? undefined : labels;
-    this.isRoot = !handover?.grant;
-    this.isContinued = handover?.progress !== undefined;
+    this.isRoot = !start?.grant;
+    this.isContinued = start?.progress !== undefined;
   }
 
   async begin(): Promise<void> {
     const isNewRoot = this.isRoot && !this.isContinued;
     const hasLabels = labelPairs(this.labels).length > 0;
-    if (!(isNewRoot || hasLabels) || !isListed()) return;
-    if (isNewRoot) this.writeCard({ startedAt: workflowInfo().startTime.toISOString() });
+    if (!(isNewRoot || hasLabels) || !knows('listing')) return;
+    if (isNewRoot) this.writeMemo({ startedAt: workflowInfo().startTime.toISOString() });
     if (hasLabels) await this.writeAttributes(() => []);
   }
 
   /**
-   * For a continue-as-new. Left to itself, it would drop the card, and keep our attributes though the namespace may
+   * The options of a continue-as-new. By default it would drop the memo, and keep our attributes though the namespace may
    * have lost them.
    */
   handOver(): ContinueAsNewOptions {
@@ -59,7 +56,7 @@ export class Listing {
   async whileWaiting<Value>(decision: Promise<Value>): Promise<Value> {
     const mark = async (change: 1 | -1) => {
       this.waitingCalls += change;
-      if (this.waitingCalls !== Math.max(change, 0) || !isListed()) return;
+      if (this.waitingCalls !== Math.max(change, 0) || !knows('listing')) return;
       await this.writeAttributes(() => [{ key: ATTRIBUTES.waitsForApproval, value: this.waitingCalls > 0 }]);
     };
     const [value] = await Promise.all([decision, mark(1)]).finally(() => mark(-1));
@@ -67,12 +64,12 @@ export class Listing {
   }
 
   async end(status: RunStatus, booked: Tally): Promise<void> {
-    if (!isListed()) return;
+    if (!knows('listing')) return;
     const tally = status !== 'cancelled' ? booked : this.isRoot ? await ask('readTally') : undefined;
-    const card = workflowInfo().memo?.[RUN_MEMO] as RunMemo | undefined;
-    // A continued run that was handed no card cannot tell when its agent began.
-    const startedAt = this.isContinued ? card?.startedAt : workflowInfo().startTime.toISOString();
-    if (startedAt) this.writeCard({ startedAt, ending: { status, tally } });
+    const memo = workflowInfo().memo?.[RUN_MEMO] as RunMemo | undefined;
+    // A continued run that was handed no memo cannot tell when its agent began.
+    const startedAt = this.isContinued ? memo?.startedAt : workflowInfo().startTime.toISOString();
+    if (startedAt) this.writeMemo({ startedAt, ending: { status, tally } });
     const costUsd = tally?.usage.costUsd;
     await this.writeAttributes(() => [
       { key: ATTRIBUTES.status, value: status },
@@ -80,11 +77,11 @@ export class Listing {
     ]);
   }
 
-  private writeCard(state: Pick<RunMemo, 'startedAt' | 'ending'>): void {
+  private writeMemo(state: Pick<RunMemo, 'startedAt' | 'ending'>): void {
     if (!this.isRoot) return;
-    const task = head(this.task, TASK_ON_CARD);
-    const card: RunMemo = { task, ...(task !== this.task && { taskCut: true }), labels: this.labels, ...state };
-    upsertMemo({ [RUN_MEMO]: card });
+    const task = head(this.task, TASK_IN_MEMO);
+    const memo: RunMemo = { task, ...(task !== this.task && { taskCut: true }), labels: this.labels, ...state };
+    upsertMemo({ [RUN_MEMO]: memo });
   }
 
   private async writeAttributes(changes: () => SearchAttributeUpdatePair[]): Promise<void> {

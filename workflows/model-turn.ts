@@ -1,124 +1,177 @@
 import { ApplicationFailure, rootCause, sleep } from '@temporalio/workflow';
-import type { ModelInput, ModelOutcome } from './contract/activities';
+import { knows } from './capabilities';
+import type { ModelOutcome } from './contract/activities';
 import { exhausted, limitsSpend } from './contract/budget';
-import { billOf, modelFaultOf } from './contract/failures';
+import { billOf, type ModelFault, modelFaultOf } from './contract/failures';
+import { DEFAULT_RETRY } from './contract/limits';
 import type { UserMessage } from './contract/messages';
 import { neverTaken } from './contract/rejoin';
 import type { Ending } from './contract/run';
 import { addBill } from './contract/usage';
-import { ModelChoice } from './model-choice';
-import { waitsFor } from './pod-wait';
+import { type Attempt, newPodWait, type PodWait, waitsFor } from './pod-link';
 import type { Run } from './run';
-import { unknownOutcome } from './schedule';
+import { backoffMs, unknownOutcome } from './schedule';
 
 export type Reply = Extract<ModelOutcome, { kind: 'reply' }>;
 type Ended = { kind: 'ended'; ending: Ending };
-type Turn = Reply | Extract<ModelOutcome, { kind: 'empty' }> | Ended;
+type TurnResult = Reply | Extract<ModelOutcome, { kind: 'empty' }> | Ended;
+/** The next attempt comes at once, after a wait, or when a pod that is at fault has mended or been left. */
+type Again = { kind: 'again'; waitMs?: number; podFault?: unknown };
 
 const MAX_OVERFLOWS = 4;
+const FAILURES_BEFORE_FALLBACK = 3;
+/** With another model at hand, a longer Retry-After is not waited for. */
+const LONGEST_WAIT_MS = 60_000;
+
+/** What a turn carries from one attempt to the next. */
+interface Turn {
+  /** The first attempt records them. */
+  notes: UserMessage[];
+  withoutTools?: true;
+  overflows?: number;
+  compact?: true;
+  /** Which model is asked: 0 is the agent's own, with which each turn begins, and its fallbacks follow. */
+  model: number;
+  modelCount: number;
+  models: ModelState[];
+  podWait: PodWait;
+}
+
+interface ModelState {
+  /** Since the last answer of any model. */
+  failures: number;
+  /** When the model may be asked again. */
+  readyAt: number;
+  /** Why it is asked no more in this turn. */
+  givenUp?: string;
+}
 
 /** One turn, with its retries and any compaction that it needs. With a `limit`, it is the last and has no tools. */
-export async function modelTurn(run: Run, limit?: Ending): Promise<Turn> {
+export async function modelTurn(run: Run, limit?: Ending): Promise<TurnResult> {
+  // This comes before the turn takes its notes, so that steering which no turn has read is reported as undelivered.
   const outOfBudget = overBudget(run) ?? (run.reservation && (await overSharedBudget(run)));
   if (outOfBudget) return outOfBudget;
-  if (limit) {
-    run.state.note('loop', `${limit.error ?? ''} You have no tools now. Report what you found and what is left to do.`);
-  }
+  if (limit)
+    run.note('loop', `${limit.error ?? ''} You have no tools now. Report what you found and what is left to do.`);
+
   const notes = run.beginTurn();
-
-  const choice = new ModelChoice();
-  let overflows: number | undefined;
-  let compact: true | undefined;
+  const turn: Turn = { notes, withoutTools: limit && true, model: 0, modelCount: 1, models: [], podWait: newPodWait() };
   for (;;) {
-    const outcome = await callModel(run, choice, notes.splice(0), { withoutTools: limit && true, overflows, compact });
-    switch (outcome.kind) {
-      case 'overflow':
-        overflows = (overflows ?? 0) + 1;
-        compact = true;
-        if (overflows > MAX_OVERFLOWS) return ended('failed', `Compaction did not help. ${outcome.error}`);
-        break;
-      case 'summary':
-        run.transcript.add(outcome.digest);
-        compact = undefined;
-        break;
-      case 'reply':
-        run.transcript.add(outcome.digest);
-        if (!outcome.nonAnswer) run.state.progress.text = outcome.message.content || run.state.progress.text;
-        return spendsBlindly(run, outcome) ?? outcome;
-      case 'stop':
-        return ended(outcome.status, outcome.error);
-      case 'empty':
-      case 'ended':
-        return outcome;
-      default:
-        throw unknownOutcome(outcome);
-    }
+    // No `await` may be added between the timer below and the next command. A steering update that shares their workflow
+    // task would then be answered before that command, and recorded histories have it after.
+    const refused = overBudget(run) ?? (run.reservation && (await overSharedBudget(run)));
+    const next = refused ?? decide(run, turn, await attempt(run, turn));
+    if (next.kind !== 'again') return next;
+    if (next.podFault) await run.pod.waitOut(next.podFault, turn.podWait);
+    else if (next.waitMs) await sleep(next.waitMs, { summary: `wait to retry ${nameOf(run, turn)}` });
   }
 }
 
-/** Retries on durable timers, turns to the agent's fallbacks, and books every attempt. */
-async function callModel(
-  run: Run,
-  choice: ModelChoice,
-  notes: UserMessage[],
-  mode: Pick<ModelInput, 'withoutTools' | 'overflows' | 'compact'>,
-): Promise<ModelOutcome | Ended> {
-  const { transcript, start } = run;
-  const { progress } = run.state;
-  const { turn } = progress;
-  const name = mode.compact ? `compact before turn ${turn}` : `turn ${turn}`;
+/** Calls the model once, and books what that has cost. */
+async function attempt(run: Run, turn: Turn): Promise<Attempt<'callModel'>> {
+  const { transcript, progress } = run;
+  const { systemPrompt, maxToolRounds, budget, outputSchema, terms } = run.start;
+  const { withoutTools, overflows, compact, model } = turn;
+  const limits = { maxToolRounds, budget, setup: terms.job?.setup, check: terms.job?.check };
+  const input = {
+    turn: progress.turn,
+    ...transcript.delta(turn.notes.splice(0)),
+    ...(transcript.preamble ? { setup: transcript.preamble } : { systemPrompt, limits }),
+    outputSchema,
+    withoutTools,
+    overflows,
+    compact,
+    fallback: model || undefined,
+  };
+  const failures = turn.models.reduce((sum, state) => sum + state.failures, 0);
+  const summary = [nameOf(run, turn), failures && `attempt ${failures + 1}`, model && `fallback ${model}`]
+    .filter(Boolean)
+    .join(', ');
+  run.show(summary);
+  const made = await run.pod.attempt('callModel', input, { summary });
 
-  const wait = run.pod.beginWait();
-  for (;;) {
-    const outOfBudget = overBudget(run) ?? (run.reservation && (await overSharedBudget(run)));
-    if (outOfBudget) return outOfBudget;
-    const summary = choice.describe(name);
-    run.show(summary);
-    const { systemPrompt, maxToolRounds, budget } = start;
-    const limits = { maxToolRounds, budget, setup: start.terms.job?.setup, check: start.terms.job?.check };
-    const prompt = transcript.setup ? { setup: transcript.setup } : { systemPrompt, limits };
-    const input = {
-      turn,
-      ...transcript.delta(notes.splice(0)),
-      ...prompt,
-      outputSchema: start.outputSchema,
-      ...mode,
-      fallback: choice.index || undefined,
-    };
-    const attempt = await run.pod.attempt('callModel', input, { summary });
+  const bill = made.ok ? made.value.bill : billOf(made);
+  progress.tally = addBill(progress.tally, bill, (made.ok ? made.value : modelFaultOf(made.cause))?.model);
+  await run.reservation?.book(bill);
+  return made;
+}
 
-    if (attempt.ok) {
-      progress.tally = addBill(progress.tally, attempt.value.bill, attempt.value.model);
-      transcript.setup = attempt.value.setup?.digest ?? transcript.setup;
-      choice.answered();
-      if (run.reservation) await run.reservation.book(attempt.value.bill);
-      return attempt.value;
-    }
-    const { cause } = attempt;
+/** The one place that decides whether a turn tries again. If it does, `turn` is left ready for the next attempt. */
+function decide(run: Run, turn: Turn, made: Attempt<'callModel'>): TurnResult | Again {
+  const { transcript, progress } = run;
+  if (!made.ok) {
+    const { cause } = made;
     const fault = modelFaultOf(cause);
-    progress.tally = addBill(progress.tally, billOf(attempt), fault?.model);
-    if (run.reservation) await run.reservation.book(billOf(attempt));
-    if (neverTaken(cause)) continue;
-    // Only a key that has worked is waited for, and a fallback's has not until that model has answered.
-    const keyNeverWorked = choice.index > 0 && fault?.podFault && !progress.tally.usageByModel?.[fault.model ?? ''];
-    if (!keyNeverWorked && waitsFor(cause)) {
-      await run.pod.waitOut(cause, wait);
-      continue;
-    }
+    // The pod was silent, so the run has moved or will ask the same pod again.
+    if (neverTaken(cause)) return { kind: 'again' };
+    // A refused API key is the pod's fault only if it has worked, and a fallback's has not until that model has answered.
+    const keyNeverWorked = turn.model > 0 && fault?.podFault && !progress.tally.usageByModel?.[fault.model ?? ''];
+    if (!keyNeverWorked && waitsFor(cause)) return { kind: 'again', podFault: cause };
+
     const error = rootCause(cause) ?? 'The model call was lost.';
-    const next = choice.failed(
-      error,
-      keyNeverWorked || (cause instanceof ApplicationFailure && !!cause.nonRetryable),
-      fault,
-    );
-    if ('error' in next) return ended('failed', next.error);
-    run.show(`waiting to retry ${name}: ${error}`);
-    if (next.waitMs > 0) await sleep(next.waitMs, { summary: `wait to retry ${name}` });
+    const isLasting = keyNeverWorked || (cause instanceof ApplicationFailure && !!cause.nonRetryable);
+    if (isLasting && turn.model === 0 && !fault?.quotaSpent) return ended('failed', error);
+    const next = chooseModel(turn, error, isLasting, fault);
+    if (!next) return ended('failed', whyAllGaveUp(turn));
+    run.show(`waiting to retry ${nameOf(run, turn)}: ${error}`);
+    return { kind: 'again', waitMs: Math.max(0, next.readyAt - Date.now()) };
+  }
+
+  const outcome = made.value;
+  transcript.preamble = outcome.setup?.digest ?? transcript.preamble;
+  // An answer starts the counts anew. The calls around a compaction stay with the model that answered.
+  turn.models = turn.models.map(({ givenUp }) => ({ failures: 0, readyAt: 0, givenUp }));
+  turn.podWait = newPodWait();
+  switch (outcome.kind) {
+    case 'overflow':
+      turn.overflows = (turn.overflows ?? 0) + 1;
+      turn.compact = true;
+      if (turn.overflows > MAX_OVERFLOWS) return ended('failed', `Compaction did not help. ${outcome.error}`);
+      return { kind: 'again' };
+    case 'summary':
+      transcript.add(outcome.digest);
+      turn.compact = undefined;
+      return { kind: 'again' };
+    case 'reply':
+      transcript.add(outcome.digest);
+      if (!outcome.nonAnswer) progress.text = outcome.message.content || progress.text;
+      return spendsBlindly(run, outcome) ?? outcome;
+    case 'empty':
+      return outcome;
+    case 'stop':
+      return ended(outcome.status, outcome.error);
+    default:
+      throw unknownOutcome(outcome);
   }
 }
+
+/** Counts a failure against the model that was asked, and turns to the one that is ready soonest, if any is left. */
+function chooseModel(turn: Turn, error: string, isLasting: boolean, fault?: ModelFault): ModelState | undefined {
+  const { maxAttempts, firstDelayMs, notBeforeMs = 0 } = { ...DEFAULT_RETRY, ...fault?.retry };
+  const stateOf = (index: number) => (turn.models[index] ??= { failures: 0, readyAt: 0 });
+  const asked = stateOf(turn.model);
+  asked.readyAt = Date.now() + Math.max(backoffMs(++asked.failures, firstDelayMs), notBeforeMs);
+  if (isLasting) asked.givenUp = error;
+  else if (asked.failures >= maxAttempts) asked.givenUp = `Gave up after ${asked.failures} attempts. ${error}`;
+  if (fault) turn.modelCount = fault.fallbacks && knows('fallbacks') ? 1 + fault.fallbacks : 1;
+  if (!asked.givenUp && asked.failures < FAILURES_BEFORE_FALLBACK && notBeforeMs <= LONGEST_WAIT_MS) return asked;
+
+  const all = Array.from({ length: turn.modelCount }, (_, index) => stateOf(index));
+  // A model that has not been asked is ready at once, so the fallbacks come in their order.
+  const [next] = all.filter(({ givenUp }) => !givenUp).sort((a, b) => a.readyAt - b.readyAt);
+  if (next) turn.model = all.indexOf(next);
+  return next;
+}
+
+function whyAllGaveUp({ models, modelCount }: Turn): string {
+  const reasons = models.slice(0, modelCount).map(({ givenUp = '' }) => givenUp);
+  return reasons.map((reason, index) => (index ? `Fallback ${index}: ${reason}` : reason)).join('\n');
+}
+
+const nameOf = ({ progress }: Run, { compact }: Turn) => `${compact ? 'compact before ' : ''}turn ${progress.turn}`;
 
 function overBudget(run: Run): Ended | undefined {
-  const limit = exhausted(run.start.budget, run.state.progress.tally);
+  const limit = exhausted(run.start.budget, run.progress.tally);
   return limit === undefined ? undefined : ended('budget_exceeded', limit);
 }
 

@@ -1,4 +1,5 @@
 import {
+  type ActivityOptions,
   ApplicationFailure,
   CancellationScope,
   rootCause,
@@ -6,22 +7,32 @@ import {
   TimeoutFailure,
   workflowInfo,
 } from '@temporalio/workflow';
-import { causeOf, onAgentQueue, onPodWithAgent } from './any-pod';
-import { CommandSize } from './command-size';
+import { knownOffers, knows } from './capabilities';
 import type { Activities, ActivityInput, ActivityResult, Scope } from './contract/activities';
-import { type FailedAttempt, falseStartOf } from './contract/failures';
-import type { AgentStart, Placement } from './contract/tree';
+import { type FailedAttempt, falseStartOf, isPodFault } from './contract/failures';
+import { DEFAULT_MAX_WAIT_MS } from './contract/limits';
+import { uiSummary } from './contract/listing';
 import { movesQueue } from './contract/names';
 import { callStateAfter, neverTaken } from './contract/rejoin';
-import { PodWait, waitsFor } from './pod-wait';
-import { backoffMs, bestEffort, ON_A_FREE_POD, onOwnPod, schedule } from './schedule';
+import type { AgentStart, Placement } from './contract/tree';
+import {
+  backoffMs,
+  bestEffort,
+  causeOf,
+  CommandSize,
+  ON_ANY_POD,
+  onAgentQueue,
+  onPodWithAgent,
+  schedule,
+} from './schedule';
 
 type PodActivity = Exclude<
   keyof Activities,
   'openRun' | 'moveRun' | 'announceRequest' | 'rejoin' | 'abortCalls' | 'closeRun'
 >;
 type Input<Name extends PodActivity> = Omit<ActivityInput<Name>, 'scope'>;
-type Attempt<Name extends PodActivity> = { ok: true; value: ActivityResult<Name> } | ({ ok: false } & FailedAttempt);
+export type Attempt<Name extends PodActivity> =
+  { ok: true; value: ActivityResult<Name> } | ({ ok: false } & FailedAttempt);
 
 interface CallOptions {
   summary: string;
@@ -30,11 +41,24 @@ interface CallOptions {
 }
 
 /** Added to a call's own time limit: restoring and checkpointing, hooks, or a wait at a rate limit. */
-const ALLOWANCE_MS = 2 * 3_600_000;
+const EXTRA_TIME_MS = 2 * 3_600_000;
 const MAX_FALSE_STARTS = 15;
 const MAX_REPEATS = 3;
-/** A move costs the ignored files, so a pod gets some seconds to mend. */
+/** A move loses the files that git ignores, so a pod at fault first gets some seconds to mend. */
 const FAULTS_BEFORE_MOVE = 3;
+const LONGEST_PAUSE_MS = 20_000;
+
+/** One visible and bounded wait, over as many faults of pods as one piece of work meets. */
+export interface PodWait {
+  faults: number;
+  /** The queues of the pods that were at fault. */
+  queues: Set<string>;
+  since?: number;
+}
+
+export const newPodWait = (): PodWait => ({ faults: 0, queues: new Set() });
+
+export const waitsFor = (cause: unknown) => isPodFault(cause) && knows('wait-for-pod');
 
 /** An agent's line to the pod that holds its workspace. It moves the run when that pod is lost or stays at fault. */
 export class PodLink {
@@ -64,9 +88,15 @@ export class PodLink {
     if (room) await room;
     const { scope, placement, isMovable } = this;
     const { queue } = placement;
-    const options = {
-      ...onOwnPod(queue, this.start.terms.podTimeoutMs, isMovable),
-      startToCloseTimeout: timeoutMs + ALLOWANCE_MS,
+    const { podTimeoutMs } = this.start.terms;
+    const options: ActivityOptions = {
+      taskQueue: queue,
+      heartbeatTimeout: podTimeoutMs,
+      scheduleToStartTimeout: isMovable ? podTimeoutMs : undefined,
+      startToCloseTimeout: timeoutMs + EXTRA_TIME_MS,
+      cancellationType: 'WAIT_CANCELLATION_COMPLETED',
+      // Temporal's own retries would leave no trace in history of the earlier attempts, and of what they cost.
+      retry: { maximumAttempts: 1 },
     };
     const activityId = `c${++this.activities}`;
 
@@ -86,19 +116,19 @@ export class PodLink {
     }
   }
 
-  /** Tries until there is a result, or until it is for the caller to judge: `unstarted` then covers all attempts. */
+  /** Tries until there is a result or another try is not safe. In a failure, `unstarted` covers all the attempts. */
   async call<Name extends PodActivity>(
     name: Name,
     input: Input<Name>,
     options: CallOptions & { repeatable: boolean },
   ): Promise<Attempt<Name>> {
-    const wait = this.beginWait();
+    const wait = newPodWait();
     for (let falseStarts = 0, repeats = 0; ;) {
       const attempt = await this.attempt(name, input, options);
       if (attempt.ok) return attempt;
       const { cause, unstarted } = attempt;
       if (cause instanceof ApplicationFailure && cause.nonRetryable) throw cause;
-      if (falseStartOf(cause)?.label) return { ...attempt, unstarted: repeats === 0 };
+      if (falseStartOf(cause)?.label && knows('new-traits')) return { ...attempt, unstarted: repeats === 0 };
       if (!unstarted) {
         if (!options.repeatable || ++repeats > MAX_REPEATS) return attempt;
       } else if (waitsFor(cause)) {
@@ -126,22 +156,19 @@ export class PodLink {
   async openCheckout(): Promise<void> {
     const summary = 'open a checkout of its own';
     const input = { scope: this.scope, remote: this.start.terms.checkpointSource?.remote };
-    const opened = await schedule('openCheckout', input, { ...ON_A_FREE_POD, summary }).catch((error: unknown) => {
+    const once = { ...ON_ANY_POD, scheduleToStartTimeout: 3000, retry: { maximumAttempts: 1 }, summary };
+    const opened = await schedule('openCheckout', input, once).catch((error: unknown) => {
       this.failureIn(error);
       return this.callOrFail('openCheckout', {}, `${summary}, beside its parent`);
     });
     this.placement.queue = opened.queue;
   }
 
-  beginWait(): PodWait {
-    return new PodWait((state) => this.run.show(state), this.start.terms.maxWaitMs);
-  }
-
   /** Gives a pod that is at fault time to mend, and then asks whether another is better off. */
   async waitOut(cause: unknown, wait: PodWait): Promise<void> {
     const { queue } = this.placement;
     wait.queues.add(queue);
-    await wait.after(cause);
+    await this.pause(cause, wait);
     if (wait.faults < FAULTS_BEFORE_MOVE || !this.isMovable) return;
     const options = { ...onAgentQueue(), retry: { maximumAttempts: 1 }, summary: 'look for a pod that can go on' };
     await this.moveFrom(queue, () =>
@@ -154,20 +181,35 @@ export class PodLink {
     );
   }
 
-  /** A root or an isolated child. Any other agent works in its parent's files. */
+  /** Resolves when it is time to try again, and fails the run once it has waited long enough. */
+  private async pause(cause: unknown, wait: PodWait): Promise<void> {
+    const { maxWaitMs = DEFAULT_MAX_WAIT_MS } = this.start.terms;
+    const reason = rootCause(cause) ?? 'The worker gave no reason.';
+    const leftMs = (wait.since ??= Date.now()) + maxWaitMs - Date.now();
+    if (leftMs <= 0) {
+      const waited = `No worker could go on with this run for ${maxWaitMs / 1000} seconds (maxWaitSeconds).`;
+      throw ApplicationFailure.nonRetryable(`${waited} ${reason}`);
+    }
+    this.run.show(`waiting for a worker: ${reason}`);
+    await sleep(Math.min(backoffMs(++wait.faults), LONGEST_PAUSE_MS, leftMs), {
+      summary: uiSummary(`wait: ${reason}`),
+    });
+  }
+
+  /** Whether this is a root or an isolated child. Any other agent works in its parent's files. */
   get ownsWorkspace(): boolean {
     const { grant, terms } = this.start;
-    return !grant || terms.isolation?.ownerId === workflowInfo().workflowId;
+    return !grant || (terms.isolation?.ownerId === workflowInfo().workflowId && knows('isolation'));
   }
 
   /** At the end of a run, the owner gives back its checkout and processes. All else can wait for the pod's sweep. */
   async leave(hasProcesses: boolean): Promise<void> {
     await this.aborting;
-    if (this.ownsWorkspace && (this.start.terms.workspace.kind === 'checkout' || hasProcesses))
-      await this.tidy('closeRun', 'close the workspace');
+    const holdsAnything = this.start.terms.workspace.kind === 'checkout' || (hasProcesses && knows('processes'));
+    if (this.ownsWorkspace && holdsAnything) await this.tidy('closeRun', 'close the workspace');
   }
 
-  /** Nothing waits for it, since the pod may well be dead. */
+  /** Tells a pod that the run has left to stop its processes. Nothing waits for that, since the pod may well be dead. */
   abandonProcesses(queue: string): void {
     const options = { ...bestEffort(queue), summary: 'stop background processes on the earlier pod' };
     schedule('stopProcesses', { scope: this.scope }, options).catch(() => undefined);
@@ -183,9 +225,21 @@ export class PodLink {
     const { rootId, key, isolation, workspace, keysByRun } = terms;
     const { checkpoint, setup } = this.placement;
     const costLimited = budget.maxCostUsd !== undefined || undefined;
-    return { rootId, key, isolation, workspace, keysByRun, checkpoint, setup, grant, costLimited };
+    return {
+      rootId,
+      key,
+      isolation,
+      workspace,
+      keysByRun,
+      checkpoint,
+      setup,
+      grant,
+      costLimited,
+      knows: knownOffers(),
+    };
   }
 
+  /** The failure behind an activity's error. A cancel is thrown again. */
   private failureIn(error: unknown): unknown {
     if (CancellationScope.current().consideredCancelled) throw error;
     return causeOf(error);
@@ -204,13 +258,13 @@ export class PodLink {
 
   private async findLivePod(lostQueue: string): Promise<{ queue: string }> {
     const options = { taskQueue: movesQueue(workflowInfo().taskQueue), summary: 'move to a live pod' };
-    for (const wait = this.beginWait(); ;) {
+    for (const wait = newPodWait(); ;) {
       try {
         return await onPodWithAgent('moveRun', { scope: this.scope, lostQueue }, options);
       } catch (error) {
         const cause = this.failureIn(error);
         if (!waitsFor(cause)) throw error;
-        await wait.after(cause);
+        await this.pause(cause, wait);
       }
     }
   }

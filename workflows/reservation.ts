@@ -3,12 +3,12 @@ import {
   condition,
   defineSignal,
   getExternalWorkflowHandle,
-  patched,
   setHandler,
   sleep,
   uuid4,
   workflowInfo,
 } from '@temporalio/workflow';
+import { knows } from './capabilities';
 import {
   type Amount,
   type Claim,
@@ -16,19 +16,27 @@ import {
   CLAIM_ANSWER,
   type ClaimAnswer,
   type Forecast,
-  FORESEES_CALLS,
   type Tariff,
   UNITS,
 } from './contract/budget';
 import { type Bill, emptyTally, type Tally, totalTokens, type Usage } from './contract/usage';
+import type { AgentStart, Progress } from './contract/tree';
 import { SharedBudget } from './shared-budget';
-import type { Run } from './run';
 
-/** A batch that is gone answers no more, which only a new claim shows. */
+/** A keeper that was terminated never answers, and an agent finds that out only by sending another claim. */
 const ASK_AGAIN_MS = 600_000;
 /** Both err on the high side, which only makes fewer agents call together as the budget runs out. */
 const CHARACTERS_PER_TOKEN = 3;
 const LIKELY_OUTPUT_TOKENS = 4096;
+
+/** What this file needs of a `Run`. */
+interface Spender {
+  start: AgentStart;
+  progress: Progress;
+  transcript: { length: number };
+  ancestors: string[];
+  show(state: string): void;
+}
 
 const amountIn = (usage: Usage): Amount => ({ usd: usage.costUsd ?? 0, tokens: totalTokens(usage) });
 
@@ -37,32 +45,38 @@ function claimOf(agentId: string, { usage }: Tally): Omit<Claim, 'task'> {
   return { agentId, spent: usd, tokens };
 }
 
-/** A run that a pod of 4854d15 has opened has no tariff, and nor has a cassette's replay. */
-export const foreseesCalls = (run: Run) => run.start.tariff !== undefined && patched(FORESEES_CALLS);
+/** Whether claims say what a call is likely to cost. A cassette's replay has no tariff, nor has a run that 4854d15 opened. */
+export const foreseesCalls = (run: Spender) => run.start.tariff !== undefined && knows('foresee-calls');
 
-/** What an agent may spend before it asks its purse again. */
+/** What an agent may spend of a shared budget before it claims more from the keeper, which is a batch or an ancestor. */
 export class Reservation {
-  /** The agent's spend at which it runs out. Undefined while it holds nothing. */
+  /** The agent's spend at which the reservation runs out. Undefined while nothing is reserved. */
   private upTo?: Amount;
   /** The call for which the last claim was granted has not been made yet. */
   private isGranted = false;
   private answer?: ClaimAnswer;
 
   constructor(
-    private readonly run: Run,
-    private readonly purseId: string,
+    private readonly run: Spender,
+    private readonly keeperId: string,
   ) {
     setHandler(defineSignal<[ClaimAnswer]>(CLAIM_ANSWER), (answer) => void (this.answer = answer));
   }
 
-  /** Before each attempt at a model call. Says why it may not be made, if it may not. */
+  /** 4854d15 claims only from a batch, and 3c65ac1 not at all. An agent that cannot claim still has its own budget. */
+  get isInUse(): boolean {
+    const { terms, tariff } = this.run.start;
+    return terms.batch || !tariff ? knows('claims') : knows('foresee-calls');
+  }
+
+  /** Comes before each attempt at a model call, and says why the attempt may not be made, if it may not. */
   async secure(): Promise<string | undefined> {
     if (this.isGranted || this.coversNextCall) return undefined;
     this.run.show('waiting for its part of the budget');
     for (;;) {
       const request = uuid4();
       if (!(await this.report({ request }))) {
-        // The purse was terminated, and this agent is about to be stopped for that reason.
+        // The keeper was terminated, and this agent is about to be stopped for that reason.
         if (foreseesCalls(this.run)) await sleep(ASK_AGAIN_MS);
         return 'The batch has ended, and its budget with it.';
       }
@@ -76,10 +90,10 @@ export class Reservation {
     }
   }
 
-  /** After each attempt. What would not pay for another goes back at once, since others may wait for it. */
+  /** Comes after each attempt. A rest that would not pay for another call goes back at once, since others may wait for it. */
   async book(bill: Bill): Promise<void> {
     this.isGranted = false;
-    if (typeof bill === 'object') this.run.state.progress.lastCall = { usage: bill, charactersSince: 0 };
+    if (typeof bill === 'object') this.run.progress.lastCall = { usage: bill, charactersSince: 0 };
     if (foreseesCalls(this.run) && !this.coversNextCall) await this.giveBack();
   }
 
@@ -102,7 +116,7 @@ export class Reservation {
   }
 
   private get spent(): Amount {
-    return amountIn(this.run.state.progress.tally.usage);
+    return amountIn(this.run.progress.tally.usage);
   }
 
   private get coversNextCall(): boolean {
@@ -111,12 +125,12 @@ export class Reservation {
     return upTo !== undefined && (likely ? UNITS.every((u) => spent[u] + likely[u] <= upTo[u]) : spent.usd < upTo.usd);
   }
 
-  /** The whole conversation at the price of uncached input, and a long reply. */
+  /** Reckons that the next call sends the whole conversation at the price of uncached input, and gets a long reply. */
   private forecast(): Forecast | undefined {
-    const { start, state, transcript, ancestors } = this.run;
+    const { start, progress, transcript, ancestors } = this.run;
     const { tariff, ceilings } = start;
     if (!tariff || !foreseesCalls(this.run)) return undefined;
-    const { lastCall, notes } = state.progress;
+    const { lastCall, notes } = progress;
     const last = lastCall && amountIn(lastCall.usage);
     const earlier = last?.tokens ?? (transcript.length > 0 ? Infinity : 0);
     const added = notes.reduce((sum, { content }) => sum + content.length, lastCall?.charactersSince ?? 0);
@@ -134,14 +148,14 @@ export class Reservation {
   }
 
   private report(more?: Pick<Claim, 'request' | 'parked'>): Promise<boolean> {
-    const own = claimOf(workflowInfo().workflowId, this.run.state.progress.tally);
+    const own = claimOf(workflowInfo().workflowId, this.run.progress.tally);
     return this.send({ ...own, ...more, call: this.forecast() });
   }
 
   private async send(claim: Omit<Claim, 'task'>): Promise<boolean> {
     const task = this.run.start.terms.batch?.task ?? LONE_TASK;
     try {
-      await getExternalWorkflowHandle(this.purseId).signal(CLAIM, { task, ...claim } satisfies Claim);
+      await getExternalWorkflowHandle(this.keeperId).signal(CLAIM, { task, ...claim } satisfies Claim);
       return true;
     } catch (error) {
       if (CancellationScope.current().consideredCancelled) throw error;
@@ -152,17 +166,17 @@ export class Reservation {
 
 const priceOf = ({ usd }: Tariff, input: number, output: number) => usd && input * usd.input + output * usd.output;
 
-/** To a purse, a tree that is in no batch is the only task of one. */
+/** A shared budget keeps its accounts by a batch's task, so a tree that is in no batch counts as a batch of one. */
 const LONE_TASK = 1;
 
-/** Makes this agent the purse of the subagents that it is about to start together, and of their descendants. */
-export function keepPurse({ start, state: { progress } }: Run, places: number): Pick<Reservation, 'giveBackFor'> {
+/** Makes this agent the keeper of a shared budget for the subagents that it is about to start together, and their descendants. */
+export function keepSharedBudget({ start, progress }: Spender, places: number): Pick<Reservation, 'giveBackFor'> {
   const dearestCalls = (progress.dearestCalls ??= {});
   const books = { started: 1, running: [LONE_TASK], accounts: {}, waiting: [], tally: emptyTally(), dearestCalls };
-  const purse = new SharedBudget(() => start.terms.rootId, { concurrency: places, taskCount: places }, books);
+  const shared = new SharedBudget(() => start.terms.rootId, { concurrency: places, taskCount: places }, books);
   const receive = (claim: Claim) => {
-    purse.receive(claim);
-    for (let next; (next = purse.answer());) {
+    shared.receive(claim);
+    for (let next; (next = shared.answer());) {
       // An agent that has ended meanwhile cannot be told, and its parent gives back what it holds.
       getExternalWorkflowHandle(next.agentId)
         .signal(CLAIM_ANSWER, next.answer)

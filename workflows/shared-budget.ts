@@ -24,7 +24,7 @@ const MOST_KEPT = 1 / 4;
 export type Books = Pick<BatchState, 'accounts' | 'waiting' | 'tally' | 'running' | 'started' | 'dearestCalls'>;
 
 /** A limit, with what is left of it for the agents that it binds. */
-interface Pot {
+interface Limit {
   budget: Budget;
   free: Amount;
   holders: number;
@@ -80,7 +80,7 @@ export class SharedBudget {
   answer(): { agentId: string; answer: ClaimAnswer } | undefined {
     const verdict = this.nextVerdict();
     if (!verdict) return undefined;
-    const { claim, pots, refusal } = verdict;
+    const { claim, limits, refusal } = verdict;
     const { agentId, call, request = '' } = claim;
     this.books.waiting = this.books.waiting.filter((other) => other !== claim);
     const account = this.books.accounts[claim.task]?.[this.positionIn(claim)];
@@ -91,7 +91,7 @@ export class SharedBudget {
     const known = this.dearestLike(claim);
     // The first call of its kind gets nothing to go on with, so its agent tells at once what it has cost.
     const part = eachUnit((unit) => {
-      const parts = pots.map(({ free, holders, places }) => free[unit] / Math.max(places, holders + 1));
+      const parts = limits.map(({ free, holders, places }) => free[unit] / Math.max(places, holders + 1));
       return call && !known ? 0 : Math.min(Number.MAX_SAFE_INTEGER, ...parts) / PARTS_PER_AGENT;
     });
     const need = eachUnit((unit) => (call ? Math.max(call.likely[unit], (known ?? call.worst)[unit]) : 0));
@@ -102,28 +102,30 @@ export class SharedBudget {
 
   get affordsAnotherRun(): boolean {
     const { running, waiting } = this.books;
-    if (this.wholePot.free.usd <= DUST || waiting.length > 0) return false;
+    if (this.wholeLimit.free.usd <= DUST || waiting.length > 0) return false;
     return this.paysForOneMore(running.filter((task) => !this.isParked(task)).length, this.meanRun ?? 0);
   }
 
   /** With nothing free, a claim waits for as long as another agent may still give something back. */
-  private nextVerdict(): { claim: Claim; pots: Pot[]; refusal?: string } | undefined {
+  private nextVerdict(): { claim: Claim; limits: Limit[]; refusal?: string } | undefined {
     const { waiting, running } = this.books;
     if (waiting.length === 0) return undefined;
-    const { wholePot, meanRun } = this;
+    const { wholeLimit, meanRun } = this;
     for (const claim of waiting) {
       const { task, call } = claim;
       const known = this.dearestLike(claim);
-      const pots = [wholePot, ...this.potsAbove(claim)];
+      const limits = [wholeLimit, ...this.limitsAbove(claim)];
       const kept = this.positionIn(claim) === '' ? undefined : known;
-      const empty = pots.flatMap((pot) => UNITS.flatMap((unit) => (isEmpty(pot, unit, kept) ? { ...pot, unit } : [])));
+      const empty = limits.flatMap((limit) =>
+        UNITS.flatMap((unit) => (isEmpty(limit, unit, kept) ? { ...limit, unit } : [])),
+      );
       const spent = empty.find(({ holders }) => holders === 0);
-      if (spent) return { claim, pots, refusal: spent.refusal ?? limitIsSpent(spent.budget, spent.unit) };
+      if (spent) return { claim, limits, refusal: spent.refusal ?? limitIsSpent(spent.budget, spent.unit) };
       if (empty.length > 0) continue;
-      if (!call) return { claim, pots };
+      if (!call) return { claim, limits };
       const guess = known ? CALLS_PER_RUN.known * known.usd : CALLS_PER_RUN.worst * call.worst.usd;
       const older = running.filter((other) => other < task && !this.isParked(other)).length;
-      if (this.paysForOneMore(older, meanRun ?? guess)) return { claim, pots };
+      if (this.paysForOneMore(older, meanRun ?? guess)) return { claim, limits };
     }
     return undefined;
   }
@@ -142,19 +144,19 @@ export class SharedBudget {
     return this.books.tally.usage.costUsd ?? 0;
   }
 
-  private get wholePot(): Pot {
+  private get wholeLimit(): Limit {
     const { maxCostUsd, concurrency, taskCount } = this.plan;
     const accounts = Object.values(this.books.accounts).flatMap((tree) => Object.values(tree));
-    const pot = potOf({ maxCostUsd }, accounts, this.booked);
-    return { ...pot, places: Math.min(concurrency, taskCount), refusal: budgetIsSpent(maxCostUsd) };
+    const limit = limitOf({ maxCostUsd }, accounts, this.booked);
+    return { ...limit, places: Math.min(concurrency, taskCount), refusal: budgetIsSpent(maxCostUsd) };
   }
 
   /** One for the budget of each of the agent's ancestors. */
-  private potsAbove({ task, call }: Claim): Pot[] {
+  private limitsAbove({ task, call }: Claim): Limit[] {
     return (call?.ceilings ?? []).map(({ position, budget }) => {
       const tree = Object.entries(this.books.accounts[task] ?? {});
       const below = tree.flatMap(([other, account]) => (isAtOrBelow(other, position) ? account : []));
-      return potOf(budget, below);
+      return limitOf(budget, below);
     });
   }
 
@@ -173,7 +175,7 @@ export class SharedBudget {
 
 const holds = ({ reserved, reservedTokens = 0 }: Account) => reserved > 0 || reservedTokens > 0;
 
-function potOf(budget: Budget, accounts: Account[], booked = 0): Pot {
+function limitOf(budget: Budget, accounts: Account[], booked = 0): Limit {
   const free = amountOf(budget);
   free.usd -= booked;
   for (const { spent, reserved, tokens = 0, reservedTokens = 0 } of accounts) {
@@ -183,6 +185,6 @@ function potOf(budget: Budget, accounts: Account[], booked = 0): Pot {
   return { budget, free, holders: accounts.filter(holds).length, places: 1 };
 }
 
-function isEmpty({ budget, free }: Pot, unit: keyof Amount, kept?: Amount): boolean {
+function isEmpty({ budget, free }: Limit, unit: keyof Amount, kept?: Amount): boolean {
   return free[unit] <= DUST + Math.min(kept?.[unit] ?? 0, amountOf(budget)[unit] * MOST_KEPT);
 }

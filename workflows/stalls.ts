@@ -1,15 +1,15 @@
-import { patched } from '@temporalio/workflow';
+import { knows } from './capabilities';
 import type { NonAnswer } from './contract/activities';
 import type { AgentStart, Progress } from './contract/tree';
 import type { Ending } from './contract/run';
-import type { RunState } from './run-state';
+import type { Run } from './run';
 
 const MAX_NON_ANSWERS = 3;
 /** How far back a round is looked for, so that going round in a short circle counts too. */
 const ROUNDS_REMEMBERED = 3;
 const REPEATS_BEFORE_NOTE = 2;
 const MAX_REPEATS = 7;
-/** A subagent that was given no more than these may use them all, as long as its calls succeed. */
+/** A subagent with no more rounds than this may repeat itself in all of them, as long as its calls succeed. */
 const FEW_ROUNDS = 20;
 
 const NON_ANSWERS: Record<NonAnswer, { note: string; cause: string }> = {
@@ -29,23 +29,20 @@ const NON_ANSWERS: Record<NonAnswer, { note: string; cause: string }> = {
   },
 };
 
-/** In a rolling deploy the first release may have handled a workflow task, and passed over what a later pod reported. */
-export const heedsStalls = () => patched('stalls');
-
 /** Tells the model why its reply was no answer. After a few in a row, it gives the run's ending. */
-export function askAgain(state: RunState, kind: NonAnswer): Ending | undefined {
+export function askAgain(run: Run, kind: NonAnswer): Ending | undefined {
   const { note, cause } = NON_ANSWERS[kind];
-  const count = (state.progress.nonAnswersInARow = (state.progress.nonAnswersInARow ?? 0) + 1);
+  const count = (run.progress.nonAnswersInARow = (run.progress.nonAnswersInARow ?? 0) + 1);
   if (count >= MAX_NON_ANSWERS)
     return { status: 'failed', error: `${count} replies in a row were no answer. In the last, the model ${cause}.` };
-  state.note('loop', note);
+  run.note('loop', note);
   return undefined;
 }
 
 /** Takes the calls of a round, and tells a model that repeats itself. */
-export function noteRepeats(state: RunState, calls: { fingerprint?: string; failed: boolean }[]): void {
+export function noteRepeats(run: Run, calls: { fingerprint?: string; failed: boolean }[]): void {
   const fingerprints = calls.map(({ fingerprint }) => fingerprint);
-  const { progress } = state;
+  const { progress } = run;
   const round = fingerprints.every(Boolean) ? fingerprints.sort().join('') : undefined;
   const { recent = [], count = 0 } = progress.repeats ?? {};
   if (!round) return void (progress.repeats = undefined);
@@ -55,7 +52,7 @@ export function noteRepeats(state: RunState, calls: { fingerprint?: string; fail
     failing: calls.some(({ failed }) => failed),
   };
   if (progress.repeats.count !== REPEATS_BEFORE_NOTE) return;
-  state.note(
+  run.note(
     'loop',
     'You are repeating the same calls and getting the same results. Try another way, or report what stops you. ' +
       'If you are waiting for something, wait for it inside one command. More repeats will end the run.',
@@ -65,7 +62,7 @@ export function noteRepeats(state: RunState, calls: { fingerprint?: string; fail
 export function stuckInLoop({ repeats }: Progress, { grant, maxToolRounds }: AgentStart): Ending | undefined {
   if (!repeats || repeats.count < MAX_REPEATS) return undefined;
   const endsSoonAnyway = grant !== undefined && maxToolRounds <= FEW_ROUNDS;
-  if ((endsSoonAnyway && !repeats.failing) || !heedsStalls()) return undefined;
+  if ((endsSoonAnyway && !repeats.failing) || !knows('stalls')) return undefined;
   const error = `The model is stuck in a loop: ${repeats.count} rounds in a row repeated the same calls with identical results.`;
   return { status: 'failed', error };
 }

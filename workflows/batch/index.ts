@@ -6,18 +6,17 @@ import {
   defineSignal,
   getExternalWorkflowHandle,
   makeContinueAsNewFunc,
-  patched,
   setCurrentDetails,
   setHandler,
   upsertMemo,
   workflowInfo,
 } from '@temporalio/workflow';
+import { knows } from '../capabilities';
 import { type BatchInput, type BatchMemo, type BatchProgress, type BatchState, runIdOf } from '../contract/batch';
-import { type Claim, CLAIM, CLAIM_ANSWER, FORESEES_CALLS } from '../contract/budget';
+import { type Claim, CLAIM, CLAIM_ANSWER } from '../contract/budget';
 import { describeSpend, emptyTally } from '../contract/usage';
 import { SharedBudget } from '../shared-budget';
-import { Runs } from './runs';
-import { Tasks } from './tasks';
+import { Runs, Tasks } from './runs';
 
 const MAX_HISTORY = { events: 4000, bytes: 8_000_000 };
 const ANSWERS_AT_ONCE = 500;
@@ -36,7 +35,7 @@ class Batch {
   private readonly state: BatchState;
   private readonly tasks: Tasks;
   private readonly runs: Runs;
-  private readonly purse: SharedBudget;
+  private readonly sharedBudget: SharedBudget;
   private isCancelled = false;
   private shown = '';
 
@@ -48,8 +47,8 @@ class Batch {
     this.state = input.state ? resumed(input.state) : firstState();
     this.tasks = new Tasks(input.tasks, this.state);
     this.runs = new Runs(workflowId, input.plan, this.state);
-    this.purse = new SharedBudget((task) => runIdOf(workflowId, task), input.plan, this.state);
-    setHandler(defineSignal<[Claim]>(CLAIM), (claim) => this.purse.receive(understood(claim)));
+    this.sharedBudget = new SharedBudget((task) => runIdOf(workflowId, task), input.plan, this.state);
+    setHandler(defineSignal<[Claim]>(CLAIM), (claim) => this.sharedBudget.receive(understood(claim)));
   }
 
   async run(): Promise<BatchProgress> {
@@ -67,17 +66,17 @@ class Batch {
 
   private get hasWork(): boolean {
     const cancelIsNew = this.scope.consideredCancelled && !this.isCancelled;
-    return cancelIsNew || this.runs.endings.length > 0 || this.purse.canAnswer || this.mayStart;
+    return cancelIsNew || this.runs.endings.length > 0 || this.sharedBudget.canAnswer || this.mayStart;
   }
 
   private get mayStart(): boolean {
     const { taskCount, concurrency } = this.input.plan;
     const { started, running } = this.state;
     if (this.scope.consideredCancelled || this.tasks.problem) return false;
-    return started < taskCount && running.length < concurrency && this.purse.affordsAnotherRun;
+    return started < taskCount && running.length < concurrency && this.sharedBudget.affordsAnotherRun;
   }
 
-  /** Never after a cancel, which continuing as new would swallow. */
+  /** False after a cancel, which continuing as new would swallow. */
   private get historyIsLong(): boolean {
     const { historyLength, historySize, continueAsNewSuggested } = workflowInfo();
     const isLong = historyLength > MAX_HISTORY.events || historySize > MAX_HISTORY.bytes || continueAsNewSuggested;
@@ -93,14 +92,14 @@ class Batch {
   private bookEndings(): void {
     for (const ending of this.runs.endings.splice(0)) {
       this.runs.book(ending);
-      this.purse.close(ending.task);
+      this.sharedBudget.close(ending.task);
     }
   }
 
   /** An agent that has ended meanwhile cannot be told. What it holds comes back with its parent's claim or its run. */
   private async answerClaims(): Promise<void> {
     const signals: Promise<void>[] = [];
-    for (let next; signals.length < ANSWERS_AT_ONCE && (next = this.purse.answer());) {
+    for (let next; signals.length < ANSWERS_AT_ONCE && (next = this.sharedBudget.answer());) {
       signals.push(getExternalWorkflowHandle(next.agentId).signal(CLAIM_ANSWER, next.answer));
     }
     await Promise.allSettled(signals);
@@ -147,14 +146,15 @@ class Batch {
   }
 }
 
-/** A worker of 4854d15 may have handled the newer claims of this batch's runs, and it knew no forecasts. */
+/** A workflow task of 4854d15 ignored the forecast in a claim, so its replay must too. */
 function understood(claim: Claim): Claim {
   const { task, agentId, spent, request } = claim;
-  return claim.call && patched(FORESEES_CALLS) ? claim : { task, agentId, spent, tokens: claim.tokens, request };
+  return claim.call && knows('foresee-calls') ? claim : { task, agentId, spent, tokens: claim.tokens, request };
 }
 
+/** A workflow task of 4854d15 also ignored the newer fields of the state that it was continued with. */
 function resumed(state: BatchState): BatchState {
-  if (patched(FORESEES_CALLS)) return state;
+  if (knows('foresee-calls')) return state;
   for (const account of Object.values(state.accounts).flatMap((tree) => Object.values(tree))) {
     account.parked = account.reservedTokens = undefined;
   }

@@ -1,6 +1,17 @@
+// Turns a batch's tasks into runs, and learns how each has ended.
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
-import { ChildWorkflowFailure, getExternalWorkflowHandle, startChild } from '@temporalio/workflow';
 import {
+  ActivityFailure,
+  ChildWorkflowFailure,
+  getExternalWorkflowHandle,
+  proxyActivities,
+  rootCause,
+  startChild,
+  workflowInfo,
+} from '@temporalio/workflow';
+import {
+  type BatchActivities,
+  type BatchInput,
   type BatchPlan,
   type BatchState,
   inBatch,
@@ -12,14 +23,61 @@ import {
 } from '../contract/batch';
 import { tightest } from '../contract/budget';
 import { resultInFailure } from '../contract/failures';
+import { movesQueue } from '../contract/names';
 import type { RunInput, RunResult } from '../contract/run';
 import { runSummary } from '../contract/listing';
 import { addChild, emptyTally } from '../contract/usage';
-import { onAnyPod } from './activities';
 
-/** Starts a batch's runs, and learns how each has ended. */
+/** A batch's activities only read, or are safe to repeat, so they are tried until a pod answers. */
+const onAnyPod = () =>
+  proxyActivities<BatchActivities>({
+    taskQueue: movesQueue(workflowInfo().taskQueue),
+    startToCloseTimeout: '10 minutes',
+    heartbeatTimeout: '10 seconds',
+    retry: { maximumInterval: '30 seconds' },
+  });
+
+/** The tasks that wait, of which one page at a time is in memory. */
+export class Tasks {
+  /** Why the rest cannot be read, if they cannot. */
+  problem?: string;
+  private page?: RunInput[];
+
+  constructor(
+    private readonly source: BatchInput['tasks'],
+    private readonly cursor: Pick<BatchState, 'page' | 'offset'>,
+  ) {
+    if (Array.isArray(source)) this.page = source;
+  }
+
+  /** Undefined at the end of the page, which also keeps the starts of one workflow task below Temporal's 4 MB. */
+  take(): RunInput | undefined {
+    const task = this.page?.[this.cursor.offset];
+    if (task) this.cursor.offset++;
+    return task;
+  }
+
+  /** Makes sure that `take` has a task to give. */
+  async load(): Promise<void> {
+    const { source, cursor } = this;
+    try {
+      while (!this.page?.[cursor.offset] && !Array.isArray(source)) {
+        if (this.page) [cursor.page, cursor.offset] = [cursor.page + 1, 0];
+        this.page = await onAnyPod().readPage({ shelf: source, page: cursor.page });
+      }
+    } catch (error) {
+      if (!(error instanceof ActivityFailure)) throw error;
+      this.problem = `The rest of the tasks cannot be read. ${rootCause(error) ?? ''}`;
+    }
+  }
+
+  async close(): Promise<void> {
+    if (!Array.isArray(this.source)) await onAnyPod().closeShelf({ shelf: this.source });
+  }
+}
+
 export class Runs {
-  /** Those that are not booked yet. */
+  /** The endings that are not booked yet. */
   readonly endings: TaskEnding[] = [];
 
   constructor(

@@ -1,4 +1,5 @@
 import type { Tariff } from './budget';
+import type { Capability } from './capabilities';
 import type { Budget, Decision, RunInput } from './run';
 import type { AgentStart, ChildResult, Grant, TreeSettings } from './tree';
 import type { CommandOutcome, FinishedWork, Job, PublishPlan, PushInput, PushOutcome } from './job';
@@ -15,7 +16,7 @@ import type { Bill } from './usage';
 
 export interface Activities {
   /** On the shared queue: checks a root's input and gives it a pod. The workflow has checked the task. */
-  openRun(input: { key: string; options: Omit<RunInput, 'task'> }): Promise<Opening>;
+  openRun(input: { key: string; options: Omit<RunInput, 'task'>; knows?: Capability[] }): Promise<Opening>;
   /**
    * On the moves queue: restores the workspace on whichever pod answers, and returns that pod's queue.
    * It returns `lostQueue` if that pod deserves more time. With `atFault`, that pod is alive, and none of those will do.
@@ -64,6 +65,8 @@ export interface Scope extends Pick<TreeSettings, 'rootId' | 'key' | 'isolation'
   grant?: Grant;
   /** The budget has a limit in dollars, so every child needs a price. */
   costLimited?: true;
+  /** Read it through `workflowKnows`, since older workflows leave it out. */
+  knows?: Capability[];
 }
 
 export interface Opening extends AgentStart {
@@ -83,7 +86,7 @@ export interface TranscriptPage {
   setup?: Preamble;
 }
 
-/** What a request holds besides the conversation. */
+/** What a request holds besides the conversation. Histories and cassettes store it in fields named `setup`. */
 export interface Preamble {
   model: string;
   system?: string;
@@ -93,11 +96,11 @@ export interface Preamble {
   ownWords?: OwnWords;
 }
 
-/** Which parts of a setup the product wrote, as against its user. */
+/** Which parts of a preamble the product wrote, as against its user. */
 export interface OwnWords {
   /** The length of the user's prompt, with which `system` begins. Left out when there is none. */
   userPrompt?: number;
-  /** Every built-in tool of the release, and whether the setup holds it. */
+  /** Every built-in tool of the release, and whether the preamble holds it. */
   tools: Record<string, boolean>;
 }
 
@@ -114,9 +117,9 @@ export interface TranscriptDelta {
 export interface ModelInput extends TranscriptDelta {
   scope: Scope;
   turn: number;
-  /** The digest of the last recorded setup. */
+  /** The digest of the last recorded preamble. */
   setup?: string;
-  /** A child's prompt, sent until a setup holds it. */
+  /** A child's prompt, sent until a preamble holds it. */
   systemPrompt?: string;
   /** What the prompt tells the agent of its limits and its job, sent as long as `systemPrompt` is. */
   limits?: Pick<AgentStart, 'maxToolRounds' | 'budget'> & Pick<Job, 'setup' | 'check'>;
@@ -130,7 +133,7 @@ export interface ModelInput extends TranscriptDelta {
   fallback?: number;
 }
 
-/** What the workflow needs to schedule a call. */
+/** What the workflow needs to schedule a call. Histories store it in fields named `label` and `labels`. */
 export interface CallTraits {
   effect: 'reads' | 'writes' | 'delegates';
   repeatable: boolean;

@@ -52,12 +52,9 @@ export function shares(budget: Budget, spent: Tally, wanted: number): Budget[] {
   }));
 }
 
-/** The names of two signals: to the purse, and back. */
+/** The names of two signals: to the keeper of a shared budget, and back. */
 export const CLAIM = 'claimBudget';
 export const CLAIM_ANSWER = 'answerClaim';
-
-/** The patch under which claims say what a call is likely to cost. Those of 4854d15 give only the dollars spent. */
-export const FORESEES_CALLS = 'foresee-calls';
 
 export interface Amount {
   usd: number;

@@ -35,7 +35,7 @@ export interface ModelFault {
 
 export interface FalseStart {
   podFault?: true;
-  /** The tool's label as it is now, where that is stricter than the workflow assumed. */
+  /** The tool's traits as they are now, where they are stricter than the workflow assumed. */
   label?: CallTraits;
 }
 

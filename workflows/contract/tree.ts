@@ -77,9 +77,9 @@ export interface Progress extends Pick<RunResult, 'check' | 'published' | 'notPu
   moved?: true;
   /** Background processes may be running on this pod, or have written what no checkpoint holds. */
   processes?: { id: string; queue: string };
-  /** Of an agent that has a purse: the last bill, and by how much tool results have lengthened the conversation. */
+  /** Of an agent that shares a budget: the last bill, and by how much tool results have lengthened the conversation. */
   lastCall?: { usage: Usage; charactersSince: number };
-  /** Of an agent that has kept a purse, by kind of call. */
+  /** Of an agent that has kept a shared budget: the highest cost of each kind of call. */
   dearestCalls?: Record<string, Amount>;
 }
 
@@ -89,9 +89,9 @@ export interface AgentStart {
   placement: Placement;
   budget: Budget;
   tariff?: Tariff;
-  /** The ancestor that keeps the purse, where no batch does. */
+  /** The ancestor that keeps the shared budget, where no batch does. */
   purseId?: string;
-  /** The budgets above this agent that the purse guards. */
+  /** The budgets above this agent that the shared budget guards. */
   ceilings?: Ceiling[];
   maxToolRounds: number;
   grant?: Grant;

@@ -1,19 +1,59 @@
-import { awaitApproval } from './approval';
-import type { CallTraits, ChildPlan, Resumption, ToolOutcome } from './contract/activities';
+import { workflowInfo } from '@temporalio/workflow';
+import { knows } from './capabilities';
+import type { CallTraits, ChildPlan, Resumption, ToolOutcome, ToolStep } from './contract/activities';
 import { FAILURE, falseStartOf, isFailure } from './contract/failures';
 import { RESULT_TOOL } from './contract/job';
-import { describeCall, parseArguments, type ToolCall } from './contract/messages';
+import { LIMITS } from './contract/limits';
 import { uiSummary } from './contract/listing';
-import { oneLine } from './support/text';
+import { describeCall, parseArguments, type ToolCall } from './contract/messages';
+import { agentQueue, callRef } from './contract/names';
+import type { Decision } from './contract/run';
+import { delegate, type Delegation } from './delegation';
+import type { Reply } from './model-turn';
 import { whyItEnded } from './pod-link';
-import { trackProcesses } from './processes';
+import { foreseesCalls } from './reservation';
 import type { Run } from './run';
-import { unknownOutcome } from './schedule';
+import { schedule, unknownOutcome } from './schedule';
+import { noteRepeats } from './stalls';
+import { neighbours, settleAll } from './support/concurrency';
+import { oneLine } from './support/text';
+
+type ApprovalRequest = Extract<ToolStep, { kind: 'ask' }>;
 
 const EDITS = ['edit_file', 'write_file'];
 
+/** Runs a reply's calls in the order asked. Only neighbours that cannot write to one place run together. */
+export async function toolRound(run: Run, { message, labels, droppedCalls }: Reply): Promise<void> {
+  const { progress } = run;
+  progress.rounds++;
+  const calls = message.toolCalls.flatMap((call, index) => {
+    const traits = labels[index];
+    return traits ? new PendingCall(run, callRef(progress.turn, index), call, traits) : [];
+  });
+
+  let refused = 0;
+  let failedEdit: string | undefined;
+  for (const group of neighbours(calls, ({ traits }) => (traits.effect === 'writes' ? undefined : traits.effect))) {
+    const plans = await settleAll(group.map((call) => call.advance(failedEdit)));
+    failedEdit = group.find((call) => call.failedEdit)?.failedEdit;
+    const delegations = group.flatMap((call, index): Delegation[] => {
+      const plan = plans[index];
+      return plan ? [{ call, plan }] : [];
+    });
+    if (delegations.length > 0) refused += await delegate(run, delegations);
+  }
+
+  run.transcript.add(...calls.map(({ digest }) => digest));
+  progress.refusedRoundsInARow = refused === calls.length ? progress.refusedRoundsInARow + 1 : 0;
+  noteRepeats(run, calls);
+  if (droppedCalls) {
+    const limit = `A turn may make ${LIMITS.callsPerTurn} tool calls.`;
+    run.note('loop', `${limit} The last ${droppedCalls} of yours were dropped and did not run.`);
+  }
+}
+
 /** One tool call on its way to its one result. */
-export class PendingCall {
+class PendingCall {
   /** The result's digest, once there is one. */
   digest = '';
   fingerprint?: string;
@@ -27,7 +67,7 @@ export class PendingCall {
     private readonly run: Run,
     readonly ref: string,
     private readonly call: ToolCall,
-    public label: CallTraits,
+    public traits: CallTraits,
   ) {
     this.title = describeCall(call.name, parseArguments(call));
   }
@@ -36,8 +76,8 @@ export class PendingCall {
   async advance(failedEdit?: string): Promise<ChildPlan | undefined> {
     this.failedEdit = failedEdit;
     this.run.show(this.title);
-    // The activity that only brings the request ends at once, and must not read as if the call had run.
-    let outcome = await this.step(this.label.asks ? `ask to run ${this.title}` : this.title);
+    // An activity that only brings back a request ends at once, so its summary must not say that the call has run.
+    let outcome = await this.step(this.traits.asks ? `ask to run ${this.title}` : this.title);
     if (outcome?.kind === 'ask') {
       const decision = await awaitApproval(this.run, this.ref, this.title, outcome);
       const title = `${decision.allow ? 'approved' : 'denied'}${decision.by ? ` by ${oneLine(decision.by, 30)}:` : ''} ${this.title}`;
@@ -53,9 +93,9 @@ export class PendingCall {
     this.record(await this.run.pod.callOrFail('finishTool', input, uiSummary(`result of ${this.title}`)));
   }
 
-  /** Undefined when the pod gave no outcome, and the call has been settled for that. */
+  /** Sends the call to the pod. If that gives no outcome, it settles the call with an error and gives undefined. */
   private async step(title: string, resume?: Resumption): Promise<ToolOutcome | undefined> {
-    const { effect, timeoutMs, repeatable } = this.label;
+    const { effect, timeoutMs, repeatable } = this.traits;
     const isDenied = resume?.kind === 'decided' && !resume.allow;
     const assumed = effect === 'writes' ? 'repeatable' : 'harmless';
     const input = { ...this.input(resume), ...(repeatable && !isDenied && ({ assumed } as const)) };
@@ -67,7 +107,7 @@ export class PendingCall {
         return attempt.value;
       }
       const stricter = attempt.unstarted && falseStartOf(attempt.cause)?.label;
-      if (stricter) return await this.relabel(stricter, () => this.step(title, resume));
+      if (stricter) return await this.withTraits(stricter, () => this.step(title, resume));
       await this.settle(this.describeLoss(attempt.cause), true);
       return undefined;
     } catch (error) {
@@ -78,9 +118,9 @@ export class PendingCall {
   }
 
   /** A deploy has changed the tool. A call that now writes must not run beside another that does. */
-  private relabel<Value>(label: CallTraits, again: () => Promise<Value>): Promise<Value> {
-    const wasAlone = this.label.effect === 'writes';
-    this.label = label;
+  private withTraits<Value>(traits: CallTraits, again: () => Promise<Value>): Promise<Value> {
+    const wasAlone = this.traits.effect === 'writes';
+    this.traits = traits;
     if (wasAlone) return again();
     const outcome = this.run.lateWriters.then(again);
     this.run.lateWriters = outcome;
@@ -94,12 +134,10 @@ export class PendingCall {
   }
 
   private record(outcome: ToolOutcome): void {
-    if (outcome.checkpoint) this.run.pod.placement.checkpoint = outcome.checkpoint;
-    if (outcome.submitted) this.run.state.progress.result = outcome.submitted;
-    this.run.state.noteBlocked(outcome);
-    trackProcesses(this.run, outcome, this.label.effect === 'writes');
-    if (outcome.remade) this.run.noteMove();
-    const { lastCall } = this.run.state.progress;
+    if (outcome.submitted) this.run.progress.result = outcome.submitted;
+    this.run.trackProcesses(outcome, this.traits.effect === 'writes');
+    this.run.noteEffects(outcome);
+    const { lastCall } = this.run.progress;
     switch (outcome.kind) {
       case 'result':
         if (lastCall) lastCall.charactersSince += outcome.message.content.length;
@@ -124,4 +162,27 @@ export class PendingCall {
     const why = falseStartOf(cause)?.label ? 'its worker was lost while it ran.' : whyItEnded(cause);
     return `The outcome of this call is unknown: ${why} ${files} Check before you repeat it.`;
   }
+}
+
+/** Makes it known that a call waits, and gives the answer. A request that nobody answers in time is denied. */
+export function awaitApproval(run: Run, ref: string, title: string, request: ApprovalRequest): Promise<Decision> {
+  run.show(`waiting for approval of call ${ref}, ${title}`);
+  const decision = run.inbox.awaitDecision(ref, request.timeoutMs, uiSummary(`WAITS for approval: ${title}`));
+  if (request.hasHook && knows('announce-requests')) announce(ref, request);
+  const answer = run.listing.whileWaiting(decision);
+  const { reservation } = run;
+  return reservation && foreseesCalls(run) ? Promise.all([answer, reservation.park()]).then(() => answer) : answer;
+}
+
+/** Any pod that has the agent may call the hooks. The run does not wait for them, and no failure of theirs harms it. */
+function announce(ref: string, { timeoutMs }: ApprovalRequest): void {
+  const { taskQueue, workflowType } = workflowInfo();
+  const options = {
+    taskQueue: agentQueue(taskQueue, workflowType),
+    summary: `announce request ${ref}`,
+    startToCloseTimeout: 60_000,
+    scheduleToCloseTimeout: timeoutMs + 60_000,
+    retry: { maximumInterval: 300_000 },
+  };
+  schedule('announceRequest', { ref }, options).catch(() => undefined);
 }

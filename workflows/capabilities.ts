@@ -1,0 +1,18 @@
+import { patched, workflowInfo } from '@temporalio/workflow';
+import { type Capability, OFFERED, UNPATCHED } from './contract/capabilities';
+
+/** The SDK's default build id begins so. Only workers of 3c65ac1 left it at that. */
+const FIRST_RELEASE_BUILD = '@temporalio/worker@';
+
+/**
+ * Whether the release that runs the current workflow task, or that ran it if this is a replay, has the capability.
+ * The answer can differ in the next task, so ask just before the command, and keep the run's state either way.
+ */
+export function knows(capability: Capability): boolean {
+  if (!UNPATCHED.some((name) => name === capability)) return patched(capability);
+  // eslint-disable-next-line @typescript-eslint/no-deprecated -- Its successor is set only with deployment versions.
+  return !workflowInfo().currentBuildId?.startsWith(FIRST_RELEASE_BUILD);
+}
+
+/** What the workflow tells a pod that it knows. */
+export const knownOffers = () => OFFERED.filter(knows);
