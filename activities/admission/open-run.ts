@@ -9,6 +9,7 @@ import { FAILURE } from '../../workflows/contract/failures';
 import { RESULT_TOOL } from '../../workflows/contract/job';
 import { agentQueue } from '../../workflows/contract/names';
 import { outputSchemaProblem } from '../../workflows/contract/output-schema';
+import { RUN_MEMO } from '../../workflows/contract/listing';
 import { treeKeyOf, type Workspace } from '../../workflows/contract/tree';
 import { errorMessage } from '../../workflows/support/text';
 import { planJob, planPublishingOnly } from '../job/plan';
@@ -36,6 +37,7 @@ export async function openRun(
   // A replay keeps the schema of its recording, which an earlier release may have let through.
   const problem = agent.cassettes?.replay() ? undefined : outputSchemaProblem(options.outputSchema);
   if (problem) throw new RunFault(problem);
+  await checkWorkflowKnowsJob(services, input, activity);
   const budget = tightest(agent.budget, options.budget);
   checkPriced(agent, budget);
 
@@ -72,6 +74,22 @@ export async function openRun(
     source,
     notice: origin && describeFiles(workspace, options, origin, job?.setup),
   };
+}
+
+/** A workflow of 3c65ac1 would skip the job and report success, so the run is refused, as on that release's own pods. */
+async function checkWorkflowKnowsJob(
+  { client }: Services,
+  { knows, options: { setup, check, publish, outputSchema, from } }: ActivityInput<'openRun'>,
+  { workflowId, runId }: ActivityContext,
+): Promise<void> {
+  if (!(setup || check || publish || outputSchema || from?.publishOnly) || knows?.includes('jobs')) return;
+  // Workflows of 4854d15 and b09a857 send no `knows`, but they have written the run's memo by now.
+  const { memo } = await client.workflow.getHandle(workflowId, runId).describe();
+  if (memo?.[RUN_MEMO]) return;
+  throw new RunFault(
+    'A worker of an older release runs this workflow, and knows no setup, check, outputSchema or publishing. ' +
+      'Start the run again when the deploy has ended.',
+  );
 }
 
 function chooseWorkspace(agent: Agent, { workspace }: RunOptions, origin?: Origin): RunRef['workspace'] {

@@ -1,5 +1,6 @@
 import type { ChildPlan } from '../../workflows/contract/activities';
 import { tightest } from '../../workflows/contract/budget';
+import { workflowKnows } from '../../workflows/contract/capabilities';
 import { taskProblem } from '../../workflows/contract/limits';
 import { type Caller, checkCanRun, findAgent, toolsOf } from '../pod/caller';
 import { checkPriced, tariffOf } from '../pod/agent';
@@ -30,6 +31,8 @@ export async function planChild(
   const listed = request.tools.filter((name) => !unlisted.includes(name));
   checkToolNames(listed, available);
   const tools = available.filter(({ name }) => listed.includes(name));
+  // A folder has no checkpoints to merge, and an older workflow merges none. There such children take turns in place.
+  const canIsolate = caller.scope.workspace.kind !== 'dir' && workflowKnows(caller.scope, 'isolation');
   return {
     ...request,
     agent: agent.id,
@@ -37,8 +40,7 @@ export async function planChild(
     tools: [...tools.map(({ name }) => name), ...unlisted],
     // `delegate_subtask` can pass on only what its caller has. A factory can grant anything.
     readOnly: unlisted.length === 0 && tools.every((tool) => tool.readOnly === true || tool === delegateSubtask),
-    // A folder has no checkpoints to merge, so there such children take turns in place.
-    isolated: (request.isolated && caller.scope.workspace.kind !== 'dir') || undefined,
+    isolated: (request.isolated && canIsolate) || undefined,
     budget,
     tariff: tariffOf(agent),
   };

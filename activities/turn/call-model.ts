@@ -1,23 +1,30 @@
+import { ApplicationFailure } from '@temporalio/common';
 import type { Conversation } from '../../client/history/conversation';
-import { preambleDigest } from '../../client/support/digests';
+import { preambleDigest, requestKey } from '../../client/support/digests';
 import type { ModelInput, ModelOutcome, Preamble } from '../../workflows/contract/activities';
-import type { Message, SummaryMessage } from '../../workflows/contract/messages';
-import { clip } from '../../workflows/support/text';
-import type { Model } from '../pod/agent';
+import { FAILURE, type ModelFault } from '../../workflows/contract/failures';
+import { LIMITS } from '../../workflows/contract/limits';
+import type { SummaryMessage } from '../../workflows/contract/messages';
+import type { Usage } from '../../workflows/contract/usage';
+import { clip, errorMessage, tail } from '../../workflows/support/text';
+import { LlmError, type LlmFailure, type LlmReply, type LlmRequest } from '../model/llm';
+import { priceUsage } from '../model/prices';
+import { type Agent, isBilled, type Model } from '../pod/agent';
 import { type Caller, checkCanRun, resolveCaller } from '../pod/caller';
-import { beforeAnyEffect } from '../support/failures';
-import { count } from '../support/metrics';
-import type { ActivityContext } from '../support/activity-context';
+import { AgentEnded } from '../pod/cassettes';
 import type { Services } from '../pod/services';
-import { effectsOf } from '../tools/tool';
-import { ask } from './ask';
-import { boundReply, checkSetupSize } from './bounded-reply';
-import { withUniqueIds } from './call-ids';
-import { canCompact, hasTooManyImages, isNearlyFull, planCompaction, unseenRound } from './compaction';
-import { fitResults } from './fit-results';
-import { foreseeRequest } from './foresee-request';
+import type { ActivityContext } from '../support/activity-context';
+import { beforeAnyEffect } from '../support/failures';
+import { count, countBill } from '../support/metrics';
+import { scrub } from '../support/secrets';
+import { canCompact, fitResults, hasTooManyImages, isNearlyFull, planCompaction, unseenRound } from './compaction';
 import { findNonAnswer } from './non-answers';
-import { setupOf } from './setup';
+import { preambleOf } from './preamble';
+import { boundReply, foreseeTraits, withUniqueIds } from './reply';
+
+type Answer =
+  | { kind: 'answer'; reply: LlmReply; bill: Usage | 'unmetered'; key: string }
+  | Extract<ModelOutcome, { kind: 'overflow' | 'stop' }>;
 
 interface Turn {
   services: Services;
@@ -25,7 +32,7 @@ interface Turn {
   activity: ActivityContext;
   caller: Caller;
   conversation: Conversation;
-  setup: Preamble;
+  preamble: Preamble;
   model: Model;
   contextWindow: number;
   /** How to enlarge the window, where a local server sets it. */
@@ -35,7 +42,10 @@ interface Turn {
 
 /** By this much the newest results shrink each time that the provider finds a request too long. */
 const SQUEEZE = 3;
+const LIVE_TEXT = 2_000;
+const MAX_RETRY_AFTER_MS = 3_600_000;
 
+/** One attempt at a turn: a reply or, with `compact`, a summary. The workflow decides whether another follows. */
 export async function callModel(
   services: Services,
   input: ModelInput,
@@ -45,10 +55,9 @@ export async function callModel(
     const caller = await resolveCaller(services, input, activity, input.turn);
     const conversation = await services.conversations.advance(input, activity);
     checkCanRun(caller.agent);
-    const setup = (conversation.setup = await setupOf(services, caller, input, conversation.setup));
-    checkSetupSize(setup);
+    const preamble = (conversation.setup = await preambleOf(services, caller, input, conversation.setup));
     activity.signal.throwIfAborted();
-    return { services, input, activity, caller, conversation, setup, ...(await chooseModel(caller, input)) };
+    return { services, input, activity, caller, conversation, preamble, ...(await modelFor(caller, input)) };
   });
   const { model, contextWindow, advice, caller } = turn;
   const parent = input.scope.grant?.ancestors.at(-1);
@@ -59,7 +68,7 @@ export async function callModel(
   return { ...outcome, model: model.model, ...(contextWindow !== caller.agent.contextWindow && { contextWindow }) };
 }
 
-async function chooseModel({ agent, recorded }: Caller, { fallback = 0 }: ModelInput) {
+async function modelFor({ agent, recorded }: Caller, { fallback = 0 }: ModelInput) {
   // In a rolling deploy, this pod's agent may have fewer fallbacks.
   const model = agent.fallbacks[fallback - 1] ?? agent;
   const { tokens, advice } = await model.window();
@@ -73,33 +82,26 @@ async function chooseModel({ agent, recorded }: Caller, { fallback = 0 }: ModelI
 }
 
 /** The conversation as the model is shown it, and where a round begins that no summary may replace. */
-function shown({ conversation, setup, contextWindow, isFirstRelease }: Turn, squeezes: number) {
+function shown({ conversation, preamble, contextWindow, isFirstRelease }: Turn, squeezes: number) {
   if (isFirstRelease) return { messages: [...conversation.messages] };
-  const messages = fitResults(setup, conversation.messages, contextWindow, SQUEEZE ** squeezes);
+  const messages = fitResults(preamble, conversation.messages, contextWindow, SQUEEZE ** squeezes);
   const unseen = unseenRound(messages);
   return { messages, unseen, onlyUnseen: unseen !== undefined && !canCompact(messages.slice(0, unseen)) };
 }
 
-function askModel(
-  { input, activity, caller, model, contextWindow }: Turn,
-  request: Preamble & { messages: readonly Message[] },
-) {
-  return ask(request, caller, activity, { model, contextWindow, turn: input.turn });
-}
-
 async function reply(turn: Turn): Promise<ModelOutcome> {
-  const { services, input, activity, caller, setup, contextWindow } = turn;
+  const { services, input, activity, caller, preamble, contextWindow } = turn;
   const { overflows = 0, compact } = input;
   // A summary has answered the last overflow, unless there was nothing to summarise.
   const { messages, onlyUnseen } = shown(turn, compact ? overflows : Math.max(0, overflows - 1));
-  const isFull = isNearlyFull(setup, messages, contextWindow) || hasTooManyImages(turn.conversation.messages);
+  const isFull = isNearlyFull(preamble, messages, contextWindow) || hasTooManyImages(turn.conversation.messages);
   if (!overflows && isFull && !onlyUnseen) {
     return { kind: 'overflow', error: 'The context window is nearly full.', bill: 'unsent' };
   }
 
-  const answer = await askModel(turn, { ...setup, messages });
-  const setupDigest = preambleDigest(setup);
-  const changed = setupDigest !== input.setup && { setup: { ...setup, digest: setupDigest } };
+  const answer = await ask(turn, { ...preamble, messages });
+  const digest = preambleDigest(preamble);
+  const changed = digest !== input.setup && { setup: { ...preamble, digest } };
   if (answer.kind === 'overflow' && !canCompact(messages)) {
     const error = `The request does not fit, and nothing in it can be compacted. ${answer.error}`;
     return { kind: 'stop', status: 'failed', error, bill: answer.bill };
@@ -108,20 +110,12 @@ async function reply(turn: Turn): Promise<ModelOutcome> {
 
   const { bill, key } = answer;
   const recorded = { bill, key, ...changed, cut: answer.reply.cut || undefined };
-  const { message, droppedCalls } = boundReply(
-    answer.reply,
-    bill === 'unmetered' ? undefined : bill,
-    input.withoutTools,
-  );
+  const usage = bill === 'unmetered' ? undefined : bill;
+  const { message, droppedCalls } = boundReply(answer.reply, usage, input.withoutTools);
   message.toolCalls = withUniqueIds(message.toolCalls, messages, input.turn);
-  const nonAnswer = turn.isFirstRelease ? undefined : findNonAnswer(answer.reply, setup.tools);
+  const nonAnswer = turn.isFirstRelease ? undefined : findNonAnswer(answer.reply, preamble.tools);
   if (!nonAnswer && !message.content.trim() && message.toolCalls.length === 0) return { kind: 'empty', ...recorded };
-  const labels = await Promise.all(
-    message.toolCalls.map(async (call) => ({
-      ...effectsOf(caller.tools.find(({ name }) => name === call.name)),
-      asks: (await foreseeRequest(caller, call, activity.signal)) || undefined,
-    })),
-  );
+  const labels = await Promise.all(message.toolCalls.map((call) => foreseeTraits(caller, call, activity.signal)));
   return {
     kind: 'reply',
     // History has the usage once, as the bill.
@@ -135,12 +129,12 @@ async function reply(turn: Turn): Promise<ModelOutcome> {
 }
 
 async function summarise(turn: Turn): Promise<ModelOutcome> {
-  const { services, input, activity, setup, contextWindow } = turn;
+  const { services, input, activity, preamble, contextWindow } = turn;
   const { overflows = 1 } = input;
   const { messages, unseen, onlyUnseen } = shown(turn, overflows - 1);
   if (onlyUnseen) return reply(turn);
-  const plan = planCompaction(setup, messages, contextWindow, overflows, unseen);
-  const answer = await askModel(turn, plan.request);
+  const plan = planCompaction(preamble, messages, contextWindow, overflows, unseen);
+  const answer = await ask(turn, plan.request);
   if (answer.kind !== 'answer') return answer;
 
   const { bill, key } = answer;
@@ -150,4 +144,59 @@ async function summarise(turn: Turn): Promise<ModelOutcome> {
   const content = cut ? `${text}\n[The token limit cut this summary short.]` : text;
   const message: SummaryMessage = { role: 'summary', content, keeps: plan.keeps };
   return { kind: 'summary', message, digest: services.conversations.offer(activity, message), bill, key };
+}
+
+/** Makes one attempt, and prices it however it ends. A failure that it throws carries the bill. */
+async function ask({ input, activity, caller, model, contextWindow }: Turn, request: LlmRequest): Promise<Answer> {
+  const { agent, position } = caller;
+  const { turn } = input;
+  const apiKey = model.apiKey.read() ?? '';
+  const key = requestKey(request);
+  const book = (usage?: Usage) => {
+    const bill = usage ? priceUsage(model, usage) : 'unmetered';
+    countBill(agent.id, bill);
+    return bill;
+  };
+  try {
+    const keyProblem = model.apiKey.problem();
+    if (keyProblem && model !== agent) throw new LlmError(keyProblem, { fault: 'permanent', unsent: true });
+    const onText = (text: string) => (activity.liveText = tail(text, LIVE_TEXT));
+    const context = { signal: activity.signal, agentId: agent.id, position, turn, contextWindow, onText };
+    const reply = await model.llm.complete(request, context);
+    model.apiKey.refused = undefined;
+    return { kind: 'answer', reply, bill: book(reply.usage), key };
+  } catch (error) {
+    if (error instanceof AgentEnded) return { kind: 'stop', ...error.ending, bill: 'unsent' };
+    const failure: LlmFailure = error instanceof LlmError ? error.failure : { fault: 'transient' };
+    const bill = failure.unsent ? 'unsent' : book(failure.usage);
+    const message = clip(scrub(errorMessage(error)), LIMITS.errorText);
+    if (failure.fault === 'overflow') return { kind: 'overflow', error: message, bill, key };
+    if (failure.keyRefused) model.apiKey.refused = apiKey;
+    const isReplaced = () => (model.apiKey.read() ?? '') !== apiKey;
+    const podFault = (failure.keyRefused && (keyHasWorked(caller, turn) || isReplaced())) || undefined;
+    throw modelFailure(agent, message, failure, { bill, model: model.model, podFault });
+  }
+}
+
+/** Whether the API key has had an answer in this tree. Every turn after the first, and every child, follows one. */
+function keyHasWorked({ agent, lineage, scope }: Caller, turn: number): boolean {
+  const apiKey = agent.apiKey.read();
+  const sharesKey = (other: Agent) =>
+    other === agent || (apiKey !== undefined && other.apiKey.read() === apiKey && other.baseURL === agent.baseURL);
+  return turn > 1 || lineage.some((other) => scope.grant?.ancestors.includes(other.id) && sharesKey(other));
+}
+
+/** Tells the workflow what it needs in order to decide whether to try again. */
+function modelFailure(agent: Agent, message: string, failure: LlmFailure, known: ModelFault): ApplicationFailure {
+  const notBeforeMs = Math.min(Math.ceil(failure.retryAfterMs ?? 0), MAX_RETRY_AFTER_MS);
+  const maxAttempts = Math.min(agent.retry.maxAttempts, failure.maxAttempts ?? Infinity);
+  const fault: ModelFault = {
+    ...known,
+    retry: { ...agent.retry, maxAttempts, notBeforeMs },
+    quotaSpent: failure.quotaSpent,
+    // A replay must never reach a real model.
+    fallbacks: (isBilled(agent) && agent.fallbacks.length) || undefined,
+  };
+  const nonRetryable = failure.fault === 'permanent' && !known.podFault;
+  return ApplicationFailure.create({ type: FAILURE.model, message, nonRetryable, details: [fault] });
 }

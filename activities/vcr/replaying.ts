@@ -5,7 +5,7 @@ import type { Message, ToolCall, ToolDefinition } from '../../workflows/contract
 import { type Llm, LlmError, type LlmRequest } from '../model/llm';
 import { AgentEnded, isMcpName, type TurnPlace } from '../pod/cassettes';
 import type { Tool } from '../tools/tool';
-import { inEarlierWords, userPromptOf } from '../turn/own-words';
+import { inEarlierWords, userPromptOf } from '../turn/preamble';
 import { attach } from './attachments';
 import type { Cassette } from './cassette';
 import { notesOf } from './recording';

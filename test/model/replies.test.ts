@@ -1,4 +1,4 @@
-import { withUniqueIds } from '../../activities/turn/call-ids';
+import { withUniqueIds } from '../../activities/turn/reply';
 import { assistant, delta, events, handWritten, json, raw, result, scripted, stream, user } from './harness';
 
 const call = (fields, name, args) => delta({ tool_calls: [{ ...fields, function: { name, arguments: args } }] });

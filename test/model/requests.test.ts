@@ -1,4 +1,4 @@
-import { withUniqueIds } from '../../activities/turn/call-ids';
+import { withUniqueIds } from '../../activities/turn/reply';
 import { createHttpLlm } from '../../activities/model/client';
 import { vendorFor, vendorSchema } from '../../activities/model/vendors';
 import { assistant, delta, handWritten, result, scripted, stream, tool, user } from './harness';

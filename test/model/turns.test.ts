@@ -3,7 +3,7 @@ import sharp from 'sharp';
 import { knownContextWindow } from '../../activities/model/prices';
 import { tokensBySize } from '../../activities/model/sizes';
 import { toOutput } from '../../activities/pipeline/output';
-import { fitResults } from '../../activities/turn/fit-results';
+import { fitResults } from '../../activities/turn/compaction';
 import { findNonAnswer } from '../../activities/turn/non-answers';
 import { LoopAgentAdapter } from '../../workers/adapter';
 import { resolveAgents } from '../../workers/agents';
