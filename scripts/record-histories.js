@@ -16,11 +16,11 @@ const { replies, SCENARIOS } = require('./recorded-runs');
 
 const typescript = createJiti(__filename);
 const { git, sourceRepo } = typescript('../test/checkpoints/fixtures.ts');
-const { spawnPod } = typescript('../test/fleet/pods.ts');
+const { only, spawnPod } = typescript('../test/fleet/pods.ts');
 const { folder } = typescript('../test/support/files.ts');
 const { startForgeMock } = typescript('../test/support/forge-mocks.ts');
 const { cyberine } = typescript('../test/support/processes.ts');
-const { buildRelease } = typescript('../test/support/release.ts');
+const { buildRelease, RELEASES } = typescript('../test/support/release.ts');
 const { startScriptedModel } = typescript('../test/support/scripted-model.ts');
 const { until } = typescript('../test/support/wait.ts');
 
@@ -29,7 +29,7 @@ const FILES = { 'a.txt': 'old\n', 'AGENTS.md': 'Keep lines short.\n' };
 const POD_TIMEOUT_SECONDS = 5;
 /** They name this machine or only take room, and a replay reads none of them. */
 const DROPPED = new Set([
-  ...['identity', 'stackTrace', 'workerVersion', 'requestId', 'taskId', 'meteringMetadata', 'header', 'priority'],
+  ...['identity', 'stackTrace', 'requestId', 'taskId', 'meteringMetadata', 'header', 'priority'],
   ...['namespaceId', 'parentWorkflowNamespaceId', 'prevAutoResetPoints', 'retryPolicy', 'userMetadata'],
 ]);
 
@@ -81,7 +81,7 @@ async function startBatch(runs, client, agentId, tasks, options) {
 }
 
 async function record(name, scenario, { dist, client, address, scratch, serverOutage }) {
-  const { status = 'completed', repo, builtIns, cassette, input, batch, act } = scenario;
+  const { status = 'completed', repo, builtIns, cassette, input, batch, act, beside } = scenario;
   const script = replies();
   const model = await startScriptedModel(({ task }) => script[task]?.shift() ?? 'A summary.');
   const agent = { ...(builtIns ? builtInsAgent : smallAgent), baseURL: model.baseURL };
@@ -97,9 +97,12 @@ async function record(name, scenario, { dist, client, address, scratch, serverOu
     config: cassette === 'in code' ? recordingConfig(config, cassetteFile) : config,
     taskQueue: name,
   };
-  let pod = spawnPod(launch);
+  const withRole = (role) => ({ ...launch, env: { ...launch.env, ...(role && only(role)) } });
+  const olderDist = beside && (await buildRelease(RELEASES.find((release) => release.startsWith(beside.release))));
+  const older = olderDist && spawnPod({ ...withRole('workflows'), main: join(olderDist, 'cli/main.js') });
+  let pod = spawnPod(withRole(beside?.takesAll && 'activities'));
   try {
-    await pod.ready;
+    await Promise.all([pod.ready, older?.ready]);
     const runs = new (require(join(dist, 'client')).AgentClient)(client, { taskQueue: name });
     const workspace = repo ? { repo: forge?.repo ?? source } : { dir: folder(FILES) };
     const tasks = batch?.tasks.map((task) => ({ task, workspace }));
@@ -128,7 +131,7 @@ async function record(name, scenario, { dist, client, address, scratch, serverOu
       writeFileSync(join(OUTPUT, `${name}.json`), anonymous(await run.exportHistories(), scratch));
     console.log(`Recorded ${name}`);
   } finally {
-    await Promise.all([pod.end('SIGKILL'), model.close(), forge?.stop()]);
+    await Promise.all([pod.end('SIGKILL'), older?.end('SIGKILL'), model.close(), forge?.stop()]);
   }
 }
 

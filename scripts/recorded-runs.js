@@ -65,6 +65,9 @@ const replies = () => ({
   brief: ['Done.'],
   background: [calls(['run_bash', { command: 'sleep 600', background: true }]), 'Done.'],
   'built-ins-4854d15': [calls(['grep_files', { pattern: 'OLD', ignore_case: true, context: 1 }]), ...everyTool()],
+  stranded: [calls(isolated('left'), isolated('right')), calls(READ), 'Done.'],
+  'stranded-claims': [calls(...Array(6).fill(child('glance'))), 'Done.'],
+  glance: Array(6).fill('Seen.'),
   'git-state': [
     calls(bash(`git switch -qc side; echo side > a.txt; ${GIT} commit -qam Side; git tag v1; git switch -qc work @~`)),
     calls(bash(`echo stashed > a.txt; ${GIT} stash -q; echo work > a.txt; ${GIT} commit -qam Work`)),
@@ -96,6 +99,7 @@ const killedInCall = (sameHome) => async (stage) => {
  * `status`: how it ends, if not as completed. `repo`: in a checkout. `builtIns`: with the default prompt and tools.
  * `cassette`: keep one too, as `exported` from history or as written `in code`. `history: false`: keep none.
  * `input`: more of the run's input. `batch`: its `tasks` and `options`, in place of one run.
+ * `beside`: an older `release` takes some of the workflow tasks, or with `takesAll` every one.
  * `act` may return another run to keep.
  */
 const SCENARIOS = {
@@ -170,6 +174,10 @@ const SCENARIOS = {
   background: { repo: true, builtIns: true },
   'built-ins-4854d15': { repo: true, builtIns: true, cassette: 'exported', history: false },
   'git-state': { history: false, repo: true, builtIns: true, act: keepCheckpoints('git-state') },
+
+  // These were recorded from b09a857, which cannot replay them.
+  stranded: { repo: true, beside: { release: '3c65ac1', takesAll: true } },
+  'stranded-claims': { input: { budget: { maxCostUsd: 1 } }, beside: { release: '4854d15' } },
 };
 
 module.exports = { replies, SCENARIOS };

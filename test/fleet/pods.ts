@@ -31,3 +31,6 @@ export function checkoutsIn(home) {
     .filter((path) => !/\.(sock|lock)$/.test(path))
     .flatMap(entries);
 }
+
+/** The environment of a pod that takes only `workflows` or only `activities`. */
+export const only = (role) => ({ ONLY: role, NODE_OPTIONS: `--require "${join(__dirname, 'one-role.fixture.js')}"` });

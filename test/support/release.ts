@@ -5,7 +5,11 @@ import { promisify } from 'node:util';
 import { cached } from './cache';
 
 /** What the releases wrote, and the runs that they began, must work with today's code. The oldest is first. */
-export const RELEASES = ['3c65ac167a001bf17284838ca5747fe25a0db1d8', '4854d15a9d839dd4bdd5d3626b873018a41f7789'];
+export const RELEASES = [
+  '3c65ac167a001bf17284838ca5747fe25a0db1d8',
+  '4854d15a9d839dd4bdd5d3626b873018a41f7789',
+  'b09a857f81e4cb37e5dd123d50ca947eff5654c7',
+];
 
 const run = promisify(execFile);
 

@@ -1,0 +1,172 @@
+// In a rolling deploy, any release may run any workflow task or activity. A new capability belongs in `RUNS`.
+import { join } from 'node:path';
+import { AgentClient } from '../../client';
+import { replayHistories } from '../../workers/replay';
+import { git, sourceRepo } from '../checkpoints/fixtures';
+import { fleet, held } from '../fleet/fleet';
+import { only } from '../fleet/pods';
+import { folder } from '../support/files';
+import { buildRelease, RELEASES } from '../support/release';
+import { AGENT, agentOn, bash, byTask, call, delegate, echo, temporal } from '../support/rig';
+import { until } from '../support/wait';
+
+const [FIRST, SECOND] = RELEASES;
+const LATER = RELEASES.slice(1);
+const mains = {};
+beforeAll(async () => {
+  for (const release of RELEASES) mains[release] = join(await buildRelease(release), 'cli/main.js');
+}, 900_000);
+
+const together = (...steps) => ({ calls: steps.flatMap(({ calls }) => calls) });
+const isolated = (task) => delegate(task, ['write_file'], { isolated: true });
+const writes = (path) => [call('write_file', { path, content: path }), 'Written.'];
+const READERS = [1, 2, 3, 4, 5, 6].map(() => delegate('reader', ['list_dir']));
+const JOB = { setup: 'mkdir build; touch build/ready', check: 'test -e build/ready -a -e job' };
+
+const STEPS = {
+  isolated: [together(isolated('left'), isolated('right')), bash('cat left right'), echo],
+  left: writes('left'),
+  right: writes('right'),
+  background: [call('run_bash', { command: 'sleep 600', background: true }), 'Done.'],
+  sharing: [together(...READERS), 'Done.'],
+  reader: [call('list_dir'), 'Read.'],
+  stalling: ['<tool_call>{"name": "list_dir", "arguments": {}}</tool_call>', 'Done.'],
+  job: [bash('touch job'), call('submit_result', { files: 1 })],
+  checked: [bash('touch job'), 'Done.'],
+};
+
+/** Each task's input, and what its result holds where every release knows the capability. */
+const RUNS = {
+  isolated: [{}, { text: 'leftright', subagents: 2 }],
+  background: [{}, { text: 'Done.' }],
+  sharing: [{ budget: { maxCostUsd: 1 } }, { subagents: READERS.length }],
+  stalling: [{}, { text: 'Done.' }],
+  job: [
+    { ...JOB, publish: { branch: 'cyberine/job' }, outputSchema: { type: 'object' }, labels: { team: 'a' } },
+    { output: { files: 1 }, check: { passed: true }, published: { branch: 'cyberine/job' } },
+  ],
+};
+
+async function deploy(steps = STEPS) {
+  const stage = await fleet(byTask(steps), { podTimeoutSeconds: 8, drainSeconds: 1 });
+  const client = new AgentClient(temporal, { taskQueue: stage.taskQueue });
+  const repo = sourceRepo({ '.gitignore': 'build\n' });
+  const start = (task, input = RUNS[task][0], agent = AGENT) =>
+    client.start(agent, { task, workspace: { repo }, ...input });
+  return {
+    ...stage,
+    client,
+    repo,
+    start,
+    /** With no release it is today's pod, and with no role it takes every task. */
+    pod: (release, role, config = stage.config) =>
+      stage.spawn({ main: mains[release], env: role && only(role), config, startMs: 120_000 }),
+  };
+}
+
+/** A history that replays to its end could have gone on from any of its tasks. */
+async function expectToReplay(runs) {
+  const exported = await Promise.all(runs.map((run) => run.exportHistories()));
+  const verdicts = await replayHistories({ version: 1, histories: exported.flatMap(({ histories }) => histories) });
+  expect(verdicts.filter(({ error }) => error)).toEqual([]);
+}
+
+/** Runs everything in `RUNS`, and a batch with a budget, and gives the results by task. */
+async function useEveryCapability({ start, client }, { withBatch = true } = {}) {
+  const runs = await Promise.all(Object.keys(RUNS).map((task) => start(task)));
+  const results = Object.fromEntries(
+    await Promise.all(Object.keys(RUNS).map(async (task, index) => [task, await runs[index].result()])),
+  );
+  if (withBatch) {
+    const tasks = ['sharing', 'reader'].map((task) => ({ task, workspace: { dir: folder() } }));
+    const { runs: ended } = await (await client.startBatch(AGENT, tasks, { maxCostUsd: 1 })).result();
+    expect(ended).toMatchObject([{ status: 'completed' }, { status: 'completed' }]);
+    runs.push(...ended.map(({ id }) => client.attach(id)));
+  }
+  await expectToReplay(runs);
+  return results;
+}
+
+const ALL_KNOWN = Object.fromEntries(
+  Object.entries(RUNS).map(([task, [, result]]) => [task, { status: 'completed', ...result }]),
+);
+
+describe.each(LATER)('release %s', (release) => {
+  test.each([
+    ["runs the workflows, and today's pod the activities", 'workflows', 'activities'],
+    ["runs the activities, and today's pod the workflows", 'activities', 'workflows'],
+    ["and today's pod both take any task", undefined, undefined],
+  ])('%s', async (_, oldRole, newRole) => {
+    const stage = await deploy();
+    await Promise.all([stage.pod(release, oldRole), stage.pod(undefined, newRole)]);
+
+    expect(await useEveryCapability(stage)).toMatchObject(ALL_KNOWN);
+    expect(git(stage.repo, 'ls-tree', '--name-only', 'cyberine/job')).toContain('job');
+  });
+});
+
+describe('the first release', () => {
+  const parameters = ({ body }) => body.tools.flatMap((tool) => Object.keys(tool.function.parameters.properties));
+
+  test("runs the workflows, and today's pod offers them nothing that they do not know", async () => {
+    const stage = await deploy();
+    await Promise.all([stage.pod(FIRST, 'workflows'), stage.pod(undefined, 'activities')]);
+
+    expect(await useEveryCapability(stage, { withBatch: false })).toMatchObject({
+      ...ALL_KNOWN,
+      stalling: { status: 'completed' },
+      job: { status: 'failed', error: expect.stringContaining('older release') },
+    });
+    expect(stage.asked('job')).toEqual([]);
+    expect(parameters(stage.asked('isolated')[0])).toContain('command');
+    expect(parameters(stage.asked('isolated')[0]).filter((name) => /isolated|background/.test(name))).toEqual([]);
+  });
+
+  test("runs the activities, and today's workflows ask it for nothing that it does not know", async () => {
+    const stage = await deploy();
+    await Promise.all([stage.pod(FIRST, 'activities'), stage.pod(undefined, 'workflows')]);
+
+    expect(await useEveryCapability(stage)).toMatchObject({
+      isolated: { status: 'completed', subagents: 0 },
+      background: ALL_KNOWN.background,
+      sharing: ALL_KNOWN.sharing,
+      stalling: { status: 'completed' },
+      job: { status: 'failed', error: expect.stringContaining('not valid') },
+    });
+  });
+
+  test("takes workflow tasks beside today's pod, among them the first tasks of today's children", async () => {
+    const stage = await deploy();
+    await Promise.all([stage.pod(FIRST, 'workflows'), stage.pod()]);
+
+    const { isolated, background, sharing } = ALL_KNOWN;
+    expect(await useEveryCapability(stage, { withBatch: false })).toMatchObject({ isolated, background, sharing });
+  });
+
+  test("ran workflows to their end whatever the next release's pod offered, and today's code replays them", async () => {
+    const stage = await deploy({ ...STEPS, job: STEPS.checked });
+    await Promise.all([stage.pod(FIRST, 'workflows'), stage.pod(SECOND, 'activities')]);
+
+    expect(await useEveryCapability(stage, { withBatch: false })).toMatchObject({ isolated: ALL_KNOWN.isolated });
+  });
+
+  test("began workflows with what the next release's pod offered, and today's pod finishes them", async () => {
+    const last = { isolated: held(bash('cat left right')), checked: held('Done.') };
+    const steps = { isolated: STEPS.isolated.with(1, last.isolated), checked: STEPS.checked.with(1, last.checked) };
+    const { pod, start, asked, config, model } = await deploy({ ...STEPS, ...steps });
+    const withJob = { ...config, agents: [...config.agents, agentOn(model, { id: 'with-job', ...JOB })] };
+    const runs = [await start('isolated'), await start('checked', {}, 'with-job')];
+    // No pod has started yet, so this arrives in the first workflow task.
+    const steered = runs[0].steer('Be brief.');
+    const [first] = await Promise.all([pod(FIRST, 'workflows'), pod(SECOND, 'activities', withJob), steered]);
+    await until(() => asked('isolated').length === 2 && asked('checked').length === 2, 120_000);
+    await first.end('SIGTERM');
+
+    await pod(undefined, 'workflows');
+    for (const step of Object.values(last)) step.release();
+
+    expect(await runs[0].result()).toMatchObject(ALL_KNOWN.isolated);
+    expect(await runs[1].result()).toMatchObject({ status: 'completed', check: { passed: true } });
+    await expectToReplay(runs);
+  });
+});
