@@ -100,7 +100,8 @@ export class PodLink {
     };
     const activityId = `c${++this.activities}`;
 
-    const whole = { ...input, scope } as ActivityInput<Name>;
+    // `knows` is not measured above, since inputs must be spread over the same tasks as the releases spread them.
+    const whole = { ...input, scope: { ...scope, knows: knownOffers() } } as ActivityInput<Name>;
     let pending: Promise<unknown> = schedule(name, whole, { ...options, activityId, summary });
     for (let rejoined = false; ; rejoined = true) {
       try {
@@ -225,18 +226,7 @@ export class PodLink {
     const { rootId, key, isolation, workspace, keysByRun } = terms;
     const { checkpoint, setup } = this.placement;
     const costLimited = budget.maxCostUsd !== undefined || undefined;
-    return {
-      rootId,
-      key,
-      isolation,
-      workspace,
-      keysByRun,
-      checkpoint,
-      setup,
-      grant,
-      costLimited,
-      knows: knownOffers(),
-    };
+    return { rootId, key, isolation, workspace, keysByRun, checkpoint, setup, grant, costLimited };
   }
 
   /** The failure behind an activity's error. A cancel is thrown again. */
