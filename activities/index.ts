@@ -8,8 +8,8 @@ import { batchActivities } from './batches/activities';
 import { mergeChildren, openCheckout } from './isolation';
 import { runCheck } from './job/check';
 import type { JobServices } from './job/command';
-import { openPullRequest, pushBranch } from './job/publish';
-import { restoreWithSetup, runSetup } from './job/setup';
+import { openPullRequest, pushBranch } from './job/push-and-request';
+import { restoreWorkspace, runSetup } from './job/setup';
 import { announceRequest } from './pipeline/announce-request';
 import { callTool } from './pipeline/call-tool';
 import type { Calls } from './pod/calls';
@@ -20,10 +20,10 @@ import { callModel } from './turn/call-model';
 
 type Body<Input, Value> = (services: JobServices, input: Input, activity: ActivityContext) => Promise<Value>;
 
-/** Any call may be the first after a restart, and find no checkout. */
-function withSetup<Input extends { scope: Scope }, Value>(body: Body<Input, Value>): Body<Input, Value> {
+/** The one place where a turn or a tool call gets its files. Any may be the first after a restart, and find none. */
+function inWorkspace<Input extends { scope: Scope }, Value>(body: Body<Input, Value>): Body<Input, Value> {
   return async (services, input, activity) => {
-    await beforeAnyEffect(() => restoreWithSetup(services, input.scope, activity));
+    await beforeAnyEffect(() => restoreWorkspace(services, input.scope, activity));
     return body(services, input, activity);
   };
 }
@@ -54,10 +54,10 @@ export function createActivities(services: JobServices, calls: Calls): Activitie
     announceRequest: ({ ref }) => announceRequest(services, ref),
     copyTranscript: retried(copyTranscript),
     runSetup: call(runSetup),
-    callModel: call(withSetup(callModel)),
-    callTool: call(withSetup(callTool)),
-    finishTool: call(withSetup(callTool)),
-    runCheck: call(safeToRepeat(withSetup(runCheck))),
+    callModel: call(inWorkspace(callModel)),
+    callTool: call(inWorkspace(callTool)),
+    finishTool: call(inWorkspace(callTool)),
+    runCheck: call(safeToRepeat(runCheck)),
     mergeChildren: call(safeToRepeat(mergeChildren)),
     pushBranch: call(safeToRepeat(pushBranch)),
     openPullRequest: call(safeToRepeat(openPullRequest)),
@@ -77,7 +77,6 @@ async function stopProcesses(
   await runs.stopProcesses(scope.key);
   if (!save) return {};
   const workspace = await beforeAnyEffect(() => runs.enter(scope));
-  return workspace.write(scope.checkpoint, activity, () =>
-    Promise.resolve({ blockedHosts: workspace.network?.takeBlocked() }),
-  );
+  const checkpoint = await workspace.saveBackgroundWork(scope.checkpoint, activity);
+  return { checkpoint, blockedHosts: workspace.network?.takeBlocked() };
 }

@@ -1,13 +1,12 @@
-import type { ActivityInput, ActivityResult, Merge } from '../workflows/contract/activities';
+import type { ActivityInput, ActivityResult, Merge, Scope } from '../workflows/contract/activities';
 import { positionOf } from '../workflows/contract/names';
 import { treeKeyOf } from '../workflows/contract/tree';
 import { clip } from '../workflows/support/text';
 import type { JobServices } from './job/command';
 import { findAgent } from './pod/caller';
-import type { Services } from './pod/services';
+import { restoreWorkspace } from './job/setup';
 import type { ActivityContext } from './support/activity-context';
-import type { MergeRequest } from './workspaces/git/merge';
-import type { RunWorkspace } from './workspaces/run-workspace';
+import { type ChildMerge, mergeCheckpoints, type MergeRequest } from './workspaces/merge';
 import { takeRun } from './admission/move-run';
 
 const MAX_FILES_NAMED = 100;
@@ -26,7 +25,7 @@ export async function openCheckout(
 
 /** Makes a checkpoint, to which the parent's next call brings its files. So it is safe to repeat. */
 export async function mergeChildren(
-  services: Services,
+  services: JobServices,
   { scope, children }: ActivityInput<'mergeChildren'>,
   activity: ActivityContext,
 ): Promise<ActivityResult<'mergeChildren'>> {
@@ -42,7 +41,7 @@ export async function mergeChildren(
     });
     const { repo, base } = workspace;
     const request = { key: treeKeyOf(scope), repo, base, checkpoint: start, children: works };
-    const merged = await mergeWithProcesses(services, request, await services.runs.enter(scope), activity);
+    const merged = await mergeWithProcesses(services, scope, request, activity);
     ({ checkpoint } = merged);
     return merged.children.map(describe);
   };
@@ -55,36 +54,29 @@ export async function mergeChildren(
  * Bringing the parent's files to the merge would undo what its background processes have written since its checkpoint.
  * So that is merged first, like a child's work, and they stand still until the files are in place.
  */
-function mergeWithProcesses(
-  { checkpoints }: Services,
+async function mergeWithProcesses(
+  services: JobServices,
+  scope: Scope,
   request: MergeRequest,
-  parent: RunWorkspace,
   activity: ActivityContext,
 ) {
-  const { background } = parent;
-  if (!background?.state) return checkpoints.mergeCheckpoints(request, activity.signal);
-  return background.whilePaused(async () => {
-    const { checkpoint = request.checkpoint } = await parent.write(request.checkpoint, activity, () =>
-      Promise.resolve({}),
+  const { checkpoints } = services;
+  const parent = await services.runs.enter(scope);
+  const merge = (children: MergeRequest['children']) =>
+    checkpoints.withScratchRepository(
+      { repo: request.repo, folder: parent.folder, signal: activity.signal },
+      (options) => mergeCheckpoints(checkpoints, { ...request, children }, options),
     );
-    const children = [{ checkpoint, branch: 'background', merge: true }, ...request.children];
-    const merged = await checkpoints.mergeCheckpoints({ ...request, children }, activity.signal);
-    await parent.prepare(merged.checkpoint, activity);
+  if (!parent.background?.state) return merge(request.children);
+  return parent.background.whilePaused(async () => {
+    const checkpoint = (await parent.saveBackgroundWork(request.checkpoint, activity)) ?? request.checkpoint;
+    const merged = await merge([{ checkpoint, branch: 'background', merge: true }, ...request.children]);
+    await restoreWorkspace(services, { ...scope, checkpoint: merged.checkpoint }, activity);
     return { ...merged, children: merged.children.slice(1) };
   });
 }
 
-function describe({
-  merged,
-  files,
-  conflicts,
-  branch,
-}: {
-  merged: boolean;
-  files: string[];
-  conflicts: string[];
-  branch?: string;
-}): Merge {
+function describe({ merged, files, conflicts, branch }: ChildMerge): Merge {
   if (merged && files.length > 0)
     return { report: `Its work is merged into yours. It changed: ${named(files)}.`, conflicted: false };
   if (branch === undefined) return UNCHANGED;

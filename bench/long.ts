@@ -1,6 +1,7 @@
 import { Command } from 'commander';
 import { largeBatch } from './rows/batch';
 import { isolated } from './rows/isolated';
+import { job } from './rows/job';
 import { largeTranscript } from './rows/large-transcript';
 import { listing } from './rows/listing';
 import { manyRounds } from './rows/many-rounds';
@@ -15,6 +16,7 @@ void runSuite(
     'large-transcript': largeTranscript,
     recovery,
     setup,
+    job,
     isolated,
     listing,
     report,

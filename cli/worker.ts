@@ -3,7 +3,7 @@ import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { scrubLog } from '../activities/support/secrets';
 import { checkRepo } from '../activities/workspaces/git/addresses';
-import { remove } from '../activities/workspaces/remove';
+import { remove } from '../activities/support/remove';
 import { AgentClient } from '../client/agent-client';
 import type { Origin } from '../client/history/origin';
 import { digest } from '../client/support/digests';

@@ -1,5 +1,6 @@
 import type { Client } from '@temporalio/client';
-import { diffCheckpoints, pruneCheckpoints } from '../activities/workspaces/git';
+import { pruneCheckpoints } from '../activities/workspaces/prune';
+import { diffCheckpoints } from '../activities/workspaces/publish';
 import { readTree } from '../client/history/report';
 import { unlessGone } from '../client/support/service-errors';
 import { treeKeyOf } from '../workflows/contract/tree';

@@ -1,7 +1,7 @@
 import { log } from '@temporalio/activity';
 import type { ActivityInput, ActivityResult, Scope } from '../../workflows/contract/activities';
 import type { JobServices } from '../job/command';
-import { restoreWithSetup } from '../job/setup';
+import { restoreWorkspace } from '../job/setup';
 import { checkCanRun, findAgent, lineageOf } from '../pod/caller';
 import type { ActivityContext } from '../support/activity-context';
 
@@ -27,9 +27,7 @@ export async function moveRun(
 export async function takeRun(services: JobServices, scope: Scope, activity: ActivityContext): Promise<void> {
   const [agent] = lineageOf(services, scope, activity);
   checkCanRun(agent);
-  await restoreWithSetup(services, scope, activity);
-  const workspace = await services.runs.enter(scope);
-  await workspace.prepare(scope.checkpoint, activity);
+  const workspace = await restoreWorkspace(services, scope, activity);
   // The workflow knows that the checkout is new, so no later call needs to say so.
   workspace.takeRemade();
 }

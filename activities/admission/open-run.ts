@@ -20,8 +20,8 @@ import type { Services } from '../pod/services';
 import type { ActivityContext } from '../support/activity-context';
 import { AgentMissing, RunFault } from '../support/failures';
 import { describeIssues } from '../support/schemas';
-import { refsOf } from '../workspaces/git';
-import type { RunRef } from '../workspaces/run-workspace';
+import { refsOf } from '../workspaces/git/remote';
+import type { RunRef } from '../workspaces/workspace';
 import { type RunOptions, runOptionsSchema } from './input-schema';
 
 /** Checks a root's input, decides what its job is, and opens its workspace on this pod. */

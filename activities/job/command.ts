@@ -11,7 +11,7 @@ import type { ActivityContext } from '../support/activity-context';
 import { guarded } from '../tools/builtin';
 import { runBash, runInForeground } from '../tools/builtin/run-bash';
 import type { ToolContext } from '../tools/tool';
-import type { RunWorkspace } from '../workspaces/run-workspace';
+import type { RunWorkspace } from '../workspaces/workspace';
 import type { SetupCache } from './setup-cache';
 
 const COMMAND_LIMITS = {

@@ -10,7 +10,7 @@ import { RunFault } from '../support/failures';
 import type { ActivityContext } from '../support/activity-context';
 import { hasRunBash, runBash } from '../tools/builtin/run-bash';
 import { commandSubjects } from '../tools/builtin/shell/subjects';
-import { checkBranch } from './branches';
+import { checkBranch } from './push-and-request';
 
 const NEEDS_REPO = 'Only a run on a repo can be published. Give it a workspace { repo }, or --repo.';
 

@@ -7,7 +7,7 @@ import type { TreeNetwork } from '../sandbox/network';
 import { beforeAnyEffect } from '../support/failures';
 import type { ActivityContext } from '../support/activity-context';
 import type { ToolContext } from '../tools/tool';
-import { remove } from '../workspaces/remove';
+import { remove } from '../support/remove';
 import { type JobPlace, type JobServices, rootAgent, runInSandbox, throughPipeline } from './command';
 import { setupFingerprint } from './setup-cache/fingerprint';
 
@@ -32,7 +32,8 @@ export function runSetup(
       if (scope.checkpoint === undefined)
         return await workspace.asWriter(undefined, activity, () => setUp(place, command));
       let outcome: CommandOutcome = FROM_CACHE;
-      await workspace.makeAnew(scope.checkpoint, activity, async () => void (outcome = await setUp(place, command)));
+      const setUpAtBase = async () => void (outcome = await setUp(place, command));
+      await workspace.restore(scope.checkpoint, activity, setUpAtBase, true);
       return outcome;
     } catch (error) {
       if (error instanceof SetupFailed) return error.outcome;
@@ -42,14 +43,15 @@ export function runSetup(
 }
 
 /** Puts a checkout at its checkpoint, with its setup if it is made anew. That has passed once, so a failure is the pod's. */
-export async function restoreWithSetup(services: JobServices, scope: Scope, activity: ActivityContext): Promise<void> {
-  const { setup } = scope;
-  if (setup === undefined) return;
-  const place = { services, scope, activity, workspace: await services.runs.enter(scope) };
-  await place.workspace.prepare(scope.checkpoint, activity, async () => {
+export async function restoreWorkspace(services: JobServices, scope: Scope, activity: ActivityContext) {
+  const { setup = '' } = scope;
+  const workspace = await services.runs.enter(scope);
+  const setUpAgain = async () => {
     activity.waitingFor = `Its checkout is new, so its setup runs again: ${setup}`;
-    await setUp(place, setup).finally(() => (activity.waitingFor = undefined));
-  });
+    await setUp({ services, scope, activity, workspace }, setup).finally(() => (activity.waitingFor = undefined));
+  };
+  await workspace.restore(scope.checkpoint, activity, setup ? setUpAgain : undefined);
+  return workspace;
 }
 
 async function setUp(place: JobPlace, command: string): Promise<CommandOutcome> {

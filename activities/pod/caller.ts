@@ -4,7 +4,7 @@ import type { ActivityContext } from '../support/activity-context';
 import { AgentMissing, RunFault } from '../support/failures';
 import { resultTool } from '../tools/result-tool';
 import type { Tool } from '../tools/tool';
-import type { RunWorkspace } from '../workspaces/run-workspace';
+import type { RunWorkspace } from '../workspaces/workspace';
 import { type Agent, problemOf } from './agent';
 import type { RecordedTurn } from './cassettes';
 import type { Services } from './services';
@@ -56,7 +56,6 @@ export async function resolveCaller(
   const position = positionOf(activity.workflowId, scope.rootId);
 
   const workspace = await services.runs.enter(scope);
-  await workspace.prepare(scope.checkpoint, activity);
   const recorded = agent.cassettes?.recordedTurn({ position, turn });
   const caller = { agent, lineage, scope, position, depth: ancestors.length, workspace, recorded };
   const tools = await toolsOf(lineage, caller, turn);

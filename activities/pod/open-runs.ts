@@ -6,8 +6,8 @@ import { isNotFound } from '../../client/support/service-errors';
 import type { Scope } from '../../workflows/contract/activities';
 import { treeKeyOf } from '../../workflows/contract/tree';
 import { RunFault } from '../support/failures';
-import { remove } from '../workspaces/remove';
-import { OWNER_FILE, type RunRef, RunWorkspace, type WorkspaceSettings } from '../workspaces/run-workspace';
+import { remove } from '../support/remove';
+import { OWNER_FILE, type RunRef, RunWorkspace, type WorkspaceSettings } from '../workspaces/workspace';
 
 interface OpenRunsOptions extends WorkspaceSettings {
   client: Client;

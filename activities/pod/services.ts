@@ -1,7 +1,7 @@
 import type { Client } from '@temporalio/client';
 import type { TreeSettings } from '../../workflows/contract/tree';
 import type { ForgeConfig } from '../forges/forge';
-import type { CheckpointStore } from '../workspaces/git';
+import type { CheckpointStore } from '../workspaces/checkout';
 import type { Roots } from '../workspaces/roots';
 import type { Agent } from './agent';
 import type { Conversations } from './conversations';

@@ -1,10 +1,9 @@
-import { existsSync } from 'node:fs';
+import { existsSync, realpathSync, statSync } from 'node:fs';
 import { realpath, stat } from 'node:fs/promises';
-import { isAbsolute } from 'node:path';
-import { errorMessage } from '../../workflows/support/text';
+import { isAbsolute, join, relative } from 'node:path';
 import { RunFault } from '../support/failures';
-import { isWithin } from '../support/paths';
-import { checkRepo } from './git';
+import { attempt, isWithin } from '../support/paths';
+import { checkRepo } from './git/addresses';
 
 export interface Roots {
   /** Real paths. */
@@ -26,11 +25,23 @@ export async function allowedFolder(path: string, { workspaceRoots, podsDir }: R
 
 /** A run that has `begun` is restored from the checkpoint remote, so its source need not be on this machine. */
 export async function checkSource(repo: string, roots: Roots, begun: boolean): Promise<void> {
-  let local;
-  try {
-    ({ local } = checkRepo(repo));
-  } catch (error) {
-    throw new RunFault(errorMessage(error));
-  }
+  const { local } = checkRepo(repo);
   if (local !== undefined && (!begun || existsSync(local))) await allowedFolder(local, roots);
+}
+
+/** Refuses what could name no folder of any repo. */
+export function checkSubdir(subdir: string): void {
+  if (isAbsolute(subdir) || /\p{Cc}|(^|\/)(\.\.|\.git)(\/|$)/iu.test(subdir)) {
+    throw new RunFault(`The subdir ${JSON.stringify(subdir)} must be a path inside the repo, such as packages/api.`);
+  }
+}
+
+/** Where `subdir` leads, if that is a folder of the checkout `root`. */
+export function findSubdir(root: string, subdir: string): string | undefined {
+  return attempt(() => {
+    const [realRoot, real] = [realpathSync.native(root), realpathSync.native(join(root, subdir))];
+    const inner = relative(realRoot, real);
+    const isFolder = isWithin(real, realRoot) && !inner.split('/').includes('.git') && statSync(real).isDirectory();
+    return isFolder ? join(root, inner) : undefined;
+  });
 }

@@ -23,9 +23,14 @@ export function rotated<Item>(items: Item[], times: number): Item[] {
 }
 
 /** The milliseconds of CPU that a process has used, all its threads together. Linux counts in hundredths of a second. */
-export function cpuOf(pid?: number): number {
+export const cpuOf = (pid?: number) => cpuAt(pid, 11);
+
+/** The same for the programs that it has waited for, and for theirs. */
+export const cpuOfChildren = (pid?: number) => cpuAt(pid, 13);
+
+function cpuAt(pid: number | undefined, field: number): number {
   const fields = readFileSync(`/proc/${pid}/stat`, 'utf8').replace(/.*\) /, '').split(' ');
-  return (Number(fields[11]) + Number(fields[12])) * 10;
+  return (Number(fields[field]) + Number(fields[field + 1])) * 10;
 }
 
 /** Its function resolves, for every caller, once it has been called `count` times. */

@@ -36,17 +36,19 @@ export async function startOurs(stage: Stage, { agent, config, flags = [], env }
 
   const profile = stage.cpuProf ? ['--cpu-prof', `--cpu-prof-dir=${resolve(stage.cpuProf, stage.row)}`] : [];
   const args = [...profile, CLI, 'worker', '--config', file, '--task-queue', taskQueue, ...flags];
+  const remote = join(folder, 'remote');
   const spawn = (home = 'home') =>
     spawnWorker(stage, args, {
       ...env,
       CYBERINE_HOME: join(folder, home),
-      CYBERINE_CHECKPOINT_REMOTE: join(folder, 'remote'),
+      CYBERINE_CHECKPOINT_REMOTE: remote,
     });
   const runs = new AgentClient(stage.client, { taskQueue });
   const ours = {
     agentId: AGENT,
     runs,
     taskQueue,
+    remote,
     worker: await spawn(),
     /** Another pod, given another home. */
     spawn,

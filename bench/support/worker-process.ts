@@ -6,6 +6,7 @@ import { KB } from './report';
 import type { Stage } from './stage';
 
 export interface WorkerProcess {
+  pid: number | undefined;
   /** Resident bytes, as Linux counts them: the most since the process began, and those of this moment. */
   memory(): { peak: number; now: number };
   /** In milliseconds, since the process began. */
@@ -36,6 +37,7 @@ export async function spawnWorker(stage: Stage, args: string[], env: NodeJS.Proc
   });
 
   const worker: WorkerProcess = {
+    pid: child.pid,
     memory() {
       const status = readFileSync(`/proc/${child.pid}/status`, 'utf8');
       const field = (name: string) => Number(new RegExp(`${name}:\\s+(\\d+)`).exec(status)?.[1]) * KB;

@@ -1,6 +1,7 @@
 import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { checkRef, checkRepo, PermanentGitError, publicRemote } from '../../activities/workspaces/git';
+import { RunFault } from '../../activities/support/failures';
+import { checkRef, checkRepo, publicRemote } from '../../activities/workspaces/git/addresses';
 import { folder } from '../support/files';
 import { begun, git, sourceRepo, write } from './fixtures';
 
@@ -56,15 +57,15 @@ test('git does not guess its way from a local path to another', async () => {
   symlinkSync(sourceRepo(), join(root, 'app.git'));
   const repo = join(root, 'app');
   expect(checkRepo(repo)).toEqual({ local: repo });
-  await expect(begun({ repo })).rejects.toThrow(PermanentGitError);
+  await expect(begun({ repo })).rejects.toThrow(RunFault);
   write(repo, { HEAD: 'junk', 'objects/x': '' });
-  await expect(begun({ repo })).rejects.toThrow(PermanentGitError);
+  await expect(begun({ repo })).rejects.toThrow(RunFault);
 });
 
 test('a ref is a plain name', () => {
   for (const ref of ['main', 'team/ü-1', 'v1.2.3', 'refs/pull/1/head', 'HEAD', 'abc123']) checkRef(ref);
   for (const ref of ['', '--all', '+main', 'a:b', 'a*', 'main~1', '^main', 'a..b', 'a b', 'a\n', 'a@{1}']) {
-    expect(() => checkRef(ref)).toThrow(PermanentGitError);
+    expect(() => checkRef(ref)).toThrow(RunFault);
   }
 });
 

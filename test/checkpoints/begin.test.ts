@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { PermanentGitError } from '../../activities/workspaces/git';
+import { RunFault } from '../../activities/support/failures';
 import { folder } from '../support/files';
 import { begun, commitFiles, contents, git, refs, shell, sourceRepo } from './fixtures';
 
@@ -70,7 +70,7 @@ test('a repo, ref or checkpoint that does not exist is a permanent failure', asy
     { remote: (await begun()).remote, from: { key: 'other', base: absent, commit: absent } },
     { remote: folder({ 'notes.txt': 'mine' }) },
   ]) {
-    await expect(begun(start)).rejects.toThrow(PermanentGitError);
+    await expect(begun(start)).rejects.toThrow(RunFault);
   }
 });
 

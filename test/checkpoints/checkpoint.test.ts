@@ -2,7 +2,7 @@ import { existsSync, readdirSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { folder, programs } from '../support/files';
 import { until } from '../support/wait';
-import { begun, contents, git, refs, shell, signal, sourceRepo, withEnv, write } from './fixtures';
+import { begun, contents, git, refs, shell, sourceRepo, withEnv, write } from './fixtures';
 
 test('checkpoints form a line on one ref, and an unchanged tree needs no remote', async () => {
   const run = await begun({ repo: sourceRepo() });
@@ -14,7 +14,7 @@ test('checkpoints form a line on one ref, and an unchanged tree needs no remote'
 
   renameSync(run.remote, `${run.remote}.away`);
   expect(await run.edit({ 'a.txt': 'six\n', 'build/out': 'ignored' })).toBe(second);
-  expect(run.checkout.isAt(second)).toBe(true);
+  expect(run.checkout.at).toBe(second);
   expect(existsSync(run.remote)).toBe(false);
 });
 
@@ -80,7 +80,7 @@ test('no hook, filter or configuration in the work tree is run', async () => {
       for key in core.fsmonitor filter.mark.clean filter.mark.smudge; do git config $key ${script}; done
     ) done; mv .gitmodules.new .gitmodules`);
   await run.edit({ 'nested/file': '3', 'module/file': '3' });
-  expect(await run.checkout.restore({ base: run.base, commit }, signal)).toEqual({ fresh: false });
+  expect(await run.checkout.restore({ base: run.base, commit })).toEqual({ fresh: false });
   expect(readdirSync(marks)).toEqual([]);
   expect(await run.elsewhere(commit)).toMatchObject({ file: '2\n', 'nested/file': '2\n' });
 });
@@ -90,8 +90,7 @@ test('a deleted or replaced .git does not matter, and a restore makes a new one'
   const outside = folder({ mine: 'kept' });
   await run.edit('rm -rf .git; echo 1 > one');
   const commit = await run.edit(`ln -s ${outside} .git; echo 2 > two`);
-  run.checkout.touch();
-  await run.checkout.restore({ base: run.base, commit }, signal);
+  await run.checkout.restore({ base: run.base, commit });
   expect(git(run.work, 'status', '--short')).toBe('?? one\n?? two');
   expect(contents(outside)).toEqual({ mine: 'kept' });
 });
@@ -115,4 +114,28 @@ test('a checkpoint that is cancelled after its push has landed can be taken agai
   cancel.abort(new Error('Cancelled'));
   await expect(attempt).rejects.toThrow('Cancelled');
   expect(await run.elsewhere(await run.edit({ b: '3' }))).toEqual({ a: '2', b: '3' });
+});
+
+test('a file past the limit is left out with one warning, and stays on disk through a roll-back', async () => {
+  const run = await begun({ repo: sourceRepo() });
+  await run.edit({ 'grows [é].log': 'small' });
+  const commit = await run.edit('truncate -s 500000001 core a.txt grows*; echo 1 > small');
+  const warnings = run.checkout.takeWarnings().map((text) => text.replace(/ is larger than 500 MB.*/, ''));
+  expect(warnings.sort()).toEqual(['a.txt', 'core', 'grows [é].log']);
+  expect(await run.elsewhere(commit)).toEqual({ '.gitignore': 'build/\n', 'a.txt': 'one\n', small: '1\n' });
+  expect([await run.edit({}), run.checkout.takeWarnings()]).toEqual([commit, []]);
+
+  await run.checkout.restore({ base: run.base, commit });
+  expect(shell(run.work, 'stat -c %s core grows* a.txt')).toBe('500000001\n500000001\n4\n');
+  expect(await run.elsewhere(await run.edit('rm grows*; echo 2 > core'))).toMatchObject({ core: '2\n' });
+});
+
+test('a remote on this machine grows in step with a file that grows', async () => {
+  const run = await begun({ repo: sourceRepo() });
+  let commit;
+  for (let edit = 0; edit < 12; edit++) commit = await run.edit('head -c 300000 /dev/urandom >> server.log');
+  // The twelve versions have 23 MB together.
+  expect(Number.parseInt(shell(run.remote, 'du -sk'))).toBeLessThan(3 * 3600);
+  expect(await run.elsewhere(commit)).toEqual(contents(run.work));
+  git(run.remote, 'fsck');
 });

@@ -1,10 +1,12 @@
 import { chmodSync, existsSync, mkdirSync, readdirSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { OpenRuns } from '../../activities/pod/open-runs';
-import { CheckpointStore, diffCheckpoints, PermanentGitError } from '../../activities/workspaces/git';
+import { RunFault } from '../../activities/support/failures';
+import { CheckpointStore } from '../../activities/workspaces/checkout';
+import { diffCheckpoints } from '../../activities/workspaces/publish';
 import { folder, programs } from '../support/files';
 import { until } from '../support/wait';
-import { begun, commitFiles, git, opened, refs, signal, sourceRepo, withEnv, write } from './fixtures';
+import { begun, checkoutIn, commitFiles, git, opened, refs, sourceRepo, withEnv, write } from './fixtures';
 
 const away = { name: 'GitError', message: expect.stringContaining('is not there') };
 
@@ -25,9 +27,9 @@ test.each(['missing', 'an empty mount point'])('no pod replaces a remote that is
   await expect(begun({ remote, from: { key: run.key, base, commit } })).rejects.toMatchObject(away);
   await expect(diffCheckpoints({ ...run, commit })).rejects.toMatchObject(away);
   const successor = new CheckpointStore({ cacheDir: folder(), remote });
-  const checkout = (key) => successor.checkout({ key, dir: folder() });
-  await expect(checkout(run.key).restore({ base, commit }, signal)).rejects.toMatchObject(away);
-  await expect(checkout('new').begin({}, signal)).rejects.toMatchObject(away);
+  const checkout = (key) => checkoutIn(successor, { key, dir: folder() });
+  await expect(checkout(run.key).restore({ base, commit })).rejects.toMatchObject(away);
+  await expect(checkout('new').begin({})).rejects.toMatchObject(away);
   expect(existsSync(remote) ? readdirSync(remote) : []).toEqual([]);
 
   renameSync(`${remote}.away`, remote);
@@ -58,7 +60,10 @@ test('a call waits for a remote that is away, and says why', async () => {
 
 test('a full disk is reported at once, and waited out if undoing the call did not help', async () => {
   const { workspace, work, remote, commit } = await opened();
-  const edit = () => workspace.write(commit, work, async () => write(workspace.path, { a: '1' }));
+  const edit = async () => {
+    await workspace.restore(commit, work);
+    return workspace.write(commit, work, async () => write(workspace.path, { a: '1' }));
+  };
   hook(remote, 'echo text | cat > /dev/full || { echo No space left on device; exit 1; }');
   await expect(edit()).rejects.toThrow(/undone.*No space left/s);
   const second = edit();
@@ -90,7 +95,7 @@ test('what no retry can mend is a permanent failure, in git’s words', async ()
   ]) {
     const error = await withEnv(env, () => begun(start)).catch((error) => error);
     expect(error.message).toMatch(words);
-    expect(error).toBeInstanceOf(PermanentGitError);
+    expect(error).toBeInstanceOf(RunFault);
   }
 });
 

@@ -2,9 +2,13 @@ import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { lstatSync, mkdirSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { CheckpointStore } from '../../activities/workspaces/git';
-import { RunWorkspace } from '../../activities/workspaces/run-workspace';
-import { folder } from '../support/files';
+import { Checkout, CheckpointStore } from '../../activities/workspaces/checkout';
+import { takeCheckpoint } from '../../activities/workspaces/checkpoint';
+import { mergeCheckpoints } from '../../activities/workspaces/merge';
+import { openAtOtherRun, openAtSource, rebuild, rollBack } from '../../activities/workspaces/open';
+import { publishBranch } from '../../activities/workspaces/publish';
+import { RunWorkspace } from '../../activities/workspaces/workspace';
+import { folder, programs } from '../support/files';
 
 export const signal = new AbortController().signal;
 
@@ -61,6 +65,40 @@ export function contents(dir, prefix = '') {
 
 export const refs = (remote) => git(remote, 'for-each-ref', '--format=%(refname)').split('\n').filter(Boolean);
 
+/** A checkout with its operations, each tried once, so that a test sees their errors. */
+export function checkoutIn(store, run) {
+  const checkout = new Checkout(store, run);
+  return Object.assign(checkout, {
+    workTree: checkout.files.path,
+    begin: ({ ref, from }) => (from ? openAtOtherRun(checkout, from, signal) : openAtSource(checkout, ref, signal)),
+    checkpoint: (abort = signal) => takeCheckpoint(checkout, abort),
+    async restore(revision) {
+      const fresh = !(await rollBack(checkout, revision, signal));
+      if (fresh) await rebuild(checkout, revision, signal);
+      return { fresh };
+    },
+  });
+}
+
+/** Runs an operation on a pod that has nothing but the remote. */
+function onNewPod({ remote, repo, author }, operation) {
+  const store = new CheckpointStore({ cacheDir: folder(), remote, author });
+  return store.withScratchRepository({ repo, folder: folder(), signal }, (options) => operation(store, options));
+}
+
+export const merge = (request) => onNewPod(request, (store, options) => mergeCheckpoints(store, request, options));
+
+export const publish = (publication, holdBack = async () => undefined) =>
+  onNewPod(publication, (store, options) =>
+    publishBranch(store, publication, (outgoing) => holdBack(outgoing, options), options),
+  );
+
+/** Runs `action` with an `ssh` that runs its command on this machine. */
+export function overSsh(action) {
+  const ssh = join(programs({ ssh: '#!/bin/sh\nfor last; do :; done; exec sh -c "$last"\n' }), 'ssh');
+  return withEnv({ GIT_SSH_COMMAND: ssh }, action);
+}
+
 /** A run that has begun. `otherPod()` gives its checkout on a pod that shares only the remote. */
 export async function begun({
   repo,
@@ -72,23 +110,22 @@ export async function begun({
 } = {}) {
   const key = randomUUID();
   const dir = join(folder(), 'run');
-  const open = () => new CheckpointStore({ cacheDir, remote, author }).checkout({ key, dir, repo });
-  const otherPod = () => new CheckpointStore({ cacheDir: folder(), remote }).checkout({ key, dir: folder(), repo });
+  const open = () => checkoutIn(new CheckpointStore({ cacheDir, remote, author }), { key, dir, repo });
+  const otherPod = () => checkoutIn(new CheckpointStore({ cacheDir: folder(), remote }), { key, dir: folder(), repo });
   const checkout = open();
-  const { base, commit } = await checkout.begin({ ref, from }, signal);
+  const { base, commit } = await checkout.begin({ ref, from });
   const work = checkout.workTree;
 
   /** Changes files, by a script or as `{ path: content }`, and takes a checkpoint. */
   const edit = (change) => {
-    checkout.touch();
     if (typeof change === 'string') shell(work, change);
     else write(work, change);
-    return checkout.checkpoint(signal);
+    return checkout.checkpoint();
   };
   /** The work tree of another pod that has restored `commit`. */
   const moved = async (commit) => {
     const other = otherPod();
-    await other.restore({ base, commit }, signal);
+    await other.restore({ base, commit });
     return other.workTree;
   };
   const elsewhere = async (commit) => contents(await moved(commit));
@@ -107,7 +144,7 @@ export async function withEnv(variables, action) {
 }
 
 /** A run that has begun, as the activities see it, with no sandbox. `reopen()` gives it on another pod. */
-export async function opened({ repo, subdir, prepareBase, remote = join(folder(), 'remote.git') } = {}) {
+export async function opened({ repo, subdir, remote = join(folder(), 'remote.git') } = {}) {
   const key = randomUUID();
   const reopen = (base) =>
     RunWorkspace.open({ key, rootId: 'root', workspace: { kind: 'checkout', repo, subdir, base } }, folder(), {
@@ -117,7 +154,7 @@ export async function opened({ repo, subdir, prepareBase, remote = join(folder()
       podsDir: folder(),
     });
   const workspace = await reopen();
-  const { base, commit } = await workspace.begin({}, signal, prepareBase && (() => prepareBase(workspace)));
+  const { base, commit } = await workspace.begin({}, signal);
   const work = { signal, confirm: async () => undefined };
   return { key, remote, workspace, work, base, commit, reopen: () => reopen(base) };
 }

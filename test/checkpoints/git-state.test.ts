@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { diffCheckpoints } from '../../activities/workspaces/git';
+import { diffCheckpoints } from '../../activities/workspaces/publish';
 import { folder } from '../support/files';
-import { begun, commitFiles, contents, git, shell, signal, sourceRepo, withEnv } from './fixtures';
+import { begun, commitFiles, contents, git, shell, sourceRepo, withEnv } from './fixtures';
 
 const REPORT = `git status; git ls-files --stage; git for-each-ref; git stash list; git log --all --format='%H %d'
   git fsck --no-dangling`;
@@ -23,7 +23,7 @@ test('HEAD, commits, branches, tags, stashes and the index survive a move and a 
   git(run.remote, 'fsck');
 
   await run.edit('git reset --hard; git checkout --detach side; git stash clear; git tag -d noted');
-  await run.checkout.restore({ base: run.base, commit }, signal);
+  await run.checkout.restore({ base: run.base, commit });
   expect(shell(run.work, REPORT)).toBe(report);
   expect(await run.edit('git status')).toBe(commit);
 });
@@ -104,7 +104,7 @@ test('under attributes the files are those of a clone, the patch is git’s, and
   expect(own).toContain(' one\n-two\n+2\n three\n');
 
   await run.edit('rm c.txt; git checkout -- c.txt');
-  await run.open().restore({ base: run.base, commit }, signal);
+  await run.open().restore({ base: run.base, commit });
   expect(contents(run.work)).toEqual(files);
 });
 

@@ -1,20 +1,19 @@
-import { chmodSync } from 'node:fs';
+import { spawnSync } from 'node:child_process';
+import { chmodSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { CheckpointStore, PermanentGitError } from '../../activities/workspaces/git';
+import { RunFault } from '../../activities/support/failures';
+import { CheckpointStore } from '../../activities/workspaces/checkout';
 import { folder } from '../support/files';
-import { begun, commitFiles, git, shell, signal, sourceRepo, write } from './fixtures';
+import { until } from '../support/wait';
+import { begun, commitFiles, git, overSsh, publish, shell, signal, sourceRepo, withEnv, write } from './fixtures';
 
 const author = { name: 'Agent', email: 'agent@example.com' };
 const branch = 'cyberine/fix';
 
-/** Each call is made on a pod that has nothing but the remote. */
 function publisher(repo, { key, base, remote }) {
-  const on = (method) => (checkpoint, more) =>
-    new CheckpointStore({ cacheDir: folder(), remote, author })[method](
-      { key, repo, base, checkpoint, branch, message: 'Leftovers', ...more },
-      signal,
-    );
-  return { publish: on('publishBranch'), paths: on('pathsToPublish') };
+  const at = (checkpoint, more, holdBack) =>
+    publish({ remote, author, key, repo, base, checkpoint, branch, message: 'Leftovers', ...more }, holdBack);
+  return { publish: at, paths: (checkpoint) => at(checkpoint, {}, (outgoing) => outgoing.paths()) };
 }
 
 const history = (repo) => git(repo, 'log', '--format=%an: %s', '--name-only', `trunk..${branch}`).replace(/\n+/g, ' ');
@@ -23,22 +22,24 @@ test('the model’s commits and one more are pushed, and a repeat changes nothin
   const repo = sourceRepo();
   const run = await begun({ repo, author });
   const { publish, paths } = publisher(repo, run);
-  expect(await publish(run.commit)).toBe('unchanged');
-  expect(await paths(run.commit)).toEqual([]);
+  expect(await publish(run.commit)).toEqual({ kind: 'unchanged' });
   await run.edit('echo 1 > cï.yml; git add .; git commit -m Add');
   const checkpoint = await run.edit('git rm cï.yml; git commit -m Remove; echo two > a.txt');
   expect(await paths(checkpoint)).toEqual(['a.txt', 'cï.yml']);
   expect(git(repo, 'branch', '--list', branch)).toBe('');
 
   const published = await publish(checkpoint);
-  expect(published).toEqual({ commit: git(repo, 'rev-parse', branch) });
+  expect(published).toEqual({ kind: 'pushed', commit: git(repo, 'rev-parse', branch) });
   expect(history(repo)).toMatch(/^Agent: Leftovers a.txt Agent: Remove \S+ Agent: Add \S+$/);
   expect(git(repo, 'rev-parse', `${branch}^`)).toBe(git(run.work, 'rev-parse', 'HEAD'));
   expect(await publish(checkpoint, { message: 'Other words' })).toEqual(published);
   expect(await publish(checkpoint, { branch: 'again' })).toEqual(published);
 
   const clean = await run.edit('git commit -am All');
-  expect(await publish(clean, { branch: 'clean' })).toEqual({ commit: git(run.work, 'rev-parse', 'HEAD') });
+  expect(await publish(clean, { branch: 'clean' })).toEqual({
+    kind: 'pushed',
+    commit: git(run.work, 'rev-parse', 'HEAD'),
+  });
   await publish(await run.edit('git checkout --orphan lone; git commit -m Lone'), { branch: 'lone' });
   expect(git(repo, 'log', '--format=%s', 'lone')).toBe('Leftovers\nChange');
 });
@@ -58,13 +59,13 @@ test('follow-ups add to the branch, unless someone else has', async () => {
   }
   const steps = [3, 2, 1].map((n) => `Agent: Leftovers left${n} Agent: Step${n} a.txt`);
   expect(history(repo)).toBe(steps.join(' '));
-  expect(await followUp('true')).toBe('unchanged');
+  expect(await followUp('true')).toEqual({ kind: 'unchanged' });
 
   git(repo, 'checkout', branch);
   const theirs = commitFiles(repo, { theirs: '1' });
   git(repo, 'checkout', 'trunk');
   await expect(followUp('echo 4 > a.txt')).rejects.toThrow(`Someone else has pushed to the branch ${branch}`);
-  await expect(publisher(repo, run).publish(checkpoint)).rejects.toThrow(PermanentGitError);
+  await expect(publisher(repo, run).publish(checkpoint)).rejects.toThrow(RunFault);
   expect(git(repo, 'rev-parse', branch)).toBe(theirs);
 });
 
@@ -83,30 +84,60 @@ test('a refused push is permanent and in git’s words, and a checked-out branch
   errors.push(await refusal(branch));
 
   const words = ['checked out', 'not the name', 'exists; cannot create', 'Protected'];
-  expect(errors).toMatchObject(
-    words.map((text) => ({ name: 'PermanentGitError', message: expect.stringContaining(text) })),
-  );
+  expect(errors).toMatchObject(words.map((text) => ({ message: expect.stringContaining(text) })));
+  for (const error of errors) expect(error).toBeInstanceOf(RunFault);
   expect(shell(repo, 'git rev-parse --branches; git status --short')).toBe(`${run.base}\n`);
 });
 
-test('any pod can read the files of the base', async () => {
+test('what would be pushed can be held back, after a look at the files of the base', async () => {
   const repo = sourceRepo({ 'ci/ü.yml': 'é\n' });
-  const { key, base, remote, edit } = await begun({ repo });
-  await edit({ 'ci/ü.yml': 'changed', new: '' });
-  const use = async (paths, read) => [paths, await read('ci/ü.yml')];
-  const store = new CheckpointStore({ cacheDir: folder(), remote });
-  expect(await store.readBase({ key, repo, base }, use, signal)).toEqual([['ci/ü.yml'], 'é\n']);
+  const run = await begun({ repo });
+  const look = async (outgoing) => {
+    const files = await outgoing.baseFiles();
+    return [[...files.keys()], await files.get('ci/ü.yml')()];
+  };
+  const checkpoint = await run.edit({ 'ci/ü.yml': 'changed', new: '' });
+  expect(await publisher(repo, run).publish(checkpoint, {}, look)).toEqual([['ci/ü.yml'], 'é\n']);
+  expect(git(repo, 'branch', '--list', branch)).toBe('');
 });
 
-test('the source says which branch is its default, and whether a ref is one', async () => {
+test.each([
+  ['a path', (path) => path, true],
+  ['an ssh URL', (path) => `ssh://git@host.invalid${path}`, true],
+  ['a host that gives out no commit by its id', (path) => `ssh://git@host.invalid${path}`, false],
+])('publishing from %s fetches no more than it must', (_, address, byId) =>
+  overSsh(async () => {
+    const [repo, path] = [sourceRepo(), folder()];
+    git(path, 'init', '--bare');
+    const run = await begun({ repo, author, remote: address(path) });
+    await run.edit('head -c 2000000 /dev/urandom > large');
+    const checkpoint = await run.edit('rm large; echo two > a.txt; git commit -am Mine; echo more > b.txt');
+    await run.edit({ later: '1' });
+    let fetchedKb;
+    const measure = async (_, { gitDir }) => void (fetchedKb = Number.parseInt(shell(gitDir, 'du -sk')));
+    const HOME = folder({ '.gitconfig': `[protocol]\nversion = ${byId ? 2 : 0}\n` });
+    await withEnv({ HOME, GIT_SSH_VARIANT: 'ssh' }, () => publisher(repo, run).publish(checkpoint, {}, measure));
+    expect(history(repo)).toBe('Agent: Leftovers b.txt Agent: Mine a.txt');
+    expect(fetchedKb < 1000).toBe(byId);
+  }),
+);
+
+test('a command that is killed leaves no scratch repository', async () => {
+  const TMPDIR = folder();
+  const directory = JSON.stringify(join(__dirname, '../../dist/activities/workspaces/git/directory'));
+  const script = `require(${directory}).withScratchRepository(undefined, [], (dir) => {
+    require('fs').writeSync(1, dir); process.kill(process.pid, 'SIGKILL'); })`;
+  expect(String(spawnSync(process.execPath, ['-e', script], { env: { ...process.env, TMPDIR } }).stdout)).toContain(
+    TMPDIR,
+  );
+  await until(() => readdirSync(TMPDIR).length === 0);
+});
+
+test('the source says which branch a ref stands for', async () => {
   const repo = sourceRepo();
   shell(repo, 'git branch team/x; git tag v1; git branch both; git tag both');
-  const store = new CheckpointStore({ cacheDir: folder(), remote: folder() });
-  const refs = [undefined, 'team/x', 'refs/heads/team/x', 'v1', 'both', git(repo, 'rev-parse', 'HEAD')];
-  expect(await Promise.all(refs.map((ref) => store.sourceBranches({ repo, ref }, signal)))).toEqual(
-    ['trunk', 'team/x', 'team/x', undefined, undefined, undefined].map((refBranch) => ({
-      defaultBranch: 'trunk',
-      refBranch,
-    })),
-  );
+  const source = new CheckpointStore({ cacheDir: folder(), remote: folder() }).source(repo);
+  const refs = ['HEAD', 'team/x', 'refs/heads/team/x', 'v1', 'both', git(repo, 'rev-parse', 'HEAD')];
+  const branches = ['trunk', 'team/x', 'team/x', undefined, undefined, undefined];
+  expect(await Promise.all(refs.map((ref) => source.branchOf(ref, signal)))).toEqual(branches);
 });

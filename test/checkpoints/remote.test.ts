@@ -2,17 +2,13 @@ import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
-import { diffCheckpoints, PermanentGitError, pruneCheckpoints } from '../../activities/workspaces/git';
-import { folder, programs } from '../support/files';
-import { begun, contents, git, refs, sourceRepo, withEnv } from './fixtures';
+import { RunFault } from '../../activities/support/failures';
+import { pruneCheckpoints } from '../../activities/workspaces/prune';
+import { diffCheckpoints } from '../../activities/workspaces/publish';
+import { folder } from '../support/files';
+import { begun, contents, git, overSsh, refs, sourceRepo, withEnv } from './fixtures';
 
 const DAY = 86_400_000;
-
-/** Runs `action` with an `ssh` that runs its command on this machine. */
-function overSsh(action) {
-  const ssh = join(programs({ ssh: '#!/bin/sh\nfor last; do :; done; exec sh -c "$last"\n' }), 'ssh');
-  return withEnv({ GIT_SSH_COMMAND: ssh }, action);
-}
 
 async function daysAgo(days, action) {
   const clock = jest.spyOn(Date, 'now').mockReturnValue(Date.now() - days * DAY);
@@ -42,7 +38,7 @@ describe.each([
       git(repo, 'apply', join(home, 'patch'));
       expect(contents(repo)).toEqual(contents(run.work));
       expect(await diffCheckpoints({ ...run, commit: run.base })).toHaveLength(0);
-      await expect(diffCheckpoints({ ...run, commit: 'a'.repeat(40) })).rejects.toThrow(PermanentGitError);
+      await expect(diffCheckpoints({ ...run, commit: 'a'.repeat(40) })).rejects.toThrow(RunFault);
     }));
 
   test('pruning goes by each run’s newest checkpoint, and spares those to keep', () =>
@@ -78,7 +74,7 @@ test('the worker’s credentials are sent, and show in no error and no work tree
   const failure = (start, files) =>
     withEnv({ HOME: folder(files), no_proxy: '127.0.0.1' }, () => begun(start).catch((error) => error));
   try {
-    expect(await failure({ repo: `http://${host}/a.git` })).toBeInstanceOf(PermanentGitError);
+    expect(await failure({ repo: `http://${host}/a.git` })).toBeInstanceOf(RunFault);
     for (const error of [
       await failure({ repo: `http://${host}/a.git` }, { '.gitconfig': helper }),
       await failure({ remote: `http://me:url-secret@${host}/a.git` }),

@@ -15,18 +15,19 @@ test('a new checkout is prepared at the starting commit, and only ignored files 
     const blobs = await workspace.baseBlobs(signal);
     seen.push([shell(workspace.root, script), await workspace.ignoredPaths(signal), blobs.get('lock')]);
   };
-  const { workspace, work, base, commit, reopen } = await opened({ repo, prepareBase });
+  const { workspace, work, base, commit, reopen } = await opened({ repo });
+  await workspace.restore(commit, work, () => prepareBase(workspace), true);
   const prepared = { ...files, 'deps/x/y': '1\n', 'out/z.log': '2\n' };
   expect(contents(workspace.root)).toEqual(prepared);
   expect(await workspace.write(commit, work, async () => ({}))).toEqual({});
   const edit = async () => void shell(workspace.root, 'echo two > a.txt; echo mine > new');
   const { checkpoint } = await workspace.write(commit, work, edit);
-  await workspace.prepare(commit, work, () => prepareBase(workspace));
+  await workspace.restore(commit, work, () => prepareBase(workspace));
   expect(seen).toHaveLength(1);
 
   const moved = await reopen();
-  await expect(moved.prepare(checkpoint, work, () => Promise.reject(new Error('No luck')))).rejects.toThrow('No luck');
-  await moved.prepare(checkpoint, work, () => prepareBase(moved));
+  await expect(moved.restore(checkpoint, work, () => Promise.reject(new Error('No luck')))).rejects.toThrow('No luck');
+  await moved.restore(checkpoint, work, () => prepareBase(moved));
   expect(contents(moved.root)).toEqual({ ...prepared, 'a.txt': 'two\n', new: 'mine\n' });
   const each = [`${base}\none\n`, ['deps', 'out/z.log'], git(repo, 'rev-parse', 'HEAD:lock')];
   expect(seen).toEqual([each, each]);

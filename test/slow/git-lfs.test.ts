@@ -1,7 +1,16 @@
 import { chmodSync, readFileSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { CheckpointStore } from '../../activities/workspaces/git';
-import { begun, contents, git, shell, signal, sourceRepo, withEnv, write } from '../checkpoints/fixtures';
+import { RunFault } from '../../activities/support/failures';
+import {
+  begun,
+  contents,
+  git,
+  publish as publishAnywhere,
+  shell,
+  sourceRepo,
+  withEnv,
+  write,
+} from '../checkpoints/fixtures';
 import { program } from '../support/conda';
 import { folder, programs } from '../support/files';
 import { startGitea } from '../support/gitea';
@@ -21,10 +30,7 @@ function lfsRepo() {
 }
 
 const publish = ({ key, base, remote }, repo, checkpoint, previous) =>
-  new CheckpointStore({ cacheDir: folder(), remote }).publishBranch(
-    { key, repo, base, checkpoint, branch: 'fix', message: 'Fix', previous },
-    signal,
-  );
+  publishAnywhere({ remote, key, repo, base, checkpoint, branch: 'fix', message: 'Fix', previous });
 
 test('LFS files are real files, are stored as pointers, and come back from the remote alone', async () => {
   const repo = lfsRepo();
@@ -95,10 +101,8 @@ test('with Gitea as the source and the remote, LFS files move and are published'
 
       await gitea.api('POST', `/repos/${source.project}/branch_protections`, { rule_name: 'fix' });
       const refused = publish(run, source.url, await run.edit({ other: '1' }), published.commit);
-      await expect(refused).rejects.toMatchObject({
-        name: 'PermanentGitError',
-        message: expect.stringContaining('protected'),
-      });
+      await expect(refused).rejects.toThrow(RunFault);
+      await expect(refused).rejects.toThrow('protected');
     });
     await source.git('pull', 'origin', 'fix');
     expect(readFileSync(join(source.dir, 'a.bin'), 'utf8')).toBe('new\nmore\n');

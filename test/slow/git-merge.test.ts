@@ -1,6 +1,4 @@
-import { CheckpointStore } from '../../activities/workspaces/git';
-import { folder } from '../support/files';
-import { begun, contents, git, shell, signal, sourceRepo } from '../checkpoints/fixtures';
+import { begun, contents, git, merge, shell, sourceRepo } from '../checkpoints/fixtures';
 
 const TEXT = '1\n2\n3\n4\n5\n6\n7\n8\n';
 
@@ -13,14 +11,13 @@ async function merged(files, before, scripts, failed = []) {
   const children = await Promise.all(
     scripts.map(async (script, at) => {
       const child = run.otherPod();
-      await child.restore({ base, commit: checkpoint }, signal);
+      await child.restore({ base, commit: checkpoint });
       shell(child.workTree, script);
-      return { checkpoint: await child.checkpoint(signal), branch: `child/${at}`, merge: !failed.includes(at) };
+      return { checkpoint: await child.checkpoint(), branch: `child/${at}`, merge: !failed.includes(at) };
     }),
   );
-  const store = new CheckpointStore({ cacheDir: folder(), remote });
-  const result = await store.mergeCheckpoints({ key, repo, base, checkpoint, children }, signal);
-  await run.checkout.restore({ base, commit: result.checkpoint }, signal);
+  const result = await merge({ remote, key, repo, base, checkpoint, children });
+  await run.checkout.restore({ base, commit: result.checkpoint });
   return { ...run, before: checkpoint, result };
 }
 
@@ -88,4 +85,15 @@ test('files keep their line ends, and children that did nothing make no checkpoi
 
   const idle = await merged(files, 'true', ['git status']);
   expect(idle.result).toEqual({ checkpoint: idle.before, children: [{ merged: true, files: [], conflicts: [] }] });
+});
+
+test.each([
+  ['a file with a folder', 'echo 1 > x', 'mkdir x; echo 2 > x/y', ['x']],
+  ['a folder with a file', 'mkdir x; echo 2 > x/y', 'echo 1 > x', ['x']],
+  ['a file with a link', 'echo 1 > x', 'ln -s text x', ['x']],
+  ['two renames', 'mv text one', 'mv text two', ['one', 'two']],
+  ['a new file with a renamed folder', 'mv old new', 'echo 1 > old/added', ['new/file', 'old/added']],
+])('a conflict of %s names only paths that a child has', async (_, first, second, conflicts) => {
+  const { result } = await merged({ text: TEXT, 'old/file': 'kept' }, 'true', [first, second]);
+  expect(result.children[1]).toMatchObject({ merged: false, conflicts });
 });

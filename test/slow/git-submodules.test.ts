@@ -1,5 +1,5 @@
-import { PermanentGitError } from '../../activities/workspaces/git';
-import { resolveAddress } from '../../activities/workspaces/git/gitmodules';
+import { RunFault } from '../../activities/support/failures';
+import { resolveAddress } from '../../activities/workspaces/git/submodules';
 import { begun, commitFiles, contents, git, shell, signal, sourceRepo, withSubmodule } from '../checkpoints/fixtures';
 
 test('submodules are checked out at every depth, and an edit inside one is undone with a warning', async () => {
@@ -14,6 +14,7 @@ test('submodules are checked out at every depth, and an edit inside one is undon
     expect.stringMatching(/submodule lib cannot be kept.*lib\/new/),
   ]);
   expect(contents(run.work)).toEqual({ ...files, 'a.txt': 'kept', 'lib/lib/build/out': '3' });
+  expect(await run.checkout.submodules.ignoredPaths(signal)).toEqual(['lib/lib/build']);
   expect(await run.elsewhere(commit)).toEqual({ ...files, 'a.txt': 'kept' });
 
   expect(await run.edit('cd lib; echo 2 > a.txt; git commit -am Mine')).toBe(commit);
@@ -34,7 +35,7 @@ test('moving a submodule to another commit of its source is kept, and so is remo
   expect(git(run.remote, 'ls-tree', await run.edit('git checkout -- lib'), 'lib')).toContain('160000');
   expect(contents(run.work)).toMatchObject({ 'lib/a.txt': 'one\n' });
   expect(run.checkout.takeWarnings()).toEqual([]);
-  await run.checkout.restore({ base: run.base, commit: bumped }, signal);
+  await run.checkout.restore({ base: run.base, commit: bumped });
   expect(contents(run.work)).toMatchObject({ 'lib/a.txt': 'two\n' });
 });
 
@@ -52,7 +53,7 @@ test('a submodule’s address is held to the rules for a repo', async () => {
     ['../none', 'no git repository'],
   ]) {
     const error = await begun({ repo: withSubmodule(inner, url) }).catch((error) => error);
-    expect(error).toBeInstanceOf(PermanentGitError);
+    expect(error).toBeInstanceOf(RunFault);
     expect(error.message).toMatch(new RegExp(`submodule lib .*${reason}`));
     expect(error.message).not.toContain('secret');
   }

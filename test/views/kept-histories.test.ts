@@ -1,8 +1,9 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { CheckpointStore, diffCheckpoints } from '../../activities/workspaces/git';
+import { CheckpointStore } from '../../activities/workspaces/checkout';
+import { diffCheckpoints } from '../../activities/workspaces/publish';
 import { replayHistories } from '../../workers/replay';
-import { contents, git, signal } from '../checkpoints/fixtures';
+import { checkoutIn, contents, git } from '../checkpoints/fixtures';
 import { builtInsAgent, smallAgent } from '../histories/agents';
 import { folder } from '../support/files';
 import { replay } from './helpers';
@@ -49,8 +50,8 @@ async function restored(name) {
   const remote = folder();
   git(remote, 'clone', '--mirror', join(DIR, name, 'remote.bundle'), '.');
   const { key, base, commit } = JSON.parse(read(`${name}/run.json`));
-  const checkout = new CheckpointStore({ cacheDir: folder(), remote }).checkout({ key, dir: folder() });
-  await checkout.restore({ base, commit }, signal);
+  const checkout = checkoutIn(new CheckpointStore({ cacheDir: folder(), remote }), { key, dir: folder() });
+  await checkout.restore({ base, commit });
   const patch = async (commit) => (await diffCheckpoints({ remote, key, base, commit })).toString();
   expect(await patch(commit)).toBe(read(`${name}/work.patch`));
   return { checkout, base, patch };
@@ -62,9 +63,8 @@ test("the first release's checkpoints can be restored, diffed and built on", asy
   const files = { 'a.txt': 'old\ntwo\n', link: '-> a.txt', 'sub/né.txt': 'new', tool: '+x \0\xff' };
   expect(contents(checkout.workTree)).toEqual(files);
 
-  checkout.touch();
   git(checkout.workTree, 'checkout', base, '--', 'AGENTS.md');
-  const later = await patch(await checkout.checkpoint(signal));
+  const later = await patch(await checkout.checkpoint());
   expect(later).toContain('+two');
   expect(later).not.toContain('AGENTS.md');
 });
@@ -77,8 +77,7 @@ test("a released checkpoint gives back the model's branches, tag, stash, index a
   const files = ['side:a.txt', 'v1:a.txt', 'MERGE_HEAD:a.txt', 'stash:a.txt', 'HEAD:a.txt', ':b.txt'];
   expect(files.map((file) => inTree('show', file))).toEqual(['side', 'side', 'side', 'stashed', 'work', 'staged']);
 
-  checkout.touch();
   inTree('checkout', '--theirs', 'a.txt');
   inTree('commit', '--all', '--message', 'Merge');
-  expect(await patch(await checkout.checkpoint(signal))).toContain('-old\n+side\n');
+  expect(await patch(await checkout.checkpoint())).toContain('-old\n+side\n');
 });

@@ -4,7 +4,7 @@ import { dirname, join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { errorMessage } from '../../../workflows/support/text';
 import { entryAt } from '../../support/paths';
-import { remove } from '../../workspaces/remove';
+import { remove } from '../../support/remove';
 import { bytesOf, copyPaths, findTies, relocate } from './copying';
 import { type Entry, type Part, Store } from './store';
 

@@ -3,7 +3,7 @@ import { mkdir, readdir, readFile, rename, stat, utimes, writeFile } from 'node:
 import { join } from 'node:path';
 import { check, lock } from 'proper-lockfile';
 import { z } from 'zod';
-import { remove } from '../../workspaces/remove';
+import { remove } from '../../support/remove';
 
 /** A lock only keeps two runs from doing one setup, so one that is lost does no harm. */
 const LOCK = { realpath: false, stale: 10_000, onCompromised: () => undefined };

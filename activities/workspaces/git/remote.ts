@@ -1,92 +1,174 @@
-import { mkdtemp, rm } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
-import { join, resolve } from 'node:path';
-import { checkCommit, localPath, publicRemote } from './addresses';
-import { PermanentGitError } from './errors';
-import { createGitDirectory, PRIVATE_CONFIG } from './git-directory';
-import { refsOf } from './ref-names';
-import { RemoteFolder } from './remote-folder';
-import { FETCH_FLAGS, findCommit, type GitOptions, transfer } from './run-git';
+import { randomBytes, randomUUID } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { mkdir, readdir, readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { RunFault } from '../../support/failures';
+import { checkCommit, findRepository, localPath, publicRemote } from './addresses';
+import { createGitDirectory, safeName, tryLock, writeWhole } from './directory';
+import { findCommits, lines } from './objects';
+import { FETCH, git, GitError, type GitOptions, isNoSuchRef, transfer } from './run';
 
-/** The repository that holds the checkpoints of all pods. */
+const CONFIG = `[core]
+  bare = true
+  # Not the hooks that the user set for all repositories.
+  hooksPath = hooks
+[receive]
+  denyNonFastForwards = true
+  shallowUpdate = true
+  # A push must not wait for housekeeping. Pruning does it.
+  autogc = false
+[maintenance]
+  auto = false
+`;
+/** A worker that makes a remote leaves a file of a unique name in this folder of it, by which pods know it again. */
+const STAMPS = 'cyberine-stamps';
+/** What a volume starts with, and what a rival that is making the same repository has written so far. */
+const AS_GOOD_AS_EMPTY = /^(lost\+found|objects|refs|cyberine-stamps|(config|HEAD)(\.[\da-f-]{36})?)$/;
+/** How long a remote counts as away after a run has missed it. It is longer than that run's pauses between tries. */
+const AWAITED_MS = 2 * 60_000;
+const REPACK_AFTER_BYTES = 4_000_000;
+
+/** The pattern that matches all the refs of one run. */
+export function refsOf(key: string): string {
+  if (!/^\w[\w-]*$/.test(key)) throw new RunFault(`${JSON.stringify(key)} is not a workspace's key.`);
+  return `refs/cyberine/${key}/*`;
+}
+
+/** A ref for a line, which is an unbroken series of checkpoints by one process. No other line has it, on any pod. */
+export const newLine = (key: string) => refsOf(key).replace('*', `${Date.now()}-${randomBytes(6).toString('hex')}`);
+
+/** `time` is when the line began. */
+export function parseLine(ref: string): { key: string; time: number } | undefined {
+  const [, key, time] = /^refs\/cyberine\/(\w[\w-]*)\/(\d+)-[\da-f]+$/.exec(ref) ?? [];
+  return key === undefined ? undefined : { key, time: Number(time) };
+}
+
+/**
+ * The repository that holds the checkpoints of all pods. If it is a path, it may be on a volume that is away for a while,
+ * and a new one in its place would hide the checkpoints. So a pod makes one only where it knows of none before.
+ */
 export class Remote {
   readonly address: string;
-  private readonly folder: RemoteFolder | undefined;
+  readonly isLocal: boolean;
+  /** A file that exists once this pod has used the path, and holds the remote's stamp, if that has one. */
+  private readonly note: string | undefined;
+  private readonly wasThereAtStart: boolean;
+  private awaitedUntil = 0;
+  private bytesSinceRepack = 0;
 
-  /** `notesDir` is where a pod notes which remotes on this machine it has used. */
   constructor(address: string, notesDir?: string) {
     const path = localPath(address);
     this.address = path ?? address;
-    this.folder = path === undefined ? undefined : new RemoteFolder(path, notesDir);
-  }
-
-  get isLocal(): boolean {
-    return this.folder !== undefined;
+    this.isLocal = path !== undefined;
+    this.note = notesDir && join(notesDir, safeName(this.address));
+    this.wasThereAtStart = this.gitDir !== undefined;
   }
 
   /** Its git directory, if it is on this machine and exists. */
   get gitDir(): string | undefined {
-    return this.folder?.gitDir;
-  }
-
-  get isMissing(): boolean {
-    return this.isLocal && this.gitDir === undefined;
+    return this.isLocal ? findRepository(this.address)?.commonDir : undefined;
   }
 
   /** Only the start of a run may call it: any other use of the remote proves that there was one. */
   async createIfNew(): Promise<void> {
-    await this.folder?.createIfNew();
+    const { address, note } = this;
+    if (!this.isLocal || this.gitDir !== undefined) return;
+    if (this.wasThereAtStart || Date.now() < this.awaitedUntil || (note && existsSync(note))) throw this.away();
+    await mkdir(address, { recursive: true });
+    if ((await readdir(address)).every((name) => AS_GOOD_AS_EMPTY.test(name))) {
+      await createGitDirectory(address, { config: CONFIG, [`${STAMPS}/${randomUUID()}`]: '' });
+    }
+    if (findRepository(address)) return;
+    throw new RunFault(`The checkpoint remote ${address} is neither a git repository nor an empty folder.`);
   }
 
-  /** Throws if it is a path, and is away. */
-  async checkPresent(): Promise<void> {
-    await this.folder?.checkPresent();
+  /** Its address. Throws for a path that is away, or where a new pod, which could not know better, has made another. */
+  async reach(): Promise<string> {
+    const { address, gitDir, note } = this;
+    if (this.isLocal && gitDir === undefined) {
+      this.awaitedUntil = Date.now() + AWAITED_MS;
+      throw this.away();
+    }
+    if (!gitDir || !note) return address;
+    const stamps = (await readdir(join(gitDir, STAMPS)).catch(() => [])).filter((name) => !name.includes('.'));
+    if (!existsSync(note)) await writeWhole(note, stamps[0] ?? '');
+    if (stamps.length === 0 || stamps.includes(await readFile(note, 'utf8'))) return address;
+    throw new GitError(
+      `The checkpoint remote ${address} is not the repository that was there before. ` +
+        `Put that one back or, to go on with the new one, delete ${note}.`,
+    );
   }
 
   async push(refspecs: string[], options: GitOptions, flags: string[] = []): Promise<void> {
-    await this.checkPresent();
-    await transfer(['push', ...flags], this.address, refspecs, options);
+    // On one machine a thin pack saves nothing: the remote completes it with a second copy of each edited file.
+    await transfer(['push', ...flags, ...(this.isLocal ? ['--no-thin'] : [])], await this.reach(), refspecs, options);
   }
 
-  /** Copies refs, or patterns of refs, under their own names. */
-  async fetch(refs: string[], options: GitOptions, flags = ['--update-shallow']): Promise<void> {
-    await this.checkPresent();
-    await transfer(['fetch', ...FETCH_FLAGS, '--stdin', ...flags], this.address, [], {
-      ...options,
-      input: refs.map((ref) => `+${ref}:${ref}\n`).join(''),
-    });
+  /** Copies commits by their ids, or patterns of refs under their own names. */
+  async fetch(wanted: string[], options: GitOptions, flag = '--update-shallow'): Promise<void> {
+    const input = lines(wanted.map((each) => (each.includes('*') ? `+${each}:${each}` : each)));
+    await transfer([...FETCH, '--stdin', flag], await this.reach(), [], { ...options, input });
   }
 
   async list(pattern: string, options: GitOptions): Promise<string[]> {
-    const listing = await transfer(['ls-remote', '--refs'], this.address, [pattern], options);
-    return listing.toString().match(/(?<=\t).+/g) ?? [];
+    return (await transfer(['ls-remote', '--refs'], await this.reach(), [pattern], options)).match(/(?<=\t).+/g) ?? [];
   }
 
-  /** Makes sure that `options.gitDir` has these commits of the run `key`. */
+  /** Makes sure that `options.gitDir` has these commits of the run `key`, by fetching all of that run's checkpoints. */
   async obtain(key: string, commits: string[], options: GitOptions): Promise<void> {
-    commits.forEach(checkCommit);
-    const firstMissing = async () => {
-      const found = await Promise.all(commits.map((commit) => findCommit(commit, options)));
-      return commits.find((commit) => !found.includes(commit));
-    };
-    if ((await firstMissing()) === undefined) return;
+    if (!(await firstMissing(commits, options))) return;
     await this.fetch([refsOf(key)], options);
-    const missing = await firstMissing();
+    const missing = await firstMissing(commits, options);
     if (missing === undefined) return;
-    throw new PermanentGitError(
+    throw new RunFault(
       `The checkpoint ${missing} is not on ${publicRemote(this.address)}. ` +
         'It was pruned, or was pushed elsewhere: CYBERINE_CHECKPOINT_REMOTE must name the same repository everywhere.',
     );
   }
 
-  /** Lends `use` an empty repository to fetch into, which reads the objects of `borrow` in place. */
-  async inspect<T>(use: (options: GitOptions) => Promise<T>, borrow = this.gitDir): Promise<T> {
-    const gitDir = await mkdtemp(resolve(join(tmpdir(), 'cyberine-git-')));
+  /** Like `obtain`, but fetches only this commit where the remote allows it, and with `--depth=1` none before it. */
+  async obtainOnly(key: string, commit: string, options: GitOptions, flag?: '--depth=1'): Promise<void> {
+    if (!(await firstMissing([commit], options))) return;
+    await this.fetch([commit], options, flag).catch((error: unknown) => {
+      if (!isNoSuchRef(error)) throw error;
+    });
+    await this.obtain(key, [commit], options);
+  }
+
+  /**
+   * Git stores each pushed version of a file whole, until the repository is repacked. A host does that by itself. For a
+   * path it falls to the pods, or a log that grows during a run would fill the disk with copies of itself.
+   */
+  async repackIfDue(editedBytes: number, signal: AbortSignal): Promise<void> {
+    const { gitDir } = this;
+    if (!gitDir || (this.bytesSinceRepack += editedBytes) < REPACK_AFTER_BYTES) return;
+    const release = await tryLock(join(gitDir, 'objects'));
+    if (!release) return;
+    this.bytesSinceRepack = 0;
+    const repack = (...flags: string[]) =>
+      git(['repack', '-d', '-n', '--quiet', '--no-write-bitmap-index', ...flags], { gitDir, signal });
     try {
-      await createGitDirectory(gitDir, { config: PRIVATE_CONFIG, borrow });
-      return await use({ gitDir });
+      // The second joins small packs and leaves large ones alone. It pairs a file's versions only once they are in packs.
+      await repack();
+      await repack('--geometric=10');
+    } catch {
+      // The checkpoint is safe as it is, and the next repack makes up for this one.
+      signal.throwIfAborted();
     } finally {
-      await rm(gitDir, { recursive: true, force: true });
+      await release();
     }
   }
+
+  private away(): GitError {
+    return new GitError(
+      `The checkpoint remote ${this.address} is not there. Is its volume mounted, and does every worker name the same ` +
+        'CYBERINE_CHECKPOINT_REMOTE? If it is gone for good, make a new one there with "git init --bare".',
+    );
+  }
+}
+
+async function firstMissing(commits: string[], options: GitOptions): Promise<string | undefined> {
+  commits.forEach(checkCommit);
+  const found = await findCommits(commits, options);
+  return commits.find((commit) => found.get(commit) !== commit);
 }

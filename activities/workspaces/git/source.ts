@@ -1,9 +1,13 @@
-import { checkRef, checkRepo, localPath } from './addresses';
-import { GitError, PermanentGitError } from './errors';
-import { findRepository } from './local-repository';
-import { FETCH_FLAGS, type GitOptions, transfer } from './run-git';
+import { randomUUID } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { RunFault } from '../../support/failures';
+import { checkRef, checkRepo, findRepository, localPath } from './addresses';
+import { createGitDirectory, removeStaleLocks, safeName, tryLock } from './directory';
+import { findCommit, lines } from './objects';
+import { FETCH, git, GitError, type GitOptions, isNoSuchRef, transfer } from './run';
 
-const NO_SUCH_REF = /couldn't find remote ref|not our ref|unadvertised object/i;
 // Hosts answer for a repository that does not exist as they do for a private one.
 const NO_ACCESS = [
   /not appear to be a git repo|repository.* not (found|exported)|could not be found|returned error: 40[134]/i,
@@ -16,10 +20,20 @@ const NO_ACCESS = [
 const READ_LOCAL = '--upload-pack=git upload-pack --strict';
 // Whatever the repository's own setting, someone's checked-out branch is not ours to move.
 const WRITE_LOCAL = '--receive-pack=git -c receive.denyCurrentBranch=refuse receive-pack';
+const FETCH_SOURCE = [...FETCH, '--update-shallow', '--prune'];
+const ALL_TAGS = '+refs/tags/*:refs/tags/*';
 
 /** A repo that runs start from and publish to, reached with the worker's credentials. */
 export class Source {
-  constructor(readonly repo: string) {}
+  /** The pod's bare clone of it. That never holds a checkpoint, so every run on this source may read it. */
+  readonly clone: string;
+
+  constructor(
+    readonly repo: string,
+    clonesDir: string,
+  ) {
+    this.clone = join(clonesDir, `${safeName(repo)}.git`);
+  }
 
   /** Where git finds it. */
   get address(): string {
@@ -27,21 +41,68 @@ export class Source {
     const path = localPath(this.repo);
     if (path === undefined) return this.repo;
     const found = findRepository(path);
-    if (!found) throw new PermanentGitError(`There is no git repository at ${path}.`);
+    if (!found) throw new RunFault(`There is no git repository at ${path}.`);
     return found.gitDir;
   }
 
-  /** Says whether the source had the refs. */
-  async fetch(refspecs: string[], options: GitOptions): Promise<boolean> {
-    // Pruning does not expand a short name as fetching does, and would delete the ref that is being fetched.
-    const prune = refspecs.every((refspec) => refspec.includes('*')) ? ['--prune'] : [];
+  /** Makes the clone, empty, unless it exists. Returns its git directory. */
+  async createClone(): Promise<string> {
+    if (!existsSync(join(this.clone, 'HEAD'))) await createGitDirectory(this.clone);
+    return this.clone;
+  }
+
+  /** Brings the tags into the clone, and what `ref` stands for now. Returns that commit. */
+  async update(ref: string, signal: AbortSignal): Promise<string> {
+    checkRef(ref);
+    const options = { gitDir: await this.createClone(), signal };
+    let release;
+    while (!(release = await tryLock(this.clone))) {
+      await sleep(10 + Math.random() * 40);
+      signal.throwIfAborted();
+    }
     try {
-      await this.exchange(['fetch', ...FETCH_FLAGS, '--update-shallow', ...prune], refspecs, options);
-      return true;
+      await removeStaleLocks(this.clone);
+      let commit = await this.fetch(ref, options, [ALL_TAGS]);
+      if (commit === undefined && /^[\da-f]{4,40}$/i.test(ref)) {
+        // No server looks up an abbreviated id, and some refuse a whole one.
+        await this.exchange(FETCH_SOURCE, ['+refs/heads/*:refs/all/heads/*', ALL_TAGS], options);
+        commit = await findCommit(ref, options);
+      }
+      if (commit === undefined) throw new RunFault(`The repo ${this.repo} has no commit at ${ref}.`);
+      await git(['gc', '--auto', '--quiet'], options);
+      return commit;
+    } finally {
+      await release();
+    }
+  }
+
+  /** Brings a commit into the clone, unless it is there. */
+  async obtain(commit: string, signal: AbortSignal): Promise<void> {
+    if (!(await findCommit(commit, { gitDir: await this.createClone(), signal }))) await this.update(commit, signal);
+  }
+
+  /** The clone's tags in the history of `commit`, as ids by their full names. */
+  async tagsUpTo(commit: string, signal: AbortSignal): Promise<Record<string, string>> {
+    const args = ['for-each-ref', `--merged=${commit}`, '--format=%(refname) %(objectname)', 'refs/tags'];
+    const listing = (await git(args, { gitDir: this.clone, signal })).toString('latin1');
+    return Object.fromEntries([...listing.matchAll(/^(.+) (\w+)$/gm)].map(([, name = '', id = '']) => [name, id]));
+  }
+
+  /** Fetches `ref`, and any `patterns`, into `options.gitDir`. Returns its commit, unless the source has none. */
+  async fetch(ref: string, options: GitOptions, patterns: string[] = []): Promise<string | undefined> {
+    // Pruning does not expand a short name as fetching does, and would delete a destination that exists.
+    const arrival = `refs/arriving/${randomUUID()}`;
+    try {
+      await this.exchange(FETCH_SOURCE, [`${ref}:${arrival}`, ...patterns], options);
     } catch (error) {
-      if (error instanceof GitError && NO_SUCH_REF.test(error.message)) return false;
+      if (isNoSuchRef(error)) return undefined;
       throw error;
     }
+    const commit = await findCommit(arrival, options);
+    // With a lasting ref on it, the next fetch can tell the source that this commit is here.
+    const keep = commit ? [`update refs/asked/${safeName(ref)} ${commit}`] : [];
+    await git(['update-ref', '--stdin'], { ...options, input: lines([`delete ${arrival}`, ...keep]) });
+    return commit;
   }
 
   /** Sets `ref`, if it is still at `expected`, or is still absent. */
@@ -49,29 +110,25 @@ export class Source {
     await this.exchange(['push', `--force-with-lease=${ref}:${expected ?? ''}`], [`${commit}:${ref}`], options);
   }
 
-  async branches(ref: string, options: GitOptions): Promise<{ defaultBranch?: string; refBranch?: string }> {
+  /** The short name of the branch that `ref` stands for, if it stands for one. */
+  async branchOf(ref: string, signal: AbortSignal): Promise<string | undefined> {
     checkRef(ref);
-    const listing = (await this.exchange(['ls-remote', '--symref'], ['HEAD', ref], options)).toString();
-    const defaultBranch = /^ref: refs\/heads\/(.+)\tHEAD$/m.exec(listing)?.[1];
-    if (ref === 'HEAD') return { defaultBranch, refBranch: defaultBranch };
+    const listing = await this.exchange(['ls-remote', '--symref'], [ref], { gitDir: await this.createClone(), signal });
+    if (ref === 'HEAD') return /^ref: refs\/heads\/(.+)\tHEAD$/m.exec(listing)?.[1];
     const names = new Set(listing.match(/(?<=\t).+/g));
     // In the order in which a fetch tries them.
-    const full = ['', 'refs/', 'refs/tags/', 'refs/heads/']
-      .map((prefix) => prefix + ref)
-      .find((name) => names.has(name));
-    return { defaultBranch, refBranch: /^refs\/heads\/(.+)/.exec(full ?? '')?.[1] };
+    const meanings = ['', 'refs/', 'refs/tags/', 'refs/heads/'].map((prefix) => prefix + ref);
+    return /^refs\/heads\/(.+)/.exec(meanings.find((name) => names.has(name)) ?? '')?.[1];
   }
 
-  private async exchange(args: Parameters<typeof transfer>[0], refs: string[], options: GitOptions): Promise<Buffer> {
+  private async exchange(args: string[], refs: string[], options: GitOptions): Promise<string> {
     const writes = args[0] === 'push';
     const local = localPath(this.repo) === undefined ? [] : [writes ? WRITE_LOCAL : READ_LOCAL];
     try {
       return await transfer([...args, ...local], this.address, refs, options);
     } catch (error) {
       if (!(error instanceof GitError && NO_ACCESS.some((words) => words.test(error.message)))) throw error;
-      throw new PermanentGitError(
-        `The worker cannot ${writes ? 'push to' : 'read'} the repo ${this.repo}: ${error.message}`,
-      );
+      throw new RunFault(`The worker cannot ${writes ? 'push to' : 'read'} the repo ${this.repo}: ${error.message}`);
     }
   }
 }

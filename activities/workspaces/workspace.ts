@@ -6,20 +6,23 @@ import { ApplicationFailure } from '@temporalio/common';
 import { Mutex } from 'async-mutex';
 import { FAILURE } from '../../workflows/contract/failures';
 import { errorMessage } from '../../workflows/support/text';
-import { beforeAnyEffect, RunFault } from '../support/failures';
+import { beforeAnyEffect, RunFault, unstarted } from '../support/failures';
 import type { ActivityContext } from '../support/activity-context';
 import type { Sandbox } from '../sandbox';
 import type { BackgroundProcesses } from '../sandbox/background';
 import type { Confinement } from '../sandbox/confinement';
-import { type Checkout, type CheckpointStore, isDiskFull, PermanentGitError, type PrepareBase } from './git';
-import { remove } from './remove';
-import { allowedFolder, checkSource, type Roots } from './roots';
-import { checkSubdir, findSubdir } from './subdir';
+import { Checkout, type CheckpointStore } from './checkout';
+import { takeCheckpoint } from './checkpoint';
+import type { Revision } from './git/checkpoint-format';
+import { entriesOf, idOf, readable } from './git/objects';
+import { isDiskFull } from './git/run';
+import { openAtOtherRun, openAtSource, rebuild, rollBack } from './open';
+import { allowedFolder, checkSource, checkSubdir, findSubdir, type Roots } from './roots';
 
 /** Holds the root's workflow id, so that a restarted worker can find out whether the checkout is still needed. */
 export const OWNER_FILE = 'root-id';
 
-/** Is there until a setup has passed on this pod. The run may get its setup on another, and come back. */
+/** This file exists until a setup has passed on this pod. The run may get its setup on another pod, and come back. */
 const BARE_FILE = 'not-set-up';
 
 /** Giving up on a checkpoint undoes the call's changes, so a remote that is away gets this long to come back. */
@@ -54,13 +57,13 @@ export class RunWorkspace {
   private constructor(
     /** The whole checkout or folder. */
     readonly root: string,
-    private readonly folder: string,
+    /** The run's own on this pod. It is removed when the run ends. */
+    readonly folder: string,
     private readonly sandbox: Sandbox,
     private readonly checkout?: Checkout,
     private readonly subdir?: string,
   ) {}
 
-  /** `folder` is the run's own on this pod. */
   static async open({ key, rootId, workspace }: RunRef, folder: string, settings: WorkspaceSettings) {
     const { sandbox } = settings;
     if (workspace.kind === 'none') return new RunWorkspace('', folder, sandbox);
@@ -74,8 +77,8 @@ export class RunWorkspace {
     if (isNew) await writeFile(join(folder, BARE_FILE), '');
     await writeFile(join(folder, OWNER_FILE), rootId);
     const checkSubmodule = (address: string) => checkSource(address, settings, true);
-    const checkout = settings.checkpoints.checkout({ key, dir: folder, repo, checkSubmodule });
-    const opened = new RunWorkspace(checkout.workTree, folder, sandbox, checkout, subdir);
+    const checkout = new Checkout(settings.checkpoints, { key, dir: folder, repo, checkSubmodule });
+    const opened = new RunWorkspace(checkout.files.path, folder, sandbox, checkout, subdir);
     opened.base = base ?? '';
     opened.isBare = isNew || existsSync(join(folder, BARE_FILE));
     return opened;
@@ -125,74 +128,73 @@ export class RunWorkspace {
     return this.checkout !== undefined && this.ranAtLastWrite;
   }
 
-  async begin(start: Parameters<Checkout['begin']>[0], signal: AbortSignal, prepareBase?: PrepareBase) {
-    const { root, subdir } = this;
-    const checkThenPrepare = async () => {
-      if (subdir && !findSubdir(root, subdir)) {
-        throw new RunFault(
-          `The subdir ${JSON.stringify(subdir)} is not a folder inside the repo, at the starting commit.`,
-        );
+  /** Writes a checkout's first files: those of another run's checkpoint, or else those of the source at `ref`. */
+  begin({ ref, from }: { ref?: string; from?: Revision & { key: string } }, signal: AbortSignal): Promise<Revision> {
+    const { root, subdir, onlyCheckout: checkout } = this;
+    return this.writer.runExclusive(async () => {
+      const revision = await (from ? openAtOtherRun(checkout, from, signal) : openAtSource(checkout, ref, signal));
+      if (subdir && !from && !findSubdir(root, subdir)) {
+        const name = JSON.stringify(subdir);
+        throw new RunFault(`The subdir ${name} is not a folder inside the repo, at the starting commit.`);
       }
-      await prepareBase?.();
-    };
-    const revision = await this.onlyCheckout.begin(start, signal, subdir ? checkThenPrepare : prepareBase);
-    this.base = revision.base;
-    return revision;
-  }
-
-  /** The top-most paths that git ignores, relative to `root`. */
-  ignoredPaths(signal: AbortSignal): Promise<string[]> {
-    return this.onlyCheckout.ignoredPaths(signal);
-  }
-
-  /** The id of each file's content at the starting commit, by its path relative to `root`. */
-  baseBlobs(signal: AbortSignal): Promise<Map<string, string>> {
-    return this.onlyCheckout.baseBlobs(signal);
-  }
-
-  /** Waits for any writer, and puts the files at `checkpoint`. */
-  prepare(checkpoint: string | undefined, activity: ActivityContext, prepareBase?: PrepareBase): Promise<void> {
-    return this.writer.runExclusive(() => this.restore(checkpoint, activity, prepareBase));
-  }
-
-  /**
-   * Like `asWriter`, but checkpoints what `body` leaves.
-   * `notKept` tells the model of what a checkpoint cannot hold.
-   */
-  write<Value>(checkpoint: string | undefined, activity: ActivityContext, body: () => Promise<Value>) {
-    return this.asWriter(checkpoint, activity, async () => {
-      const value = await body();
-      this.ranAtLastWrite = this.background?.state?.running ?? false;
-      const commit = await this.takeCheckpoint(activity).finally(() => (activity.waitingFor = undefined));
-      if (commit !== checkpoint) this.lastPushFailed = false;
-      const notKept = this.checkout?.takeWarnings().join('\n');
-      return { ...value, ...(commit !== checkpoint && { checkpoint: commit }), ...(notKept ? { notKept } : {}) };
+      this.base = revision.base;
+      return revision;
     });
   }
 
-  /** Runs `body` as the only writer, unless the call is no longer wanted. The next call undoes what it leaves. */
-  asWriter<Value>(
-    checkpoint: string | undefined,
-    activity: ActivityContext,
-    body: () => Promise<Value>,
-  ): Promise<Value> {
+  /**
+   * Waits for any writer, and puts a checkout's files at the checkpoint `commit`. If the checkout has to be made anew,
+   * `setUp` runs on the way. It is made anew for that if it has had no setup on this pod, or if `again` says so.
+   */
+  restore(commit: string | undefined, activity: ActivityContext, setUp?: () => Promise<void>, again = false) {
+    const { checkout } = this;
     return this.writer.runExclusive(async () => {
-      await beforeAnyEffect(async () => {
-        await this.restore(checkpoint, activity);
-        await activity.confirm();
-      });
-      this.checkout?.touch();
+      const needsSetup = setUp !== undefined && (this.isBare || again);
+      if (!checkout || commit === undefined || (checkout.at === commit && !needsSetup)) return;
+      // A task that has timed out names an old checkpoint, and must not put the files back to it.
+      await activity.confirm();
+      const revision = { base: this.base, commit };
+      if (!needsSetup && (await this.whilePaused(() => rollBack(checkout, revision, activity.signal)))) return;
+
+      // Background processes would go on in a folder that is gone.
+      await this.background?.stopAll();
+      await rebuild(checkout, revision, activity.signal, setUp);
+      this.remade = !again;
+      if (!needsSetup) return;
+      await rm(join(this.folder, BARE_FILE), { force: true });
+      this.isBare = false;
+    });
+  }
+
+  /** Runs `body` as the only writer, on files restored to `commit`. The next `restore` undoes what it leaves. */
+  asWriter<Value>(commit: string | undefined, activity: ActivityContext, body: () => Promise<Value>): Promise<Value> {
+    const { checkout } = this;
+    return this.writer.runExclusive(async () => {
+      if (checkout && checkout.at !== commit) throw unstarted('Another call has written to the checkout meanwhile.');
+      // A frozen worker that thaws still holds tasks which have timed out.
+      await beforeAnyEffect(() => activity.confirm());
+      if (checkout) checkout.at = undefined;
       return body();
     });
   }
 
-  /** Builds the checkout again, for a `prepareBase` that it has not had yet. */
-  makeAnew(checkpoint: string, activity: ActivityContext, prepareBase: PrepareBase): Promise<void> {
-    return this.writer.runExclusive(async () => {
-      this.isBare = true;
-      await this.restore(checkpoint, activity, prepareBase);
-      this.remade = false;
+  /** Like `asWriter`, but checkpoints what `body` leaves. `notKept` tells the model what a checkpoint cannot hold. */
+  write<Value>(commit: string | undefined, activity: ActivityContext, body: () => Promise<Value>) {
+    return this.asWriter(commit, activity, async () => {
+      const value = await body();
+      this.ranAtLastWrite = this.background?.state?.running ?? false;
+      const checkpoint = await this.checkpointPatiently(activity).finally(() => (activity.waitingFor = undefined));
+      if (checkpoint !== commit) this.lastPushFailed = false;
+      const notKept = this.checkout?.takeWarnings().join('\n');
+      return { ...value, ...(checkpoint !== commit && { checkpoint }), ...(notKept ? { notKept } : {}) };
     });
+  }
+
+  /** A new checkpoint, if background processes have written since `commit`. Files that are not at it are not saved. */
+  async saveBackgroundWork(commit: string | undefined, activity: ActivityContext): Promise<string | undefined> {
+    await this.writer.waitForUnlock();
+    if (!this.checkout || this.checkout.at !== commit) return undefined;
+    return (await this.write(commit, activity, () => Promise.resolve({}))).checkpoint;
   }
 
   /** True once after each time that the checkout had to be made anew. */
@@ -200,6 +202,18 @@ export class RunWorkspace {
     const { remade } = this;
     this.remade = false;
     return remade;
+  }
+
+  /** The top-most paths that git ignores, relative to `root`. */
+  async ignoredPaths(signal: AbortSignal): Promise<string[]> {
+    const { files, submodules } = this.onlyCheckout;
+    return [...(await files.ignoredPaths(signal)), ...(await submodules.ignoredPaths(signal))];
+  }
+
+  /** The id of each file's content at the starting commit, by its path relative to `root`. */
+  async baseBlobs(signal: AbortSignal): Promise<Map<string, string>> {
+    const entries = await entriesOf(this.base, { gitDir: this.onlyCheckout.files.gitDir, signal });
+    return new Map([...entries].map(([path, entry]) => [readable(path), idOf(entry)]));
   }
 
   private get onlyCheckout(): Checkout {
@@ -211,41 +225,18 @@ export class RunWorkspace {
     return this.background?.whilePaused(body) ?? body();
   }
 
-  private async restore(
-    commit: string | undefined,
-    activity: ActivityContext,
-    prepareBase?: PrepareBase,
-  ): Promise<void> {
-    const anew = prepareBase !== undefined && this.isBare;
-    if (!this.checkout || commit === undefined || (!anew && this.checkout.isAt(commit))) return;
-    // A task that has timed out names an old checkpoint, and must not put the files back to it.
-    await activity.confirm();
-    if (anew) {
-      this.checkout.touch();
-      await remove(this.root);
-    }
-    const { fresh } = await this.whilePaused(() =>
-      this.onlyCheckout.restore({ base: this.base, commit }, activity.signal, prepareBase),
-    );
-    // They would go on in a folder that is gone.
-    if (fresh) await this.background?.stopAll();
-    this.remade ||= fresh;
-    if (!anew) return;
-    await rm(join(this.folder, BARE_FILE), { force: true });
-    this.isBare = false;
-  }
-
-  private async takeCheckpoint(activity: ActivityContext): Promise<string | undefined> {
+  private async checkpointPatiently(activity: ActivityContext): Promise<string | undefined> {
+    const { checkout } = this;
     const { signal } = activity;
     const deadline = Date.now() + PATIENCE_MS;
     for (let pause = 500; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
       try {
-        return this.checkout && (await this.whilePaused(() => this.onlyCheckout.checkpoint(signal)));
+        return checkout && (await this.whilePaused(() => takeCheckpoint(checkout, signal)));
       } catch (error) {
         signal.throwIfAborted();
         // The call itself may have filled the disk. If undoing one did not help, the fault is the pod's.
         const undoingMayHelp = isDiskFull(error) && !this.lastPushFailed;
-        if (error instanceof PermanentGitError || undoingMayHelp || Date.now() > deadline) throw this.unsaved(error);
+        if (error instanceof RunFault || undoingMayHelp || Date.now() > deadline) throw this.unsaved(error);
         activity.waitingFor = `A checkpoint cannot be saved, and is tried again. ${errorMessage(error)}`;
         await sleep(pause, undefined, { signal });
       }

@@ -1,6 +1,6 @@
-import { ALL_REFS, parseLine, refsOf } from './ref-names';
-import { Remote } from './remote';
-import { git, type GitOptions, gitText } from './run-git';
+import { withScratchRepository } from './git/directory';
+import { parseLine, refsOf, Remote } from './git/remote';
+import { git, type GitOptions, gitText } from './git/run';
 
 /** Keeps a command line well within the system's limit. */
 const REFS_PER_PUSH = 200;
@@ -12,14 +12,16 @@ export async function pruneCheckpoints(request: {
   keep: ReadonlySet<string>;
 }): Promise<string[]> {
   const remote = new Remote(request.remote);
-  if (remote.isMissing) return [];
+  const { gitDir, isLocal } = remote;
+  if (isLocal && gitDir === undefined) return [];
   const cutoff = Date.now() - request.olderThanMs;
-  const pruned = await remote.inspect(async (options) => {
-    const lines = (await remote.list(ALL_REFS, options)).flatMap((ref) => parseLine(ref) ?? []);
+  const pruned = await withScratchRepository(undefined, [gitDir], async (scratch) => {
+    const options = { gitDir: scratch };
+    const lines = (await remote.list('refs/cyberine/*', options)).flatMap((ref) => parseLine(ref) ?? []);
     const candidates = keysAllBefore(cutoff, lines).filter((key) => !request.keep.has(key));
     if (candidates.length === 0) return [];
     // A ref's name says only when its line began. Its last commit says when it ended.
-    await remote.fetch(candidates.map(refsOf), options, remote.isLocal ? undefined : ['--depth=1']);
+    await remote.fetch(candidates.map(refsOf), options, isLocal ? undefined : '--depth=1');
     const tips = await readTips(options);
     const keys = new Set(keysAllBefore(cutoff, tips));
     const expired = tips.filter(({ key }) => keys.has(key));
@@ -32,7 +34,6 @@ export async function pruneCheckpoints(request: {
     }
     return [...keys];
   });
-  const { gitDir } = remote;
   // The delay protects the objects of pushes in flight.
   if (gitDir !== undefined && pruned.length > 0) await git(['gc', '--quiet', '--prune=1.hour.ago'], { gitDir });
   return pruned;
