@@ -1,3 +1,4 @@
+import { dirname, resolve } from 'node:path';
 import type { ClientInterceptors } from '@temporalio/client';
 import type { DataConverter } from '@temporalio/common';
 import type { WorkerInterceptors } from '@temporalio/worker';
@@ -5,7 +6,8 @@ import { z } from 'zod';
 import { forgeConfigSchema } from '../../activities/forges/forge';
 import type { PublishingOptions } from '../../activities/pod/services';
 import { NOT_A_HOST, parseEntry } from '../../activities/sandbox/network/hosts';
-import type { AgentConfig } from '../adapter';
+import { parse } from '../../activities/support/schemas';
+import { type AgentConfig, LoopAgentAdapter, type LoopAgentAdapterOptions, optionsOf } from '../adapter';
 
 /** The default export of `cyberine.config.ts`. */
 export interface CyberineConfig {
@@ -82,3 +84,23 @@ export const configSchema = z.strictObject({
 });
 
 export const podTimeoutMs = ({ podTimeoutSeconds = 10 }: CyberineConfig) => Math.round(podTimeoutSeconds * 1000);
+
+/** Checks what the config file at `path` has exported, and makes its relative paths start at that file's folder. */
+export function checkedConfig(
+  value: unknown,
+  path: string,
+): Omit<CyberineConfig, 'agents'> & { agents: LoopAgentAdapterOptions[] } {
+  parse(configSchema, value, `${path} is not valid`);
+  const config = value as CyberineConfig;
+  const beside = (paths?: readonly string[]) => paths?.map((relative) => resolve(dirname(path), relative));
+  const keyFile = ({ apiKeyFile }: { apiKeyFile?: string }) => apiKeyFile && resolve(dirname(path), apiKeyFile);
+  const agents = config.agents
+    .map((agent) => new LoopAgentAdapter(optionsOf(agent)).options)
+    .map((agent) => ({
+      ...agent,
+      mcp: beside(agent.mcp),
+      apiKeyFile: keyFile(agent),
+      fallbacks: agent.fallbacks?.map((fallback) => ({ ...fallback, apiKeyFile: keyFile(fallback) })),
+    }));
+  return { ...config, agents, workspaceRoots: beside(config.workspaceRoots) };
+}

@@ -3,12 +3,10 @@ import { dirname, join, resolve } from 'node:path';
 import { parse as parseEnv } from 'dotenv';
 import { disarmLeftovers, isSuspect } from '../../activities/sandbox/guard/disarm';
 import { withImports } from '../../activities/sandbox/guard/obeyed';
-import { parse } from '../../activities/support/schemas';
 import { readJsonFile, readTextFile } from '../../activities/support/text-file';
 import { errorMessage } from '../../workflows/support/text';
-import { LoopAgentAdapter, type LoopAgentAdapterOptions, optionsOf } from '../adapter';
 import { DIST } from '../package-paths';
-import { configSchema, type CyberineConfig } from './config';
+import type * as Config from './config';
 import { cyberineHome } from './environment';
 
 export const CONFIG_NAMES = ['ts', 'mts', 'js', 'mjs', 'cjs', 'json'].map(
@@ -17,7 +15,7 @@ export const CONFIG_NAMES = ['ts', 'mts', 'js', 'mjs', 'cjs', 'json'].map(
 
 export interface LoadedConfig {
   /** Left out when there is no config file. */
-  config?: Omit<CyberineConfig, 'agents'> & { agents: LoopAgentAdapterOptions[] };
+  config?: ReturnType<typeof Config.checkedConfig>;
   /** What the model must not see: the config file, the `.env` files and the variables that they set. */
   hidden: { hiddenFiles: string[]; hiddenVariables: string[] };
 }
@@ -48,19 +46,9 @@ export async function loadConfig(cwd: string, given?: string, warn = console.war
   if (!path) return { hidden };
 
   const value = /\.json$/i.test(path) ? await readJsonFile(path) : await importModule(path);
-  parse(configSchema, value, `${path} is not valid`);
-  const config = value as CyberineConfig;
-  const beside = (paths?: readonly string[]) => paths?.map((relative) => resolve(dirname(path), relative));
-  const keyFile = ({ apiKeyFile }: { apiKeyFile?: string }) => apiKeyFile && resolve(dirname(path), apiKeyFile);
-  const agents = config.agents
-    .map((agent) => new LoopAgentAdapter(optionsOf(agent)).options)
-    .map((agent) => ({
-      ...agent,
-      mcp: beside(agent.mcp),
-      apiKeyFile: keyFile(agent),
-      fallbacks: agent.fallbacks?.map((fallback) => ({ ...fallback, apiKeyFile: keyFile(fallback) })),
-    }));
-  return { config: { ...config, agents, workspaceRoots: beside(config.workspaceRoots) }, hidden };
+  // eslint-disable-next-line @typescript-eslint/no-require-imports -- a command with no config need not load the tools
+  const { checkedConfig } = require('./config') as typeof Config;
+  return { config: checkedConfig(value, path), hidden };
 }
 
 async function importModule(path: string): Promise<unknown> {
