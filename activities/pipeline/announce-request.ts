@@ -31,7 +31,7 @@ export async function announceRequest(services: Services, ref: string): Promise<
     agentId: started.agent,
     labels: terms.labels ?? {},
   };
-  const agentIds = [started.agent, ...(started.handover?.grant?.ancestors.toReversed() ?? [])];
+  const agentIds = [started.agent, ...(started.agentStart?.grant?.ancestors.toReversed() ?? [])];
   const lineage = agentIds.map((agentId) => findAgent(services, agentId));
   const signal = AbortSignal.any([cancellationSignal, AbortSignal.timeout(HOOK_TIMEOUT_MS)]);
   const outcomes = await Promise.allSettled(

@@ -49,7 +49,7 @@ class AgentCassette {
     switch (entry.kind) {
       case 'started': {
         if (position || this.continued) return;
-        const parent = entry.handover?.terms.rootId;
+        const parent = entry.agentStart?.terms.rootId;
         if (parent) throw new Error(`"${entry.link.id}" is a subagent. Export its root, "${parent}".`);
         const { task, maxToolRounds, budget, outputSchema } = entry.input;
         this.run.agent = entry.agent;

@@ -133,9 +133,9 @@ export class Decoder {
       throw new Error(`"${this.link.id}" is a batch. Name one of its runs, such as "${runIdOf(this.link.id, 1)}".`);
     }
     if (started) {
-      const [given, handover] = (await payloads.values(started.input)) as [Partial<RunInput>?, AgentStart?];
+      const [given, agentStart] = (await payloads.values(started.input)) as [Partial<RunInput>?, AgentStart?];
       const input = { ...given, task: typeof given?.task === 'string' ? given.task : '' };
-      return [{ kind: 'started', link: this.link, agent: started.workflowType?.name ?? '', input, handover }];
+      return [{ kind: 'started', link: this.link, agent: started.workflowType?.name ?? '', input, agentStart }];
     }
     const update = event.workflowExecutionUpdateAcceptedEventAttributes?.acceptedRequest?.input;
     if (update?.name === STEER) {

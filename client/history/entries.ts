@@ -23,7 +23,7 @@ export type EndedStep = {
 
 /** A history in the product's own terms. Every view of a run is a fold over these. */
 export type Fact =
-  | { kind: 'started'; link: Link; agent: string; input: RunInput; handover?: AgentStart }
+  | { kind: 'started'; link: Link; agent: string; input: RunInput; agentStart?: AgentStart }
   | { kind: 'opened'; opening: Opening }
   | { kind: 'moved'; queue: string }
   | { kind: 'copied'; page: TranscriptPage }

@@ -53,7 +53,7 @@ export async function visitTree(
     let first = true;
     try {
       for await (const entry of journal(client, agent)) {
-        if (first && entry.kind === 'started' && entry.handover?.progress) throw incomplete(agent.id);
+        if (first && entry.kind === 'started' && entry.agentStart?.progress) throw incomplete(agent.id);
         first = false;
         if (entry.kind === 'childStarted') agents.push(entry.child);
         visit(entry);

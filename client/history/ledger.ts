@@ -49,7 +49,7 @@ export class Ledger {
         this.started ??= entry;
         this.current = entry.link;
         this.link ??= entry.link;
-        return this.takeOver(entry.handover);
+        return this.takeOver(entry.agentStart);
       case 'copied':
         if (!entry.page.more) this.link = this.current;
         return;
@@ -118,12 +118,12 @@ export class Ledger {
     this.childOfCall.set(child.link.id.replace(/.*\//s, ''), child);
   }
 
-  private takeOver(handover?: Partial<AgentStart>): void {
-    if (!handover?.terms) return;
-    this.terms = handover.terms;
-    this.placement = handover.placement;
-    if (!handover.progress) return;
-    ({ tally: this.tally, rounds: this.rounds, text: this.text } = handover.progress);
+  private takeOver(agentStart?: Partial<AgentStart>): void {
+    if (!agentStart?.terms) return;
+    this.terms = agentStart.terms;
+    this.placement = agentStart.placement;
+    if (!agentStart.progress) return;
+    ({ tally: this.tally, rounds: this.rounds, text: this.text } = agentStart.progress);
     for (const child of this.children.values()) child.booked = true;
   }
 

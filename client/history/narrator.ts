@@ -33,7 +33,7 @@ export class Narrator {
         if (this.begun) return [];
         this.begun = true;
         const start = { type: 'runStart', agent: entry.agent, task: entry.input.task } as const;
-        return entry.handover?.progress ? [start, { type: 'historyGap' }] : [start];
+        return entry.agentStart?.progress ? [start, { type: 'historyGap' }] : [start];
       }
       case 'modelStarted':
         if (this.turn) return [];

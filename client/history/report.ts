@@ -77,14 +77,14 @@ export async function readTree(client: Client, ref: AgentRef) {
     ...(waiting && { waiting }),
     ...(terms?.labels && { labels: terms.labels }),
     ...(ledger.wasReset && { wasReset: true }),
-    ...(started?.handover?.isolated && { isolated: true }),
+    ...(started?.agentStart?.isolated && { isolated: true }),
     agent: started?.agent,
     task: started?.input.task,
     startedAt: started?.at.toISOString(),
     endedAt: closed?.at.toISOString(),
     approvals: [...ledger.approvals.values()],
     children,
-    ...(started?.handover?.progress && { historyMissing: true }),
+    ...(started?.agentStart?.progress && { historyMissing: true }),
   };
   return { report, result, ledger };
 }
