@@ -1,9 +1,14 @@
-import { execFileSync, spawn, spawnSync } from 'node:child_process';
+import { execFileSync, fork, spawn, spawnSync } from 'node:child_process';
 import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { join } from 'node:path';
+import { Mutex } from 'async-mutex';
 
 export const CLI = join(__dirname, '../../dist/cli/main.js');
+
+/** The benchmarks use this file too, and must time the command as a user runs it. */
+const takesShortcuts = process.env.JEST_WORKER_ID !== undefined;
+const CODE_CACHE = takesShortcuts ? ['--require', join(__dirname, 'code-cache.js')] : [];
 
 export const hasSandbox = spawnSync('bwrap', '--unshare-all --ro-bind / / --proc /proc true'.split(' ')).status === 0;
 
@@ -15,7 +20,8 @@ function unconfined([command], { TEMPORAL_ADDRESS }) {
 
 /** Starts the built command. `exited` gives `{ code, signal, stdout, stderr }`; the last two also grow as it runs. */
 export function spawnCli(args, { cwd = process.env.CYBERINE_TEST_TMP, env = {}, nodeArgs = [], main = CLI } = {}) {
-  const child = spawn(process.execPath, [...nodeArgs, main, ...args, ...(main === CLI ? unconfined(args, env) : [])], {
+  const program = main === CLI ? [...CODE_CACHE, main, ...args, ...unconfined(args, env)] : [main, ...args];
+  const child = spawn(process.execPath, [...nodeArgs, ...program], {
     cwd,
     env: { ...process.env, ...env },
     stdio: ['ignore', 'pipe', 'pipe'],
@@ -31,7 +37,37 @@ export function spawnCli(args, { cwd = process.env.CYBERINE_TEST_TMP, env = {}, 
   return cli;
 }
 
-export const cyberine = (args, options) => spawnCli(args, options).exited;
+/** These ask a server and end, without waiting for another command. */
+const BRIEF_COMMANDS = 'list costs show export diff prune steer approve deny cancel'.split(' ');
+
+/** Runs the built command to its end. A brief one that needs no folder or settings of its own shares a process. */
+export function cyberine(args, options = {}) {
+  const { env = {}, ...others } = options;
+  const onlyNamesServer = env.TEMPORAL_ADDRESS && Object.keys(env).every((name) => /^(TEMPORAL|CYBERINE)_/.test(name));
+  const isBrief = BRIEF_COMMANDS.includes(args[0]) && onlyNamesServer && Object.keys(others).length === 0;
+  return takesShortcuts && isBrief ? inSharedProcess(args, { ...process.env, ...env }) : spawnCli(args, options).exited;
+}
+
+/** On the global object, so that it serves every file that this process runs. */
+const host = (globalThis[Symbol.for('command host')] ??= { turns: new Mutex() });
+
+function inSharedProcess(args, env) {
+  return host.turns.runExclusive(async () => {
+    const options = { cwd: env.CYBERINE_TEST_TMP, execArgv: CODE_CACHE, stdio: ['ignore', 'ignore', 'inherit', 'ipc'] };
+    if (!host.child?.connected) host.child = fork(join(__dirname, 'command-host.js'), options);
+    const { child } = host;
+    child.unref();
+    child.send({ args, env });
+    // A command that hangs must not hold up those of later tests.
+    const timer = setTimeout(() => child.kill(), 80_000);
+    const [outcome] = await Promise.race([once(child, 'message'), once(child, 'disconnect')]);
+    clearTimeout(timer);
+    child.removeAllListeners('disconnect').removeAllListeners('error');
+    child.channel?.unref();
+    if (!outcome) throw new Error(`"cyberine ${args.join(' ')}" crashed or hung.`);
+    return outcome;
+  });
+}
 
 /** A command that never ends by itself and that no other process shares, so it can be looked for, sandboxed or not. */
 export function endless() {

@@ -68,6 +68,7 @@ export function sleeper() {
 
 /** Arguments for a Node process that runs `script` and can require the sources. */
 export function nodeArguments(script) {
-  const loader = `const load = require(${JSON.stringify(require.resolve('jiti'))}).createJiti(${JSON.stringify(__filename)});`;
-  return ['-e', `${loader} const { toolsIn } = load('./harness.ts'); (async () => { ${script} })();`];
+  const loader = `const load = require('node:module').createRequire(${JSON.stringify(__filename)});`;
+  const program = `${loader} const { toolsIn } = load('./harness.ts'); (async () => { ${script} })();`;
+  return ['--require', require.resolve('../support/load-typescript.js'), '-e', program];
 }
