@@ -12,7 +12,8 @@ module.exports = {
   globalTeardown: '<rootDir>/test/support/jest/global-teardown.ts',
   modulePathIgnorePatterns: ['<rootDir>/examples', '<rootDir>/bench'],
   testSequencer: '<rootDir>/test/support/jest/sequencer.js',
-  maxWorkers: 3,
+  // More than there are cores, since tests also wait for heartbeats and timeouts.
+  maxWorkers: 4,
   // A process that has grown is replaced, since each program that it starts costs more the larger it is.
   workerIdleMemoryLimit: '600MB',
   testTimeout: 90_000,

@@ -3,5 +3,6 @@ module.exports = {
   ...require('./jest.config'),
   roots: ['<rootDir>/test/slow', '<rootDir>/test/nightly'],
   testPathIgnorePatterns: [],
+  maxWorkers: 3,
   testTimeout: 300_000,
 };

@@ -8,6 +8,8 @@ const { Script } = require('node:vm');
 const { threadId } = require('node:worker_threads');
 
 const dir = join(process.env.CYBERINE_TEST_TMP, 'code-cache');
+/** V8 refuses code that was compiled with other flags. */
+const flags = process.execArgv.join();
 const unsaved = new Map();
 const compile = Module.prototype._compile;
 
@@ -15,7 +17,12 @@ Module.prototype._compile = function (source, filename, format) {
   // A script from a cache cannot import ES modules.
   if (!filename.includes('/node_modules/') || format === 'module' || /^#!|\bimport\(/.test(source))
     return compile.call(this, source, filename, format);
-  const file = join(dir, createHash('sha1').update(filename).digest('hex'));
+  const file = join(
+    dir,
+    createHash('sha1')
+      .update(flags + filename)
+      .digest('hex'),
+  );
   const cachedData = existsSync(file) ? readFileSync(file) : undefined;
   let script;
   try {

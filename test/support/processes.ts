@@ -10,6 +10,12 @@ export const CLI = join(__dirname, '../../dist/cli/main.js');
 const takesShortcuts = process.env.JEST_WORKER_ID !== undefined;
 const CODE_CACHE = takesShortcuts ? ['--require', join(__dirname, 'code-cache.js')] : [];
 
+/** A command that lives for seconds never earns back what V8 spends on optimising it. */
+function shortcutsFor([command]) {
+  const isShortLived = !['worker', 'dev', 'batch'].includes(command);
+  return takesShortcuts && isShortLived ? [...CODE_CACHE, '--no-opt'] : CODE_CACHE;
+}
+
 export const hasSandbox = spawnSync('bwrap', '--unshare-all --ro-bind / / --proc /proc true'.split(' ')).status === 0;
 
 /** Where the sandbox cannot work, a command that has a worker of its own must be told to go without. */
@@ -20,7 +26,7 @@ function unconfined([command], { TEMPORAL_ADDRESS }) {
 
 /** Starts the built command. `exited` gives `{ code, signal, stdout, stderr }`; the last two also grow as it runs. */
 export function spawnCli(args, { cwd = process.env.CYBERINE_TEST_TMP, env = {}, nodeArgs = [], main = CLI } = {}) {
-  const program = main === CLI ? [...CODE_CACHE, main, ...args, ...unconfined(args, env)] : [main, ...args];
+  const program = main === CLI ? [...shortcutsFor(args), main, ...args, ...unconfined(args, env)] : [main, ...args];
   const child = spawn(process.execPath, [...nodeArgs, ...program], {
     cwd,
     env: { ...process.env, ...env },

@@ -1,10 +1,19 @@
+const { basename, dirname } = require('node:path');
 const { default: Sequencer } = require('@jest/test-sequencer');
 
-const waitsLong = ({ path }) => Number(/[\\/](fleet|cli)[\\/][^\\/]+$/.test(path));
+/** These start thousands of programs, which is cheapest while a process is still small. */
+const FIRST = ['checkpoints', 'tools'];
+/** These are short and never wait for a timeout, so they keep every process busy until the end. */
+const LAST = ['model', 'forges', 'contract', 'briefing'];
 
-/** Starts with the files that wait for timeouts, so that none of them is left to run alone at the end. */
+function rank({ path }) {
+  const folder = basename(dirname(path));
+  return Number(LAST.includes(folder)) - Number(FIRST.includes(folder));
+}
+
+/** Within a rank, jest's own order holds: the longest files first. */
 module.exports = class extends Sequencer {
   async sort(tests) {
-    return (await super.sort(tests)).toSorted((a, b) => waitsLong(b) - waitsLong(a));
+    return (await super.sort(tests)).toSorted((a, b) => rank(a) - rank(b));
   }
 };
