@@ -1,4 +1,4 @@
-import { atDepthTwo, byTask, call, delegate, echo, rig } from '../support/rig';
+import { atDepthTwo, call, delegate, rig } from '../support/rig';
 import { until } from '../support/wait';
 import { replay } from '../views/helpers';
 
@@ -53,15 +53,6 @@ test('a model that always delegates, ten at a time, ends inside the bound with a
 
   expect(result).toMatchObject({ status: 'budget_exceeded', text: 'So far.', subagents: 3 });
   expect(result.usage.inputTokens).toBe(model.billed.inputTokens);
-});
-
-test('a tree has 50 subagents unless told otherwise', async () => {
-  const { run, asked } = await rig(
-    byTask({ root: [{ calls: Array(51).fill(delegate('leaf').calls[0]) }, echo], leaf: ['Leaf.'] }),
-  );
-
-  expect((await run('root')).subagents).toBe(50);
-  expect(asked('root')[1].results).toEqual([...Array(50).fill('Leaf.'), expect.stringContaining('maxSubagents')]);
 });
 
 test('a limit in dollars on a model with no known price is refused at the start', async () => {

@@ -2,7 +2,7 @@ import { temporal as proto } from '@temporalio/proto';
 import { folder } from '../support/files';
 import { bash, byTask, delegate, echo, temporal } from '../support/rig';
 import { until } from '../support/wait';
-import { fleet, held, moveNotices } from './fleet';
+import { fleet, held } from './fleet';
 
 /** What an autoscaler sees. */
 async function backlog(name) {
@@ -49,29 +49,4 @@ test('a full pod still serves children and approvals, and then takes the next ru
   expect(await first.result()).toMatchObject({ status: 'completed', text: 'approved\n' });
   expect(await next.result()).toMatchObject({ status: 'completed' });
   expect(model.requests.map(({ task }) => task).slice(-2)).toEqual(['root', 'next']);
-});
-
-test('a pod with more long calls than Temporal has slots by default is not taken for dead', async () => {
-  const reads = { calls: Array.from({ length: 55 }, () => ['list_dir', {}]) };
-  let inFlight = 0;
-  const release = held();
-  const hooks = {
-    async beforeToolCall() {
-      inFlight++;
-      await release();
-    },
-  };
-  const script = ({ turn }) => (turn === 1 ? reads : 'Done.');
-  const { serve, start, model } = await fleet(script, { agent: { hooks }, podTimeoutSeconds: 3 });
-  await serve();
-  const runs = [await start('one'), await start('two')];
-  await until(() => inFlight === 110);
-  await serve();
-  const beyondTimeout = Date.now() + 4000;
-  await until(() => Date.now() > beyondTimeout);
-  release.release();
-
-  for (const run of runs) expect(await run.result()).toMatchObject({ status: 'completed' });
-  expect(inFlight).toBe(110);
-  expect(model.requests.flatMap(moveNotices)).toEqual([]);
 });

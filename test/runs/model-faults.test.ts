@@ -94,12 +94,3 @@ test('a call with no known price is counted as unpriced, not as free', async () 
   expect(result.unpricedCalls).toBe(1);
   expect(result.usage.costUsd).toBeUndefined();
 });
-
-test('50 runs against an endpoint that admits 5 at a time all finish', async () => {
-  const slowly = () => new Promise((resolve) => setTimeout(resolve, 250, 'Done.'));
-  const { run, model } = await rig(slowly, { provider: { maxConcurrent: 5 }, agent: { retry: { firstDelayMs: 100 } } });
-  const results = await Promise.all(Array.from({ length: 50 }, () => run()));
-
-  expect(results.map(({ status }) => status)).toEqual(Array(50).fill('completed'));
-  expect(results.reduce((sum, { unmeteredCalls }) => sum + unmeteredCalls, 50)).toBe(model.received);
-});

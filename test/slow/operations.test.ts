@@ -9,7 +9,7 @@ import { folder } from '../support/files';
 import { cyberine, hasSandbox } from '../support/processes';
 import { address, AGENT, bash, byTask, call, defer, delegate, echo, temporal } from '../support/rig';
 import { until } from '../support/wait';
-import { fleet, gate } from './fleet';
+import { fleet, gate } from '../fleet/fleet';
 
 if (!hasSandbox) console.warn('bubblewrap does not work here, so the test of a sandboxed worker is skipped.');
 

@@ -1,7 +1,7 @@
 import { replayHistories } from '../../workers/replay';
 import { AGENT, byTask, call, delegate, echo, rig, temporal } from '../support/rig';
 import { until } from '../support/wait';
-import { collect, expire, HANG, innermost, outcome, replay } from './helpers';
+import { collect, expire, HANG, innermost, outcome, replay } from '../views/helpers';
 
 const LIST = call('list_dir');
 /** Every round ends its Temporal run. */

@@ -1,5 +1,5 @@
 import { until } from '../support/wait';
-import { call, connected, EVERYTHING, everythingOver, listening, MODERN, node, toolOf } from './servers';
+import { call, connected, EVERYTHING, everythingOver, listening, MODERN, node, toolOf } from '../mcp/servers';
 
 test('server-everything offers tools, resources and prompts over stdio', async () => {
   const manager = await connected({ all: node(EVERYTHING, 'stdio') });

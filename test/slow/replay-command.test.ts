@@ -6,7 +6,7 @@ import { replayHistories } from '../../workers/replay';
 import { folder } from '../support/files';
 import { cyberine } from '../support/processes';
 import { address, agentOn, atDepthTwo, bash, byTask, call, delegate, echo, rig, scripted } from '../support/rig';
-import { cli, saved } from './helpers';
+import { cli, saved } from '../views/helpers';
 
 const config = (model, prompt) => `
   const { builtinTools, createSubagentTool } = require(${JSON.stringify(join(__dirname, '../../dist/workers'))});

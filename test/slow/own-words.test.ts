@@ -13,7 +13,7 @@ import { faulty } from '../mcp/servers';
 import { folder } from '../support/files';
 import { agentOn, byTask, call, delegate, echo, rig } from '../support/rig';
 import { until } from '../support/wait';
-import { GONE, replay, saved } from './helpers';
+import { GONE, replay, saved } from '../views/helpers';
 
 // While `mockRelease.isNext` holds, the product has other words: as a later release would.
 const mockRelease = { isNext: false };

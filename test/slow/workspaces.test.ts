@@ -5,8 +5,8 @@ import { folder } from '../support/files';
 import { cyberine, endless } from '../support/processes';
 import { bash, byTask, call, delegate, echo, temporal } from '../support/rig';
 import { until } from '../support/wait';
-import { fleet, gate, moveNotices } from './fleet';
-import { checkoutsIn } from './pods';
+import { fleet, gate, moveNotices } from '../fleet/fleet';
+import { checkoutsIn } from '../fleet/pods';
 
 test("a tree works in one checkout, whose changes can be applied or fetched, and the source's bytes stay", async () => {
   const repo = sourceRepo({ 'a.txt': 'one\n', 'gone.txt': 'x\n', '.gitignore': 'build/\n' });
