@@ -2,14 +2,15 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-times=''
-trap 'printf "\n%s%5d s  in all\n" "$times" "$SECONDS"' EXIT
+# In a file, so that a step in the background can add its line.
+times=$(mktemp)
+trap 'wait; printf "\n%s\n%5d s  in all\n" "$(<"$times")" "$SECONDS"; rm "$times"' EXIT
 
 # Runs a command, and keeps its time for the table at the end.
 step() {
   local began=$SECONDS status=0
   "$@" || status=$?
-  times+="$(printf '%5d s  %s' $((SECONDS - began)) "$*")"$'\n'
+  printf '%5d s  %s\n' $((SECONDS - began)) "$*" >>"$times"
   return $status
 }
 
@@ -20,4 +21,5 @@ if ! command -v bwrap >/dev/null || ! command -v ps >/dev/null; then
   step $as_root apt-get install -y -qq bubblewrap procps
 fi
 
+# The install also builds. The build that each later script begins with finds nothing left to do.
 step npm ci --no-audit --no-fund
