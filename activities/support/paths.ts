@@ -25,7 +25,10 @@ export function realPath(path: string): string {
   return follow(resolve(path));
 }
 
-/** All that decides what `path` names: each symlink on the way, in order, and last where they lead. */
+/**
+ * All that decides what `path` names: each symlink on the way, in order, and last where they lead. Unlike `realPath`, it
+ * does not correct the case of names where the file system ignores it.
+ */
 export function hops(path: string): string[] {
   const links: string[] = [];
   const ahead = path.split(sep);
@@ -42,10 +45,10 @@ export function hops(path: string): string[] {
   return ahead.length > 0 ? links : [...links, at];
 }
 
-/** Undefined for what is no symlink. */
+/** What a symlink points to. Undefined for anything else. */
 export const linkTarget = (path: string) => attempt(() => readlinkSync(path));
 
-/** It follows no last symlink. */
+/** What is at `path` itself, which may be a symlink. Undefined if nothing is. */
 export const entryAt = (path: string) => attempt(() => lstatSync(path, { throwIfNoEntry: false }));
 
 /** The text of a file that the model may have made. Undefined for a symlink, and for what could hang or fill memory. */
@@ -59,7 +62,7 @@ export function existingPaths(paths: readonly string[]): string[] {
   return [...new Set(paths.flatMap((path) => attempt(() => realpathSync.native(path)) ?? []))];
 }
 
-/** Undefined where the file system says no. */
+/** The result of a look at the system, or undefined if that throws. */
 export function attempt<T>(look: () => T): T | undefined {
   try {
     return look();

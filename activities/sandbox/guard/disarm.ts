@@ -22,7 +22,7 @@ export interface Watch extends Search {
   texts: Record<string, string>;
 }
 
-export interface Planted {
+interface Planted {
   path: string;
   /** What takes its place. */
   text?: string;
@@ -58,13 +58,13 @@ export function findPlanted(watch: Watch, found: Repositories): Planted[] {
   }
   for (const { path: obeyed, harmless, gitDir } of allObeyed(watch, found)) {
     const way = hops(obeyed);
-    // What lies behind a link that the model made may well be the user's.
+    // Where the way leads through a link that the model made, the link is set aside, since its target may be the user's.
     const path = way.find((hop) => isNewLink(hop) || planted.some((each) => each.path === hop)) ?? way.at(-1) ?? '';
     if (!entryAt(path) || !isOpen(path, watch)) continue;
     const content = harmless && contentOf(path);
     const text = content === undefined ? undefined : harmless?.(content, watch.texts[path] ?? '');
     if (content !== undefined && text === content) continue;
-    // Where a plain folder was made a repository, its `config` and `hooks` may be the user's code.
+    // In a plain folder that the model made a repository, `config` and `hooks` may be the user's code, so HEAD goes.
     const wasPlain = gitDir && !`${gitDir}/`.includes('.git/') && !watch.fixed.includes(join(gitDir, 'config'));
     planted.push(
       wasPlain ? { path: join(gitDir, 'HEAD') } : { path, text: entryAt(path)?.isFile() ? text : undefined },
@@ -74,7 +74,7 @@ export function findPlanted(watch: Watch, found: Repositories): Planted[] {
 }
 
 /** Moves each out of the workspace. None is deleted, since the user may have made it. Gives the folder that has them. */
-export function setAside(planted: readonly Planted[], home: string): string {
+function setAside(planted: readonly Planted[], home: string): string {
   const store = join(home, 'set-aside', `${new Date().toISOString().slice(0, 10)}-${randomUUID().slice(0, 8)}`);
   const moved = planted.flatMap(({ path, text, link }) => {
     const inert = join(dirname(path), `.${randomUUID()}.${basename(path).slice(0, 100)}.set-aside`);
@@ -85,7 +85,7 @@ export function setAside(planted: readonly Planted[], home: string): string {
     if (text) writeFileSync(path, text, { flag: 'wx' });
     return exists ? [[inert, join(store, path)] as const] : [];
   });
-  // All are harmless by now. One that cannot be moved, as to a full disk, stays where it is under its new name.
+  // The renaming has made them harmless. One that cannot be moved, as to a full disk, stays under its new name.
   for (const [inert, kept] of moved) {
     attempt(() => mkdirSync(dirname(kept), { recursive: true, mode: 0o700 }));
     attempt(() => execFileSync('mv', [inert, kept], { stdio: 'ignore' }));
@@ -131,7 +131,7 @@ export async function disarmLeftovers(home: string, warn: (message: string) => v
   const going: Watch[] = [];
   for (const name of attempt(() => readdirSync(join(home, 'watches'))) ?? []) {
     const file = join(home, 'watches', name);
-    // A note that is not whole was being written before its command began.
+    // A note that does not parse was cut short before its command began, so there is nothing to disarm.
     const watch = attempt(() => JSON.parse(smallFile(file, 'utf8', Infinity) ?? '') as Watch);
     if (name.startsWith(identityOf(parseInt(name)) ?? '/')) {
       if (watch) going.push(watch);

@@ -1,15 +1,18 @@
 import { join, relative } from 'node:path';
 import { Mutex } from 'async-mutex';
 import { errorMessage } from '../../../workflows/support/text';
+import { entryAt, hops, isWithin, linkTarget } from '../../support/paths';
 import type { BackgroundProcesses } from '../background';
 import { findGitLayout, gitDirsOf } from '../git-layout';
-import { entryAt, hops, isWithin, linkTarget } from '../../support/paths';
 import { allObeyed, contentOf, disarm, disarmLeftovers, findPlanted, isOpen, leaveNote, type Watch } from './disarm';
 import { namedBySettings, obeyedIn } from './obeyed';
 import { type Repositories, RepositoryFinder, type Search } from './repositories';
 import { type LaunchApart, StandIns, type StandInSetting } from './stand-ins';
 
-/** A larger tree is searched only after a command, so a repository that the user adds counts as the model's at first. */
+/**
+ * A tree with more folders is searched for repositories only after each command, and not before it too. A repository
+ * that the user adds to it between two commands is therefore taken for the model's.
+ */
 const SMALL_TREE = 300;
 
 export interface GuardOptions {
@@ -20,7 +23,7 @@ export interface GuardOptions {
 }
 
 interface Setting extends GuardOptions, StandInSetting {
-  /** Beside the root. */
+  /** What commands may write besides the root. */
   writable: readonly string[];
   env: NodeJS.ProcessEnv;
   userHome: string;
@@ -31,7 +34,8 @@ interface Setting extends GuardOptions, StandInSetting {
 
 /**
  * Keeps the model from planting, in a folder of the user's, what git or the worker would later obey outside the sandbox.
- * What exists of that is read-only. What does not cannot be mounted without litter, so it is set aside when it appears.
+ * Such a file is mounted read-only if it exists. Mounting one that does not would leave an empty file in the user's
+ * folder, so it is set aside when it appears.
  */
 export class Guard {
   /** Undefined without the sandbox, where nothing is hidden from git. */
@@ -43,7 +47,7 @@ export class Guard {
   private readonly files: string[];
   private found?: Repositories;
   private watch?: Watch;
-  /** Is set while anything of the model's may write. */
+  /** Removes the stored watch. It is set for as long as any call or process of the model's may write. */
   private removeNote?: () => void;
   private writers = 0;
   /** The content of the harmless things that the model made, which it may go on to change or remove. */
@@ -66,7 +70,7 @@ export class Guard {
     this.files = [...new Set(setting.workerFiles(root))];
   }
 
-  /** Real paths. */
+  /** The real paths that the sandbox mounts read-only. */
   get readOnly(): readonly string[] {
     return this.watch?.fixed ?? [];
   }
@@ -91,7 +95,7 @@ export class Guard {
     }
   }
 
-  /** Disarms now. The watch goes on while anything of the model's runs. It warns rather than rejects. */
+  /** Sets aside what was planted, and ends the watch if nothing of the model's runs. It warns rather than rejects. */
   settle(): Promise<void> {
     const { background, home, warn, root } = this.setting;
     return this.turn.runExclusive(async () => {
@@ -128,6 +132,8 @@ export class Guard {
   }
 
   private async begin(): Promise<void> {
+    // Another worker may have been killed in this folder since this one started. The survey would take what its
+    // command planted for the user's.
     if (!this.found) await disarmLeftovers(this.setting.home, this.setting.warn);
     if (!this.found || this.finder.size <= SMALL_TREE) this.found = await this.finder.find();
     const trees = [...new Set([...this.outerTree, ...this.found.trees])];

@@ -28,7 +28,7 @@ const keeping = (keep: (line: string, before: string[]) => boolean) => (text: st
   return text.replace(/[^\n]*\n?/g, (line) => (keep(line, earlier) ? line : ''));
 };
 
-/** What `git init` and `git clone` write. No key runs a program in any of the sections, so lines can go one by one. */
+/** Keeps what `git init` and `git clone` write. No plain key runs a program in any section, so each line is judged alone. */
 const plainSettings = keeping(
   (line) =>
     PLAIN_SECTION.test(line.trim()) || PLAIN_KEYS.includes(/^\s*(\w+) = [^\\]*$/.exec(line)?.[1]?.toLowerCase() ?? ''),

@@ -9,8 +9,9 @@ import { indexText, isInDotGit } from './repositories';
 const ENTRY_BYTES = 80;
 
 /**
- * It runs in the sandbox, because git obeys what the model writes. Each path follows its kind. In a conflict, either side
- * will do. A checkout cannot replace these files, so a filter gives git what the index has whenever it reads one.
+ * Writes the stand-ins and git's settings for them. It runs in the sandbox, because git obeys what the model writes. Its
+ * arguments end with pairs of a kind and a path. A file in conflict shows as either side. A checkout cannot replace these
+ * files, so a filter gives git what the index has whenever it reads one.
  */
 const PREPARE = String.raw`
   root=$1 seen=$2; shift 2

@@ -1,18 +1,22 @@
 import { z } from 'zod';
-import { REDACTED } from '../../support/secrets';
+import { head } from '../../../workflows/support/text';
+import { REDACTED, scrub } from '../../support/secrets';
 import { defineTool } from '../tool';
-import { checkForeignEdit, checkMarks, isPlainUtf8 } from './files/damage';
-import { closestLines, lineRanges, showLines } from './files/excerpts';
-import { lineEndAt, withLineEndsOf } from './files/line-ends';
-import { looseMatches, reindented } from './files/loose-match';
+import { checkForeignEdit, checkMarks, isPlainUtf8, lineEndAt, withLineEndsOf } from './files/damage';
+import { looseMatches, occurrences, reindented, type Replacement, type Span } from './files/matching';
 import { MAX_BYTES, replaceFile, withTextFile } from './files/regular-file';
-import { asBytes, occurrences, type Replacement, type Span } from './files/replace';
 import { atPath, instructionsAround, pathSubjects } from './files/workspace-path';
+
+/** An edit works on texts with one character for each byte, so that the rest of a file survives in any encoding. */
+const asBytes = (text: string): string => Buffer.from(text).toString('latin1');
 
 const BOM = asBytes('\ufeff');
 const LOOSE = 'old_text differed from it in indentation or trailing white space.';
 const LINES_AROUND = 2;
 const MAX_MATCHES = 10_000;
+const MAX_ROWS = 40;
+const MAX_COLUMNS = 300;
+const LEAST_LIKENESS = 0.2;
 
 export const editFile = defineTool({
   name: 'edit_file',
@@ -37,7 +41,7 @@ export const editFile = defineTool({
       const bom = whole.startsWith(BOM) && !old_text.startsWith('\ufeff') ? BOM : '';
       const file = { name, content: whole.slice(bom.length) };
       const isForeign = !isPlainUtf8(bytes);
-      // Before the search too, which would only say that text in another encoding is not there.
+      // This is checked before the search too, which would only report that text in another encoding is not there.
       if (isForeign) checkForeignEdit(name, file.content, [], old_text + new_text);
       const { replacements, loose } = plan(file, asBytes(old_text), asBytes(new_text), replace_all);
       if (isForeign) checkForeignEdit(name, file.content, replacements, '');
@@ -118,4 +122,72 @@ function whyNoMatch({ content }: EditedFile, oldText: string): string {
 
 function tooLarge(name: string): Error {
   return new Error(`${name} is or would be over ${MAX_BYTES / 1e6} MB, too large to edit. Use sed through run_bash.`);
+}
+
+/** Lines are numbered from 1, as `read_file` numbers them. */
+interface LineRange {
+  first: number;
+  last: number;
+}
+
+/** The lines of each span. The spans are in order. */
+function lineRanges(content: string, spans: readonly Span[]): LineRange[] {
+  let [line, next] = [1, content.indexOf('\n')];
+  return spans.map(({ start, end }) => {
+    for (; next >= 0 && next < start; next = content.indexOf('\n', next + 1)) line++;
+    return { first: line, last: line + content.slice(start, Math.max(start, end - 1)).split('\n').length - 1 };
+  });
+}
+
+/** The lines of these ranges with their numbers, and `around` more on each side. */
+function showLines(content: string, ranges: readonly LineRange[], around: number) {
+  const lines = content.split('\n');
+  if (lines.at(-1) === '') lines.pop();
+  const rows: string[] = [];
+  let shown = 0;
+  for (const { first, last } of ranges) {
+    for (let number = Math.max(shown + 1, first - around); number <= Math.min(lines.length, last + around); number++) {
+      if (rows.length >= MAX_ROWS) return [...rows, `[And more, from line ${number}.]`].join('\n');
+      if (shown > 0 && number > shown + 1) rows.push('--');
+      const raw = Buffer.from(lines[number - 1]?.slice(0, 8_000) ?? '', 'latin1').toString();
+      const line = scrub(raw).replace(/^\ufeff|\r$/g, '');
+      rows.push(`${number}\t${head(line, MAX_COLUMNS)}${line.length > MAX_COLUMNS ? ' [rest omitted]' : ''}`);
+      shown = number;
+    }
+  }
+  return rows.join('\n');
+}
+
+/** The run of lines that shares the most pairs of neighbouring characters with `wanted`, if any shares enough. */
+function closestLines(content: string, wanted: string): LineRange | undefined {
+  const lines = content.split('\n');
+  const height = wanted.replace(/^\n+|\n$/g, '').split('\n').length;
+  // For each pair, how many more of it `wanted` has than the window.
+  const lacking = new Int32Array(1 << 16);
+  let [shared, total] = [0, 0];
+  const forEachPair = (line: string, change: (count: number) => number) => {
+    for (let index = 0, pair = 0; index < line.length; index++) {
+      const byte = line.charCodeAt(index);
+      if (byte <= 0x20) continue;
+      pair = ((pair << 8) | byte) & 0xffff;
+      lacking[pair] = change(lacking[pair] ?? 0);
+    }
+  };
+  for (const line of wanted.split('\n')) forEachPair(line, (count) => (total++, count + 1));
+
+  let best = { likeness: LEAST_LIKENESS, last: 0 };
+  lines.forEach((line, index) => {
+    forEachPair(line, (count) => {
+      total++;
+      if (count > 0) shared++;
+      return count - 1;
+    });
+    forEachPair(lines[index - height] ?? '', (count) => {
+      total--;
+      if (count >= 0) shared--;
+      return count + 1;
+    });
+    if ((2 * shared) / total > best.likeness) best = { likeness: (2 * shared) / total, last: index + 1 };
+  });
+  return best.last > 0 ? { first: Math.max(1, best.last - height + 1), last: best.last } : undefined;
 }

@@ -1,9 +1,7 @@
 import { z } from 'zod';
 import { defineTool } from '../tool';
-import { filesIn } from './files/file-list';
-import { globMatcher, startOf } from './files/glob';
+import { filesIn, globMatcher, SEARCH_TIMEOUT_MS, startOf } from './files/file-list';
 import { listing } from './files/page';
-import { SEARCH_TIMEOUT_MS } from './files/ripgrep';
 import { atPath, pathSubjects } from './files/workspace-path';
 
 export const findFiles = defineTool({

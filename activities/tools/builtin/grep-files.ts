@@ -1,14 +1,15 @@
 import { stat } from 'node:fs/promises';
+import { createRequire } from 'node:module';
 import { relative } from 'node:path';
+import which from 'which';
 import { z } from 'zod';
 import { head, tail } from '../../../workflows/support/text';
+import { spawnTethered, streamOutput } from '../../support/programs';
 import { scrub } from '../../support/secrets';
 import { defineTool, type ToolContext } from '../tool';
-import { filesIn } from './files/file-list';
-import { globMatcher } from './files/glob';
-import { listing } from './files/page';
+import { filesIn, globMatcher, SEARCH_TIMEOUT_MS } from './files/file-list';
+import { lines, listing } from './files/page';
 import { sniff, withFile, withTextFile } from './files/regular-file';
-import { type Hit, ripgrep, SEARCH_TIMEOUT_MS } from './files/ripgrep';
 import { atPath, pathSubjects, type WorkspacePath } from './files/workspace-path';
 
 const SKIPPED = 'Files that are ignored by git, binary or over 100 MB are skipped';
@@ -18,6 +19,25 @@ const MAX_COLUMNS = 500;
 const COLUMNS_BEFORE_MATCH = 200;
 /** Enough on each side of a match for the columns shown, and for a secret that reaches into them. */
 const WINDOW_BYTES = 4_000;
+const MAX_ROW_BYTES = 16_000;
+/** Well under every system's limit on a program's arguments. */
+const BATCH_CHARACTERS = 60_000;
+const FORMAT = [
+  ...['--no-config', '--no-messages', '--threads=1', '--no-mmap', '--text', '--crlf', '--no-heading', '--null'],
+  ...['--with-filename', '--line-number', '--column', '--byte-offset', '--no-context-separator'],
+];
+const ROW = /^(\d+)(?::(\d+):|-)(\d+)[:-]/;
+
+interface Hit {
+  file: WorkspacePath;
+  line: number;
+  /** Where the line starts in the file, in bytes. */
+  offset: number;
+  /** Where the first match starts in the line, in bytes. A line of context has none. */
+  column?: number;
+  /** The start of the line, if it is very long. */
+  text: Buffer;
+}
 
 export const grepFiles = defineTool({
   name: 'grep_files',
@@ -91,4 +111,53 @@ async function textOf({ file, offset, column = 0, text }: Hit, hasOffsets: boole
   const rest = window.slice(lead.length);
   const after = head(rest, MAX_COLUMNS - before.length);
   return `${before === lead ? '' : '[start omitted] '}${before}${after}${after === rest ? '' : ' [rest omitted]'}`;
+}
+
+/** What ripgrep finds in these files, in their order. It is killed when the reader stops. */
+async function* ripgrep(
+  args: readonly string[],
+  files: AsyncIterable<WorkspacePath> | Iterable<WorkspacePath>,
+  context: ToolContext,
+): AsyncGenerator<Hit> {
+  let [batch, size] = [new Map<string, WorkspacePath>(), 0];
+  for await (const file of files) {
+    batch.set(file.real, file);
+    if ((size += file.real.length) < BATCH_CHARACTERS) continue;
+    yield* search(args, batch, context);
+    [batch, size] = [new Map<string, WorkspacePath>(), 0];
+  }
+  yield* search(args, batch, context);
+}
+
+async function* search(args: readonly string[], files: Map<string, WorkspacePath>, { signal }: ToolContext) {
+  // With no file at all, ripgrep would read its input.
+  const started = spawnTethered(ripgrepPath(), [...FORMAT, ...args, '--', '/dev/null', ...files.keys()], { env: {} });
+  const output = streamOutput(started, signal, 'The search failed. Check the pattern, or name a smaller path.');
+  let path = '';
+  for await (const rows of lines(output, MAX_ROW_BYTES)) {
+    for (const row of rows) {
+      const end = row.indexOf(0);
+      // A file's name may hold a line break.
+      path += end < 0 ? `${row.toString()}\n` : row.toString('utf8', 0, end);
+      if (end < 0) continue;
+      const file = files.get(path);
+      const [fields = '', line, column, offset] = ROW.exec(row.toString('latin1', end + 1, end + 50)) ?? [];
+      path = '';
+      if (!file) continue;
+      const text = row.subarray(end + 1 + fields.length);
+      yield { file, line: Number(line), offset: Number(offset), column: column ? Number(column) - 1 : undefined, text };
+    }
+  }
+}
+
+/** @vscode/ripgrep is an ES module, which a CommonJS jest cannot load, so its binary is found without it. */
+function ripgrepPath(): string {
+  try {
+    const binary = `@vscode/ripgrep-${process.platform}-${process.arch}/bin/rg`;
+    return createRequire(require.resolve('@vscode/ripgrep')).resolve(binary);
+  } catch {
+    const installed = which.sync('rg', { nothrow: true });
+    if (installed) return installed;
+    throw new Error('ripgrep is not installed on this worker. Search with grep or find through run_bash.');
+  }
 }

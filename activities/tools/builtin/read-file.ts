@@ -1,17 +1,20 @@
+import type { FileHandle } from 'node:fs/promises';
 import { addAbortSignal } from 'node:stream';
 import { z } from 'zod';
 import { head } from '../../../workflows/support/text';
 import { scrub } from '../../support/secrets';
-import { defineTool } from '../tool';
+import { defineTool, type ToolOutput } from '../tool';
 import { LINE_CUT } from './files/damage';
-import { lines } from './files/lines';
-import { takePage } from './files/page';
-import { isImage, readImage } from './files/image';
+import { lines, takePage } from './files/page';
 import { assertText, firstBytes, withFile } from './files/regular-file';
 import { atPath, instructionsAround, pathSubjects } from './files/workspace-path';
 
 const DEFAULT_LINES = 2_000;
 const MAX_LINE = 10_000;
+const MAX_IMAGE_BYTES = 20_000_000;
+/** PNG, JPEG, GIF and WebP, by their first bytes. */
+// eslint-disable-next-line no-control-regex
+const IMAGE_SIGNATURE = /^(\x89PNG\r\n\x1a\n|\xff\xd8\xff|GIF8[79]a[^]{0,10}\0|RIFF[^]{4}WEBPVP8)/;
 
 export const readFile = defineTool({
   name: 'read_file',
@@ -29,7 +32,7 @@ export const readFile = defineTool({
     atPath(path, context, (target) =>
       withFile(target, async (file, size) => {
         const start = await firstBytes(file);
-        if (isImage(start)) return readImage(file, target.name, size);
+        if (IMAGE_SIGNATURE.test(start.toString('latin1', 0, 32))) return readImage(file, target.name, size);
         assertText(start, target.name, size);
         const instructions = await instructionsAround(target, context);
         if (size === 0) return `[The file is empty.]${instructions}`;
@@ -52,8 +55,15 @@ async function* numbered(chunks: AsyncIterable<Buffer> | Buffer[], first: number
   let number = first;
   const row = (bytes: Buffer) => {
     const line = bytes.toString().replace(number === 1 ? /^\ufeff|\r$/g : /\r$/, '');
-    // Half a secret would not be recognised later.
+    // The line is scrubbed before it is cut, since half a secret would not be recognised later.
     return `${number++}\t${line.length > MAX_LINE ? `${head(scrub(line), MAX_LINE)} ${LINE_CUT}` : line}`;
   };
   for await (const batch of lines(chunks, MAX_LINE * 4, first - 1)) yield batch.map(row);
+}
+
+async function readImage(file: FileHandle, name: string, size: number): Promise<ToolOutput> {
+  if (size > MAX_IMAGE_BYTES) {
+    throw new Error(`${name} is an image of over ${MAX_IMAGE_BYTES / 1e6} MB. Make a smaller copy and read that.`);
+  }
+  return { content: `${name} is an image of ${size} bytes.`, images: [await file.readFile()] };
 }

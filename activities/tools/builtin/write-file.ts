@@ -1,8 +1,7 @@
 import { existsSync } from 'node:fs';
 import { z } from 'zod';
 import { defineTool } from '../tool';
-import { checkMarks, isPlainUtf8 } from './files/damage';
-import { lineEndAt, withLineEndsOf } from './files/line-ends';
+import { checkMarks, isPlainUtf8, lineEndAt, withLineEndsOf } from './files/damage';
 import { MAX_BYTES, replaceFile, sniff, withFile } from './files/regular-file';
 import { atPath, instructionsAround, pathSubjects, type WorkspacePath } from './files/workspace-path';
 
@@ -44,7 +43,7 @@ function textToReplace(target: WorkspacePath, content: string): Promise<string> 
   });
 }
 
-/** Puts back what `read_file` does not show. */
+/** Gives `content` the byte order mark and the line ends of the old text, which `read_file` does not show. */
 function inTheFormOf(old: string, content: string): string {
   const bom = old.startsWith(BOM) && !content.startsWith(BOM) ? BOM : '';
   return bom + withLineEndsOf(old.slice(bom.length), content, lineEndAt(old, 0));

@@ -31,7 +31,7 @@ export function assertText(start: Buffer, name: string, size: number): void {
   throw new Error(`${name} is binary or UTF-16 (${size} bytes), not UTF-8 text. Use run_bash: file, xxd or iconv.`);
 }
 
-/** Refuses what could hang. */
+/** Opens only a regular file, since reading a pipe or a device could hang. */
 export async function withFile<T>(
   { real, name }: WorkspacePath,
   use: (file: FileHandle, size: number) => Promise<T>,

@@ -14,10 +14,10 @@ export interface WorkspacePath {
   guarded?: boolean;
 }
 
-/** What only a shell would take for another folder. One that is made under such a name invites `rm -rf ~`. */
+/** A start such as `~` or `$HOME`, which only a shell expands. A folder made under that name would invite `rm -rf ~`. */
 const SHELL_FOLDER = /^(~|\$HOME)$|^(~[\w.-]*|\$[A-Z_]+|\$\{\w+\})(?=\/)/;
 
-/** What the prompt points the model to, even above the root. */
+/** The instructions and skills that the prompt names. They may be read even above the root. */
 const GUIDANCE = /(^|\/)((AGENTS|CLAUDE)\.md$|skills\/)/;
 
 const PROBLEMS: Record<string, string> = {

@@ -1,6 +1,15 @@
-// Texts here hold one character for each byte, so `trim` and `\s` would eat parts of characters.
-import { pairLines } from './line-ends';
-import type { Replacement, Span } from './replace';
+// Finds an edit's old_text in a file. Texts here hold one character for each byte, so that whatever is not matched
+// survives in any encoding. `trim` and `\s` would therefore eat parts of characters.
+import { pairLines } from './damage';
+
+export interface Span {
+  start: number;
+  end: number;
+}
+
+export interface Replacement extends Span {
+  text: string;
+}
 
 const MAX_MATCHES = 100;
 const MAX_CANDIDATES = 10_000;
@@ -14,6 +23,30 @@ function trimmed(line: string): string {
   let end = line.length;
   while (end > 0 && ' \t\r'.includes(line.charAt(end - 1))) end--;
   return line.slice(indentOf(line).length, end);
+}
+
+/** Every occurrence, overlapping ones too. An LF also matches CRLF, unless `wanted` spells out a CR itself. */
+export function* occurrences(content: string, wanted: string): Generator<Span> {
+  const exact = wanted.includes('\r');
+  const plain = exact ? content : content.replaceAll('\r\n', '\n');
+  const [startOf, endOf] = [positionsIn(content), positionsIn(content)];
+  for (let at = plain.indexOf(wanted); at >= 0; at = plain.indexOf(wanted, at + 1)) {
+    const end = at + wanted.length;
+    yield exact ? { start: at, end } : { start: startOf(at), end: endOf(end) };
+  }
+}
+
+/** Maps ascending positions in the text without its CRLFs' CRs back to `content`. */
+function positionsIn(content: string): (position: number) => number {
+  let dropped = 0;
+  let next = content.indexOf('\r\n');
+  return (position) => {
+    while (next >= 0 && next < position + dropped) {
+      dropped++;
+      next = content.indexOf('\r\n', next + 2);
+    }
+    return position + dropped;
+  };
 }
 
 /** Where `wanted` occurs, but for the indentation and trailing space of its lines. */
@@ -109,7 +142,7 @@ function indenter(samples: readonly Sample[], newLines: readonly string[], conte
   const scale = SCALES.includes(ratio) ? ratio : 1;
   const usesTabs = (samples.find(({ actual }) => actual)?.actual ?? /^[ \t]/m.exec(content)?.[0])?.startsWith('\t');
 
-  // The sample above a line speaks for it, since a model that flattens a block writes one indentation for several.
+  // A line is indented like the nearest sample above it, since a model may flatten several depths into one.
   const latest = new Map<string, Sample>();
   for (const sample of samples.toReversed()) latest.set(sample.written, sample);
   let [passed, nearest] = [0, first];
