@@ -4,8 +4,8 @@ import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
 import { runProgram, spawnTethered, type TetheredProcess } from './programs';
 
-/** A shell that has had nothing to do for this long is ended. */
-const IDLE_MS = 1000;
+/** A shell that has had nothing to do for this long is ended. It outlasts most turns of a model. */
+const IDLE_MS = 60_000;
 /** The input travels inside the shell's command, which is too slow for more than this. */
 const MAX_INPUT_BYTES = 16_000;
 

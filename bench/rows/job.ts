@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { mkdtempSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { cpuOfChildren, median } from '../support/measure';
+import { cpuOf, cpuOfChildren, familyOf, median } from '../support/measure';
 import { completed, startOurs } from '../support/ours';
 import { bytes, figure, type Finding, MB, spread } from '../support/report';
 import { git, GIT_ENV } from '../support/repos';
@@ -14,7 +14,7 @@ const EDITS = [1, 2, 3, 4, 5];
 const LOG_EDITS = 40;
 /** Random bytes, which git cannot compress. After all edits the log has 12.5 MB. */
 const GROW_LOG = `head -c ${(12.5 * MB) / LOG_EDITS} /dev/urandom >> server.log`;
-/** The worker removes a checkout after the run has ended, which is a part of the job's cost. */
+/** The worker removes a checkout after its run has ended, which is a part of the job's cost. */
 const CLEAN_UP_MS = 500;
 
 const bash = (command: string) => call('run_bash', { command });
@@ -25,6 +25,8 @@ export async function job(stage: Stage): Promise<Finding[]> {
   git(stage.workspace, 'init', '--bare', '--initial-branch=main', repo);
   git(join(__dirname, '../..'), 'push', repo, '4854d15:refs/heads/main');
   const ours = await startOurs(stage, { agent: { maxToolRounds: 100 } });
+  const overWorker = (measure: (pid: number) => number) =>
+    familyOf(ours.worker.pid).reduce((sum, pid) => sum + measure(pid), 0);
   let branches = 0;
 
   async function runOurs(steps: unknown[], atLastTurn?: () => void): Promise<void> {
@@ -50,7 +52,7 @@ export async function job(stage: Stage): Promise<Finding[]> {
     const warmUps = stage.quick ? 1 : 5;
     for (let sample = -warmUps; sample < (stage.quick ? 1 : 9); sample++) {
       const files = EDITS.map((edit) => ({ path: `docs/note-${edit}.md`, content: `${sample} ${edit}` }));
-      const ofWorker = () => ours.worker.cpu() + cpuOfChildren(ours.worker.pid);
+      const ofWorker = () => overWorker((pid) => cpuOf(pid) + cpuOfChildren(pid));
       const steps = files.map((file) => call('write_file', file));
       const commands = [cloned(), ...files.map(({ path, content }) => saved(`echo ${content} > ${path}`)), pushed()];
       ofOurs.push(await growthOf(ofWorker, () => runOurs(steps)));
@@ -76,8 +78,8 @@ export async function job(stage: Stage): Promise<Finding[]> {
   async function publishing(): Promise<Finding> {
     const edits = [`head -c ${30 * MB} /dev/urandom > large.bin`, 'rm large.bin', 'echo line >> README.md'];
     let before = 0;
-    await runOurs(edits.map(bash), () => (before = writtenBy(ours.worker.pid)));
-    const written = writtenBy(ours.worker.pid) - before;
+    await runOurs(edits.map(bash), () => (before = overWorker(writtenBy)));
+    const written = overWorker(writtenBy) - before;
     const folder = mkdtempSync(join(stage.root, 'plain-'));
     runPlain([cloned(), ...edits.map(saved)], folder);
     const squashed = pushed('$(git commit-tree -m Edit -p origin/main HEAD:)');
@@ -116,7 +118,6 @@ export async function job(stage: Stage): Promise<Finding[]> {
     };
   }
 
-  if (process.env.ONLY_CPU) return [await cpu()];
   return [await cpu(), await publishing(), await remoteGrowth()];
 }
 

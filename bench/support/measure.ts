@@ -28,6 +28,13 @@ export const cpuOf = (pid?: number) => cpuAt(pid, 11);
 /** The same for the programs that it has waited for, and for theirs. */
 export const cpuOfChildren = (pid?: number) => cpuAt(pid, 13);
 
+/** A process and all that descend from it, which are still running. */
+export function familyOf(pid?: number): number[] {
+  if (pid === undefined) return [];
+  const children = readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').match(/\d+/g) ?? [];
+  return [pid, ...children.flatMap((child) => familyOf(Number(child)))];
+}
+
 function cpuAt(pid: number | undefined, field: number): number {
   const fields = readFileSync(`/proc/${pid}/stat`, 'utf8').replace(/.*\) /, '').split(' ');
   return (Number(fields[field]) + Number(fields[field + 1])) * 10;

@@ -38,8 +38,14 @@ test('what the child of a failed program goes on writing reaches no later result
   expect(await sh('true')).toMatchObject({ status: 0, stderr: '' });
 });
 
-test('an idle shell ends by itself', async () => {
-  const id = await shellId();
+test('a shell is used again, and ends once it has been idle for a minute', async () => {
+  // A failure ends its shell, so these leave none from earlier tests.
+  await Promise.all(Array.from({ length: 5 }, () => sh('false')));
+  jest.useFakeTimers({ doNotFake: ['nextTick', 'setImmediate'] });
+  const [id, again] = [await shellId(), await shellId()];
+  jest.advanceTimersByTime(60_000);
+  jest.useRealTimers();
+  expect(again).toBe(id);
   await until(() => !existsSync(`/proc/${id}`));
   expect(await shellId()).not.toBe(id);
 });
