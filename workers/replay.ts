@@ -16,7 +16,7 @@ import { installRuntime } from './runtime';
 import { startWorker, type WorkerOptions } from './start-worker';
 import { workflowOptions } from './workflow-bundle';
 
-export interface Replay extends RunResult, CassetteStats {
+interface Replay extends RunResult, CassetteStats {
   /** The first point at which the run left its recording. Left out on a match. */
   divergence?: string;
 }
@@ -44,7 +44,7 @@ export async function replayCassette(
     throw new Error(`The cassette needs the agent "${agent}", which the config lacks.`);
 
   const id = newRunId().replace('run', 'replay');
-  // Not a queue that `list` reads, where the recorded cost would look as if it had been spent again.
+  // `list` does not read this queue, so the recorded cost does not look as if it had been spent again.
   const taskQueue = `${options.taskQueue}.${id}`;
   const worker = await startWorker({
     ...options,
@@ -99,7 +99,7 @@ const exportSchema = z.object({
   histories: z.array(z.object({ workflowId: z.string(), history: historySchema })).min(1),
 });
 
-export interface HistoryVerdict {
+interface HistoryVerdict {
   workflowId: string;
   /** Why today's workflow code could not go on with this run. */
   error?: string;
@@ -112,12 +112,8 @@ export async function replayHistories(
 ): Promise<HistoryVerdict[]> {
   installRuntime({ logLevel: 'ERROR' });
   const verdicts: HistoryVerdict[] = [];
-  for await (const { workflowId, error } of Worker.runReplayHistories(
-    await workflowOptions(plugins),
-    historiesIn(saved),
-  )) {
-    verdicts.push({ workflowId, error: error && errorMessage(error) });
-  }
+  const replays = Worker.runReplayHistories(await workflowOptions(plugins), historiesIn(saved));
+  for await (const { workflowId, error } of replays) verdicts.push({ workflowId, error: error && errorMessage(error) });
   return verdicts;
 }
 

@@ -8,10 +8,10 @@ import { type ApprovalNotice, hooksOf } from '../policy/hooks';
 import { scrubLog } from '../support/secrets';
 import { untilAborted } from './pipeline';
 
-/** Less than the activity's own limit, so that two attempts never run at once. */
+/** This is less than the activity's own limit, so that two attempts never run at once. */
 const HOOK_TIMEOUT_MS = 30_000;
 
-/** Calls each `onApprovalRequest` of the agent and its ancestors. Temporal repeats this until none fails, or it is answered. */
+/** Calls each `onApprovalRequest` of the agent and its ancestors. Temporal repeats it until none fails, or someone answers. */
 export async function announceRequest(services: Services, ref: string): Promise<void> {
   const { info, cancellationSignal } = Context.current();
   const { workflowId: id = '', runId = '' } = info.workflowExecution ?? {};

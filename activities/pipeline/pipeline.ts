@@ -1,7 +1,7 @@
 import { addAbortListener } from 'node:events';
 import type { ToolInput, ToolOutcome, ToolStep } from '../../workflows/contract/activities';
-import { parseArguments, type ToolResultMessage } from '../../workflows/contract/messages';
 import { LIMITS } from '../../workflows/contract/limits';
+import { parseArguments, type ToolResultMessage } from '../../workflows/contract/messages';
 import { clip, errorMessage } from '../../workflows/support/text';
 import { instructionsFor } from '../briefing/instructions';
 import type { Caller } from '../pod/caller';
@@ -32,8 +32,8 @@ export interface Invocation extends ToolInput {
   neverAsks?: true;
 }
 
-type Request = Exclude<ToolStep, { kind: 'result' }>;
-type Denial = Output & { denied: true };
+/** What a tool gave, or a request for the workflow. */
+type Step = (Output & { denied?: true }) | Exclude<ToolStep, { kind: 'result' }>;
 
 /** How long code that was told to stop may take to do so, before its call ends without it. */
 const GRACE_MS = 1000;
@@ -68,11 +68,7 @@ export async function pipeline(invocation: Invocation): Promise<ToolOutcome> {
   return 'denied' in step ? { ...finished, denied: true } : finished;
 }
 
-async function admitAndRun(
-  invocation: Invocation,
-  hookCall: HookCall,
-  mayAsk: boolean,
-): Promise<Output | Denial | Request> {
+async function admitAndRun(invocation: Invocation, hookCall: HookCall, mayAsk: boolean): Promise<Step> {
   const { caller, activity, call, resume, tool } = invocation;
   if (resume?.kind === 'settled') return { content: resume.content, isError: resume.isError };
   if (resume?.allow === false)
@@ -98,11 +94,8 @@ async function admitAndRun(
     notToRun: invocation.failedEdit && afterFailedEdit(invocation.failedEdit),
   };
   const subjects = async () => (await tool.subjects?.(input, context)) ?? [JSON.stringify(hookCall.input)];
-  const verdict = await judge(
-    caller.lineage.map(({ permissions }) => permissions),
-    tool.name,
-    subjects,
-  );
+  const ruleSets = caller.lineage.map(({ permissions }) => permissions);
+  const verdict = await judge(ruleSets, tool.name, subjects);
   if (verdict.action === 'deny') {
     const rule = [verdict.rule.tool, verdict.rule.specifier].join(' ').trim();
     return { content: `Permission denied by the rule for ${rule}.`, isError: true, denied: true };
@@ -165,26 +158,20 @@ async function replay(invocation: Invocation, result: Output, delegation: Recall
   }
 }
 
-async function requestChild(
-  { services, caller, tool, turn, activity }: Invocation,
-  input: unknown,
-  rewritten?: Record<string, unknown>,
-): Promise<Request> {
+async function requestChild(invocation: Invocation, input: unknown, rewritten?: ToolInput['rewritten']) {
+  const { services, caller, tool, turn, activity } = invocation;
   if (!tool?.describeChild) throw new Error('This agent has no such delegation tool.');
-  const request = await untilAborted(
-    activity.signal,
-    tool.describeChild(input, caller.tools, caller.agent.maxSubagentRounds),
-  );
-  return { kind: 'delegate', plan: await planChild(services, caller, request, turn), rewritten };
+  const described = tool.describeChild(input, caller.tools, caller.agent.maxSubagentRounds);
+  const plan = await planChild(services, caller, await untilAborted(activity.signal, described), turn);
+  return { kind: 'delegate', plan, rewritten } as const;
 }
 
 async function validate(tool: Tool, input: Record<string, unknown>): Promise<unknown> {
   const parsed = await tool.schema.safeParseAsync(input);
   if (parsed.success) return parsed.data;
   // Many models send null for a parameter that they mean to leave out.
-  const lenient = await tool.schema.safeParseAsync(
-    Object.fromEntries(Object.entries(input).filter(([, v]) => v !== null)),
-  );
+  const withoutNulls = Object.fromEntries(Object.entries(input).filter(([, value]) => value !== null));
+  const lenient = await tool.schema.safeParseAsync(withoutNulls);
   if (lenient.success) return lenient.data;
   throw new Error(`The arguments of ${tool.name} are not valid:\n${describeIssues(parsed.error)}`);
 }

@@ -3,10 +3,13 @@ import { Context } from '@temporalio/activity';
 import type { Client } from '@temporalio/client';
 import { ApplicationFailure, CancelledFailure } from '@temporalio/common';
 import { isNotFound, outlastOutage } from '../../client/support/service-errors';
+import type { Heartbeat } from '../../workflows/contract/activities';
+import { LIMITS } from '../../workflows/contract/limits';
 import { positionOf } from '../../workflows/contract/names';
+import { clip } from '../../workflows/support/text';
 import type { ActivityContext } from '../support/activity-context';
 import { scrubFailure, unstarted } from '../support/failures';
-import { sendHeartbeats, TICK_MS } from './heartbeats';
+import { scrub } from '../support/secrets';
 
 interface Call {
   activity: ActivityContext;
@@ -17,6 +20,8 @@ interface Call {
   settled: boolean;
   /** Its workflow is being cancelled, though the server may not have said so yet. */
   beingCancelled: boolean;
+  /** Only a heartbeat's answer tells an activity that it is cancelled, so such a call sends one at every tick. */
+  awaitsCancel: boolean;
 }
 
 interface Tree {
@@ -26,6 +31,10 @@ interface Tree {
   cancelled: Set<string>;
 }
 
+/** Half of the worker's heartbeat throttle, so that a heartbeat is always ready when the throttle lets it go. */
+const TICK_MS = 500;
+/** A heartbeat is sent at least this long before its activity would time out. */
+const SLACK_MS = 3000;
 const LEADS_TO_REJOIN: unknown[] = ['rejoin', 'moveRun'];
 
 /**
@@ -39,28 +48,30 @@ export class Calls {
 
   constructor(
     private readonly client: Client,
+    /** Whether each piece of a reply is worth a heartbeat, and not only the first. */
     private readonly streamsText: boolean,
   ) {}
 
   /** For an activity that Temporal itself may retry, and that is therefore never rejoined. `abort` cannot reach it. */
   runOnce<Value>(body: (activity: ActivityContext) => Promise<Value>): Promise<Value> {
-    const call = this.begin(body);
+    const call = this.begin(body, true);
     Context.current().cancellationSignal.addEventListener('abort', () => call.abort.abort());
-    return this.waitFor(call, () => true) as Promise<Value>;
+    return this.waitFor(call) as Promise<Value>;
   }
 
   /** For an activity on the pod's private queue. */
   run<Value>(runKey: string, body: (activity: ActivityContext) => Promise<Value>): Promise<Value> {
     const { activityId, activityType } = Context.current().info;
-    const { registers } = this.treeOf(runKey);
-    const register = registers.get(currentRunId()) ?? new CallRegister(activityId);
-    registers.set(currentRunId(), register);
+    const tree: Tree = this.trees.get(runKey) ?? { registers: new Map(), cancelled: new Set() };
+    const register = tree.registers.get(currentRunId()) ?? new CallRegister(activityId);
+    tree.registers.set(currentRunId(), register);
+    this.trees.set(runKey, tree);
     if (register.isLate(activityId)) throw unstarted('The call was given up before it reached the pod.');
     // A workflow asks the model only once it has every earlier outcome.
     if (activityType === 'callModel') register.forgetBefore(activityId);
-    const call = this.begin(body);
+    const call = this.begin(body, tree.cancelled.has(currentRunId()));
     register.add(activityId, call);
-    return this.waitFor(call, this.cancelWatch(runKey, call)) as Promise<Value>;
+    return this.waitFor(call) as Promise<Value>;
   }
 
   rejoin(runKey: string, activityId: string): Promise<unknown> {
@@ -69,7 +80,7 @@ export class Calls {
     const known = this.trees.get(runKey)?.registers.get(currentRunId())?.lookUp(activityId) ?? 'unknown';
     if (known === 'never came') throw unstarted('The call never reached the pod.');
     if (known === 'unknown') throw ApplicationFailure.retryable('The worker restarted during the call.');
-    return this.waitFor(known, this.cancelWatch(runKey, known));
+    return this.waitFor(known);
   }
 
   /** Stops the calls of the current activity's agent and its descendants. Gives that agent's position. */
@@ -79,7 +90,7 @@ export class Calls {
     this.trees.get(runKey)?.cancelled.add(currentRunId());
     for (const call of this.callsOf(runKey)) {
       if (!subtree(call.activity.workflowId).startsWith(stopped)) continue;
-      call.beingCancelled = true;
+      call.beingCancelled = call.awaitsCancel = true;
       call.abort.abort();
     }
     return stopped.slice(0, -1);
@@ -94,23 +105,11 @@ export class Calls {
     this.trees.delete(runKey);
   }
 
-  private treeOf(runKey: string): Tree {
-    const tree = this.trees.get(runKey) ?? { registers: new Map(), cancelled: new Set() };
-    this.trees.set(runKey, tree);
-    return tree;
-  }
-
-  /** Gives a function that says whether the call's workflow is known to be cancelling it. */
-  private cancelWatch(runKey: string, call: Call): () => boolean {
-    const { cancelled } = this.treeOf(runKey);
-    return () => call.beingCancelled || cancelled.has(call.activity.runId);
-  }
-
   private callsOf(runKey: string): Call[] {
     return [...(this.trees.get(runKey)?.registers.values() ?? [])].flatMap((register) => register.all);
   }
 
-  private begin(body: (activity: ActivityContext) => Promise<unknown>): Call {
+  private begin(body: (activity: ActivityContext) => Promise<unknown>, awaitsCancel: boolean): Call {
     const { workflowType = '', workflowExecution, activityId, taskToken } = Context.current().info;
     const abort = new AbortController();
     const { signal } = abort;
@@ -126,14 +125,14 @@ export class Calls {
       },
     };
     const result = body(activity).finally(() => (call.settled = true));
-    const call: Call = { activity, result, abort, waiters: 0, settled: false, beingCancelled: false };
+    const call: Call = { activity, result, abort, waiters: 0, settled: false, beingCancelled: false, awaitsCancel };
     return call;
   }
 
   /** Makes the current activity end as the call does. */
-  private async waitFor(call: Call, awaitsCancel: () => boolean): Promise<unknown> {
+  private async waitFor(call: Call): Promise<unknown> {
     const context = Context.current();
-    const stopHeartbeats = sendHeartbeats(context, call.activity, { awaitsCancel, streamsText: this.streamsText });
+    const stopHeartbeats = sendHeartbeats(context, call, this.streamsText);
     call.waiters++;
     const cutOff = context.cancelled.catch((error: unknown) => {
       const { notFound, timedOut } = context.cancellationDetails ?? {};
@@ -225,4 +224,25 @@ class CallRegister {
     this.givenUp.add(number);
     return 'never came';
   }
+}
+
+/** Temporal Cloud bills each heartbeat, so one goes out only to prove life or to bring news. The result stops them. */
+export function sendHeartbeats(context: Context, call: Call, streamsText: boolean): () => void {
+  const { heartbeatTimeoutMs = 0 } = context.info;
+  const longestSilence = Math.max(1000, Math.min(0.7 * heartbeatTimeoutMs, heartbeatTimeoutMs - SLACK_MS));
+  let last: Pick<ActivityContext, 'liveText' | 'waitingFor'> & { at: number } = { at: performance.now() };
+
+  const timer = setInterval(() => {
+    const { liveText, waitingFor } = call.activity;
+    const at = performance.now();
+    const isDue = at - last.at > longestSilence - TICK_MS / 2;
+    const hasText = liveText !== last.liveText && (streamsText || !last.liveText);
+    if (!isDue && !hasText && waitingFor === last.waitingFor && !call.awaitsCancel) return;
+    last = { at, liveText, waitingFor };
+    const details: Heartbeat = waitingFor
+      ? { waitingFor: clip(scrub(waitingFor), LIMITS.errorText) }
+      : (liveText ?? '');
+    context.heartbeat(details);
+  }, TICK_MS);
+  return () => clearInterval(timer);
 }

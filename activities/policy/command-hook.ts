@@ -23,12 +23,7 @@ export interface CommandHook {
  */
 export function commandHook(command: string, { timeoutMs = 30_000 }: { timeoutMs?: number } = {}): CommandHook {
   hookCommands.add(command);
-  function hook(call: HookCall): Promise<HookVerdict | undefined>;
-  function hook(call: HookCall, result: ToolResultMessage): Promise<ToolResultMessage | undefined>;
-  async function hook(
-    call: HookCall,
-    result?: ToolResultMessage,
-  ): Promise<HookVerdict | ToolResultMessage | undefined> {
+  return async function hook(call: HookCall, result?: ToolResultMessage) {
     const { output, status } = await capture(spawnTethered, ['/bin/sh', '-c', `exec >/dev/null; ${command}`], {
       stdin: `${JSON.stringify({ ...call, result })}\n`,
       timeoutMs,
@@ -44,6 +39,5 @@ export function commandHook(command: string, { timeoutMs = 30_000 }: { timeoutMs
     if (status === 'timeout') throw new Error(`The hook's command timed out after ${timeoutMs} ms.`);
     const ending = status === 'killed' ? 'was killed' : `exited with code ${status}`;
     throw new Error(`The hook's command ${ending}${stderr ? `: ${stderr}` : '.'}`);
-  }
-  return hook;
+  } as CommandHook;
 }

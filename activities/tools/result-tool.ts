@@ -1,7 +1,6 @@
-import { Ajv, type ErrorObject } from 'ajv';
-import { Ajv2019 } from 'ajv/dist/2019.js';
-import { Ajv2020 } from 'ajv/dist/2020.js';
-import addFormats from 'ajv-formats';
+import { createRequire } from 'node:module';
+import type { Ajv, ErrorObject } from 'ajv';
+import type { FormatsPlugin } from 'ajv-formats';
 import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import { RESULT_TOOL } from '../../workflows/contract/job';
@@ -66,7 +65,11 @@ function create(schema: JsonSchema, maxLength: number): Tool<JsonSchema> {
 
 function compile({ $schema: dialect, $async, ...schema }: JsonSchema) {
   const name = typeof dialect === 'string' ? dialect : '';
-  const Validator = /draft-0[67]/.test(name) ? Ajv : name.includes('2019-09') ? Ajv2019 : Ajv2020;
+  const edition = /draft-0[67]/.test(name) ? 'ajv' : name.includes('2019-09') ? '2019' : '2020';
+  // Ajv is slow to load, and most workers never meet an outputSchema.
+  const load = createRequire(__filename);
+  const Validator = load(`ajv/dist/${edition}.js`) as typeof Ajv;
+  const addFormats = load('ajv-formats') as FormatsPlugin;
   return addFormats(new Validator({ strict: false, allErrors: true, logger: false })).compile(schema);
 }
 

@@ -1,11 +1,11 @@
-import { sendHeartbeats } from '../../activities/pod/heartbeats';
+import { sendHeartbeats } from '../../activities/pod/calls';
 
 beforeEach(() => jest.useFakeTimers());
 afterEach(() => jest.useRealTimers());
 
 /** The heartbeats of a call that lasts `seconds`, each as `[second, details]`. `act` is called every half second. */
 function heartbeatsOf(seconds, { timeoutSeconds = 10, streamsText = false, act = () => {} } = {}) {
-  const work = {};
+  const call = { activity: {}, awaitsCancel: false };
   const sent = [];
   const start = Date.now();
   const now = () => (Date.now() - start) / 1000;
@@ -13,9 +13,9 @@ function heartbeatsOf(seconds, { timeoutSeconds = 10, streamsText = false, act =
     info: { heartbeatTimeoutMs: timeoutSeconds * 1000 },
     heartbeat: (details) => sent.push([now(), details]),
   };
-  const stop = sendHeartbeats(context, work, { awaitsCancel: () => work.cancelling, streamsText });
+  const stop = sendHeartbeats(context, call, streamsText);
   while (now() < seconds) {
-    act(work, now());
+    act(call, now());
     jest.advanceTimersByTime(500);
   }
   stop();
@@ -24,7 +24,7 @@ function heartbeatsOf(seconds, { timeoutSeconds = 10, streamsText = false, act =
 }
 
 const times = (sent) => sent.map(([second]) => second);
-const typing = (work, second) => (work.liveText = `at ${second}`);
+const typing = (call, second) => (call.activity.liveText = `at ${second}`);
 
 test.each([
   [10, 20, [7, 14]],
@@ -45,12 +45,12 @@ test('the start of a reply goes out at once, and the rest with the heartbeats th
 });
 
 test('on the embedded server all new text goes out at once', () => {
-  const act = (work, second) => second < 1.5 && typing(work, second);
+  const act = (call, second) => second < 1.5 && typing(call, second);
   expect(times(heartbeatsOf(8, { act, streamsText: true }))).toEqual([0.5, 1, 1.5]);
 });
 
 test('the beginning and the end of a wait go out at once', () => {
-  const act = (work, second) => (work.waitingFor = second >= 2 && second < 4 ? 'the remote' : undefined);
+  const act = (call, second) => (call.activity.waitingFor = second >= 2 && second < 4 ? 'the remote' : undefined);
   expect(heartbeatsOf(6, { act })).toEqual([
     [2.5, { waitingFor: 'the remote' }],
     [4.5, ''],
@@ -58,6 +58,6 @@ test('the beginning and the end of a wait go out at once', () => {
 });
 
 test('a call that is being cancelled asks the server until it hears so', () => {
-  const act = (work, second) => (work.cancelling = second >= 2);
+  const act = (call, second) => (call.awaitsCancel = second >= 2);
   expect(times(heartbeatsOf(3.5, { act }))).toEqual([2.5, 3, 3.5]);
 });

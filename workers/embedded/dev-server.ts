@@ -11,14 +11,14 @@ import { directOnLoopback } from '../connection';
 /** By default the server looks for new tasks 20 times a second, which makes each round four times as slow. */
 const TUNING = ['history.transferProcessorMaxPollRPS=1000'];
 
-export interface DevServerOptions {
+interface DevServerOptions {
   binary: string;
   port: number;
-  /** Left out: no UI. */
+  /** Without it, the server has no UI. */
   uiPort?: number;
-  /** Left out: one that the server picks. */
+  /** Default: a port that the server picks. */
   metricsPort?: number;
-  /** A SQLite file. Left out: nothing is kept. */
+  /** A SQLite file. Without it, nothing is kept. */
   database?: string;
   /** More dynamic config, each as `key=value`. */
   settings?: string[];
@@ -32,14 +32,8 @@ export interface DevServer {
 }
 
 /** Starts Temporal's dev server on loopback, with 30 days' retention. It does not outlive this process. */
-export async function startDevServer({
-  binary,
-  port,
-  uiPort,
-  metricsPort,
-  database,
-  settings = [],
-}: DevServerOptions): Promise<DevServer> {
+export async function startDevServer(options: DevServerOptions): Promise<DevServer> {
+  const { binary, port, uiPort, metricsPort, database, settings = [] } = options;
   const args = [
     ...['server', 'start-dev', '--ip', '127.0.0.1', '--port', String(port), '--log-level', 'error'],
     ...(uiPort ? ['--ui-port', String(uiPort)] : ['--headless']),

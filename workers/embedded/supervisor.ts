@@ -12,7 +12,7 @@ import { type Greeting, type SupervisorOptions, supervisorSocket } from './lease
 const FIRST_LEASE_MS = 1000;
 const START_ATTEMPTS = 3;
 
-/** The last ports again where possible, so that links to the UI stay good. */
+/** Chooses the last start's ports again where possible, so that links to the UI stay good. */
 async function choosePorts({ home, usualPorts }: SupervisorOptions) {
   const file = join(home, 'server-ports');
   const saved = await readFile(file, 'utf8').catch(() => '');
