@@ -1,14 +1,28 @@
-import type { Agent } from '../activities/pod/agent';
+import { readFileSync } from 'node:fs';
 import { loadMcpConfig } from '../activities/mcp/config';
 import { McpPool } from '../activities/mcp/pool';
+import { createHttpLlm } from '../activities/model/client';
+import type { Llm } from '../activities/model/llm';
+import { hasPrice, knownContextWindow } from '../activities/model/prices';
+import { dialectOf, vendorName } from '../activities/model/vendors';
+import type { Agent, ApiKey, Model } from '../activities/pod/agent';
+import { attempt } from '../activities/support/paths';
 import { findCassettes } from '../activities/vcr/agent-cassettes';
 import { digest } from '../client/support/digests';
 import { DEFAULT_RETRY } from '../workflows/contract/limits';
-import type { LoopAgentAdapter, LoopAgentAdapterOptions } from './adapter';
-import { resolveFallback, resolveModel, warnAbout } from './models';
+import type { LoopAgentAdapter, LoopAgentAdapterOptions, ModelOptions } from './adapter';
+import { PRESETS } from './config/presets';
+
+const DEFAULT_CONTEXT_WINDOW = 128_000;
+/** Keeps a transcript, which continuing as new copies, far below Temporal's limit on a history. */
+const MAX_CONTEXT_WINDOW = 4_000_000;
+/** With less, an agent spends most of its turns on compaction. */
+const SMALL_WINDOW = 32_000;
+
+type Warn = (message: string) => void;
 
 /** Fills in each agent's defaults and makes its clients. Agents with the same MCP config share its servers. */
-export async function resolveAgents(adapters: readonly LoopAgentAdapter[], warn: (message: string) => void) {
+export async function resolveAgents(adapters: readonly LoopAgentAdapter[], warn: Warn) {
   const said = new Set<string>();
   const warnOnce = (message: string) => {
     if (!said.has(message)) warn(message);
@@ -68,4 +82,97 @@ function setupPrivilegesOf({ id, setup, setupAccess }: LoopAgentAdapterOptions):
     return [name, value] as const;
   });
   return { network: setupAccess.network, env: Object.fromEntries(entries) };
+}
+
+/** The client that an agent with these options has when it is given no `llm`. */
+export function createLlm(options: Omit<LoopAgentAdapterOptions, 'id' | 'model'>): Llm {
+  return clientOf(options, 0);
+}
+
+/** `index` is 0 for the agent's own model, and counts its fallbacks from 1. */
+function clientOf(options: Omit<ModelOptions, 'model'>, index: number): Llm {
+  const { baseURL, api } = endpointOf(options);
+  if (!baseURL)
+    throw new Error(index ? 'A fallback needs a baseURL.' : 'An agent needs a baseURL, or an llm of its own.');
+  const account = JSON.stringify([index, options.apiKeyEnv]);
+  const fixedKey = apiKeyOf(options);
+  const apiKey = options.apiKeyFile ? () => apiKeyOf(options) : fixedKey;
+  return createHttpLlm({ ...options, baseURL, api, apiKey, account });
+}
+
+/** A provider's name stands for its address. For Anthropic it also picks Messages, the only API on which it caches. */
+function endpointOf({ baseURL, provider, api }: Omit<ModelOptions, 'model'>): Pick<ModelOptions, 'baseURL' | 'api'> {
+  if (baseURL) return { baseURL, api };
+  const preset = PRESETS.find((each) => each.provider === vendorName(provider));
+  return { baseURL: preset?.baseURL, api: api ?? (preset?.provider === 'anthropic' ? 'messages' : undefined) };
+}
+
+/** An agent's own model. `llm` is the user's, if there is one. */
+function resolveModel(id: string, options: ModelOptions, warn: Warn, llm = clientOf(options, 0)): Model {
+  const { model, provider, vendor, cost, contextWindow: given } = options;
+  const priced = { model, provider, vendor, cost, ...endpointOf(options) };
+  const contextWindow = Math.min(given ?? knownContextWindow(priced) ?? DEFAULT_CONTEXT_WINDOW, MAX_CONTEXT_WINDOW);
+  return {
+    ...priced,
+    llm,
+    apiKey: apiKeyFor(id, options),
+    contextWindow,
+    async window() {
+      const served = await llm.servedWindow?.(model);
+      if (!served || served.tokens >= (given ?? Infinity)) return { tokens: contextWindow };
+      if (served.tokens < (given ?? SMALL_WINDOW)) {
+        warn(`The server gives the model "${model}" a window of only ${served.tokens} tokens. ${served.advice}`);
+      }
+      return { ...served, tokens: Math.min(served.tokens, MAX_CONTEXT_WINDOW) };
+    },
+  };
+}
+
+/** Requests name the agent's own model, whichever answers, so that a cassette does not depend on an outage. */
+function resolveFallback(id: string, options: ModelOptions, index: number, warn: Warn): Model {
+  const client = clientOf(options, index);
+  const fallback = resolveModel(id, options, warn, client);
+  const problem = fallback.apiKey.problem();
+  if (problem) warn(`The fallback "${options.model}" cannot be used. ${problem}`);
+  const complete: Llm['complete'] = (request, context) =>
+    client.complete({ ...request, model: options.model }, context);
+  return { ...fallback, llm: { complete } };
+}
+
+/** Warns of settings whose harm would otherwise show only on the bill. */
+function warnAbout(options: ModelOptions, warn: Warn): void {
+  const { model, contextWindow } = options;
+  const spec = { ...options, ...endpointOf(options) };
+  const dialect = dialectOf(spec, model);
+  if (!hasPrice(spec) || (dialect.reportsCost && !contextWindow && !knownContextWindow(spec))) {
+    const effects = [
+      !hasPrice(spec) && 'its calls have no price',
+      !contextWindow && `its window is taken as ${DEFAULT_CONTEXT_WINDOW} tokens unless its server tells`,
+    ];
+    warn(
+      `The price table lacks the model "${model}"${dialect.name ? ` of ${dialect.name}` : ''}, so ${effects.filter(Boolean).join(', and ')}. ` +
+        'Set cost and contextWindow for it in the config.',
+    );
+  }
+  if (dialect.name === 'anthropic' && dialect.hosted && dialect.api === 'chat') {
+    warn(
+      `Anthropic caches nothing on Chat Completions, which multiplies the bill for "${model}". Set api: 'messages'.`,
+    );
+  }
+}
+
+export function apiKeyOf({ apiKey, apiKeyEnv, apiKeyFile }: Partial<ModelOptions>): string | undefined {
+  const inFile = () => apiKeyFile && attempt(() => readFileSync(apiKeyFile, 'utf8'));
+  return [apiKey, inFile(), apiKeyEnv && process.env[apiKeyEnv]].map((key) => key?.trim()).find(Boolean);
+}
+
+/** An agent with an `llm` of its own needs no key. */
+function apiKeyFor(id: string, options: ModelOptions & { llm?: unknown }): ApiKey {
+  const { apiKeyEnv, apiKeyFile, llm } = options;
+  const read = () => apiKeyOf(options);
+  const why = apiKeyFile ? `${apiKeyFile} is missing, unreadable or empty` : apiKeyEnv && `${apiKeyEnv} is not set`;
+  return {
+    read,
+    problem: () => (why && !llm && !read() ? `The agent "${id}" has no key: ${why} on the worker.` : undefined),
+  };
 }

@@ -22,10 +22,9 @@ import { publicRemote } from '../activities/workspaces/git/addresses';
 import { localPath } from '../activities/workspaces/git/addresses';
 import { errorMessage } from '../workflows/support/text';
 import { LoopAgentAdapter, type ModelOptions, optionsOf } from './adapter';
-import { resolveAgents } from './agents';
+import { apiKeyOf, resolveAgents } from './agents';
 import { type CyberineConfig, podTimeoutMs } from './config/config';
 import { configuredRemote, cyberineHome, defaultRemote, nestingCap } from './config/environment';
-import { apiKeyOf } from './models';
 import { type PodIdentity, podsDir } from './pod-identity';
 import { workerFiles } from './worker-files';
 

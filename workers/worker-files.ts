@@ -1,6 +1,6 @@
 import { dirname, join, resolve } from 'node:path';
 import { expandVariables, type McpServerConfig } from '../activities/mcp/config';
-import { hookCommands } from '../activities/policy/command-hook';
+import { hookCommands } from '../activities/policy/hooks';
 import { scriptsIn, withImports } from '../activities/sandbox/guard/obeyed';
 import { attempt } from '../activities/support/paths';
 import { CONFIG_NAMES } from './config/load';

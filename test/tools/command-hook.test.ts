@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { commandHook } from '../../activities/policy/command-hook';
+import { commandHook } from '../../activities/policy/hooks';
 import { folder } from '../support/files';
 import { until } from '../support/wait';
 import { sleeper } from './harness';

@@ -11,7 +11,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { join } from 'node:path';
-import { commandHook } from '../../activities/policy/command-hook';
+import { commandHook } from '../../activities/policy/hooks';
 import { loadConfig } from '../../workers/config/load';
 import { folder } from '../support/files';
 import { cyberine, spawnCli } from '../support/processes';
