@@ -11,9 +11,13 @@ import { codeBlocks, ROOT } from '../support/markdown';
 import { temporal } from '../support/rig';
 import { until } from '../support/wait';
 
+const { KEDA_CRD } = process.env;
 const { TASK_QUEUE_TYPE_ACTIVITY } = proto.api.enums.v1.TaskQueueType;
 
-/** A stand-in that takes any ScaledObject. `KEDA_CRD` names a file with KEDA's own definition, to use in its place. */
+/**
+ * Without a definition of ScaledObject, the manual's `kubectl apply` would fail. This one has no schema, so it checks
+ * nothing. `KEDA_CRD` names a file with KEDA's own definition, to use in its place.
+ */
 const ANY_SCALED_OBJECT = {
   apiVersion: 'apiextensions.k8s.io/v1',
   kind: 'CustomResourceDefinition',
@@ -51,15 +55,17 @@ describe('on a real API server, after the commands in deploy/README.md', () => {
 
   beforeAll(async () => {
     cluster = await startKubernetes();
-    const { KEDA_CRD } = process.env;
     await cluster.sh('kubectl create -f -', KEDA_CRD ? parse(readFileSync(KEDA_CRD, 'utf8')) : ANY_SCALED_OBJECT);
     await until(() => cluster.sh('kubectl get scaledobjects').catch(() => false));
     applied = await cluster.sh(codeBlocks('deploy/README.md').find(({ code }) => code.includes('kubectl apply')).code);
   });
   afterAll(() => cluster?.stop());
 
-  test('the manifests are taken with no warning, by a server that refuses an unknown field', async () => {
-    expect(applied).toMatchObject({ stdout: expect.stringMatching(/deployment.*scaledobject/s), stderr: '' });
+  test("the manifests of Kubernetes' own kinds are taken with no warning, by a server that refuses an unknown field", async () => {
+    expect(applied).toMatchObject({
+      stdout: expect.stringMatching(/^(?=.*deployment)(?=.*networkpolicy)/s),
+      stderr: '',
+    });
     const deployment = await get('deployment');
     deployment.spec.template.spec.hostUser = false;
     await expect(cluster.sh('kubectl apply -f -', deployment)).rejects.toThrow(/unknown field.*hostUser/);
@@ -106,6 +112,14 @@ describe('on a real API server, after the commands in deploy/README.md', () => {
 
   test('a namespace without the labels refuses that pod', async () => {
     await expect(createPod('default')).rejects.toThrow(/violates PodSecurity "baseline/);
+  });
+
+  (KEDA_CRD ? describe : describe.skip)("with KEDA's own definition", () => {
+    test('the autoscaler is taken, by a schema that refuses an unknown field', async () => {
+      const autoscaler = await get('scaledobject');
+      autoscaler.spec.maxReplicas = 1;
+      await expect(cluster.sh('kubectl apply -f -', autoscaler)).rejects.toThrow(/unknown field.*maxReplicas/);
+    });
   });
 
   test("the autoscaler has the workers' server and queue, and its settings make a valid HPA", async () => {
