@@ -5,21 +5,25 @@ import { doesWholeJob, ways } from './job.mjs';
 
 const HELP_TARGET_MS = 300;
 
-/** Each throws if its claim is false, and may return a remark. */
-export const checks = {
+/** Each throws if its claim is false, and may return a remark. These show that the packed files and exports load. */
+export const quickChecks = {
   'it has its licence, and no sources or tests': ({ dir }) => {
     const has = (path) => existsSync(join(dir, 'node_modules/cyberine-loop', path));
     assert.deepEqual(['LICENSE', 'workflows', 'test', 'bench'].filter(has), ['LICENSE']);
   },
   'npx cyberine run does the whole job, with a TypeScript config': (project) => doesWholeJob(project, ways.cli),
-  'so do startWorker and AgentClient': (project) => doesWholeJob(project, ways.client),
-  "so does runAgent, in a workflow of the user's": (project) => doesWholeJob(project, ways.workflow),
   'an ESM project type-checks and runs': (project) => compilesAndRuns(project, 'module', 'nodenext'),
-  'a CommonJS project type-checks and runs': (project) => compilesAndRuns(project, 'commonjs', 'nodenext'),
-  'so does one with the old module resolution': (project) => compilesAndRuns(project, 'commonjs', 'commonjs'),
   'cyberine-loop/client loads no native worker code': async ({ run }) => void (await run(['node', 'light-client.cjs'])),
   'the entry points load in a plain jest': async ({ run }) =>
     void (await run(['npx', '--no', '--', 'jest', 'entry-points'])),
+};
+
+export const allChecks = {
+  ...quickChecks,
+  'startWorker and AgentClient do the whole job': (project) => doesWholeJob(project, ways.client),
+  "so does runAgent, in a workflow of the user's": (project) => doesWholeJob(project, ways.workflow),
+  'a CommonJS project type-checks and runs': (project) => compilesAndRuns(project, 'commonjs', 'nodenext'),
+  'so does one with the old module resolution': (project) => compilesAndRuns(project, 'commonjs', 'commonjs'),
   'cyberine --help answers': timeHelp,
 };
 
@@ -32,16 +36,8 @@ async function compilesAndRuns({ dir, run }, type, module) {
   write('package.json', { type });
   write('tsconfig.json', { compilerOptions: { ...compilerOptions, types: ['node'] }, files });
 
-  const output = await run(['npx', '--no', '--', 'tsc', '--pretty', 'false', '-p', folder]).catch((error) => {
-    if (!/error TS/.test(error.stdout)) throw error;
-    return error.stdout;
-  });
-  const errors = output.split('\n').filter((line) => /error TS/.test(line));
-  // Other packages' declarations are not ours to keep consistent.
-  const ours = errors.filter((line) => !/^node_modules\/(?!cyberine-loop\/dist\/)/.test(line));
-  assert.ok(ours.length === 0, ours.join('\n'));
+  await run(['node', 'compile.cjs', folder]);
   await run(['node', join(folder, 'program.js')]);
-  return errors.length > 0 && `${errors.length} errors in other packages' declarations, which skipLibCheck hides`;
 }
 
 /** A busy machine can miss the target, so that is reported and is no failure. */
