@@ -3,7 +3,6 @@ import { readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse } from 'csv-parse/sync';
 import { historyToJSON } from '@temporalio/common/proto-utils';
-import { leaseEmbeddedServer } from '../../workers/embedded/lease';
 import { replayHistories } from '../../workers/replay';
 import { historyEvents } from '../../client/history/fetch';
 import { commitFiles, git, sourceRepo } from '../checkpoints/fixtures';
@@ -13,14 +12,12 @@ import { spawnCli } from '../support/processes';
 import { AGENT, agentOn, call, defer, delegate, rig, scripted, temporal } from '../support/rig';
 import { until } from '../support/wait';
 import { cli as clientCli } from '../views/helpers';
+import { holdEmbeddedServer } from './helpers';
 
 const write = (content) => call('write_file', { path: 'a.txt', content });
 
 describe('on the embedded server', () => {
-  const env = { CYBERINE_HOME: folder() };
-  let server;
-  beforeAll(async () => (server = await leaseEmbeddedServer(env.CYBERINE_HOME)));
-  afterAll(() => server.release());
+  const env = { CYBERINE_HOME: holdEmbeddedServer().home };
 
   async function project(script, files = {}) {
     const model = await scripted(script);
@@ -137,19 +134,32 @@ describe('on the embedded server', () => {
   });
 });
 
+/** Fills a batch's history with signals that it ignores, until it continues as new. Gives the full run's id. */
+async function makeContinue({ id }) {
+  const batch = temporal.workflow.getHandle(id);
+  const { runId } = await batch.describe();
+  await until(async () => {
+    await batch.signal('ballast', 'x'.repeat(400_000));
+    return (await temporal.workflow.getHandle(id, runId).describe()).status.name === 'CONTINUED_AS_NEW';
+  });
+  return runId;
+}
+
 test('a batch continues as new around runs that are at work, keeps its budget and its cancel, and replays', async () => {
-  const [slow, never] = [held(call('list_dir')), held('')];
+  // Two of these fit a page of stored tasks. The batch continues in the middle of the second page, with a third to come.
+  const long = Array.from({ length: 5 }, (_, index) => `${index} `.padEnd(190_000, 'x'));
+  const [slow, never, midway] = [held(call('list_dir')), held(''), held('Done.')];
   const { client, dir, model, asked, restart } = await rig(({ task, turn }) => {
     if (task === 'never') return never();
+    if (task === long[2]) return midway();
     return task === 'slow' && turn === 1 ? slow() : 'Done.';
   });
-  const long = Array.from({ length: 26 }, (_, index) => `${index} `.padEnd(190_000, 'x'));
   const tasks = ['slow', 'never', ...long].map((task) => ({ task, workspace: { dir } }));
-  const batch = await client.startBatch(AGENT, tasks, { concurrency: 5, maxCostUsd: 1 });
-  const { runId } = await temporal.workflow.getHandle(batch.id).describe();
-  await until(async () => (await batch.progress()).counts.completed === long.length);
-  expect((await temporal.workflow.getHandle(batch.id, runId).describe()).status.name).toBe('CONTINUED_AS_NEW');
+  const batch = await client.startBatch(AGENT, tasks, { concurrency: 3, maxCostUsd: 1 });
+  await until(() => asked(long[2]).length);
+  const runId = await makeContinue(batch);
 
+  midway.release();
   slow.release();
   await until(async () => (await batch.progress()).counts.completed === long.length + 1);
   await restart();
@@ -197,17 +207,15 @@ describe('the runs of a terminated batch stop and say why', () => {
     const script = ({ task }) =>
       task === 'child' ? never() : ({ parent: delegate('child'), asks: write('x') }[task] ?? 'Done.');
     const { client, dir, model, asked } = await rig(script, { agent, worker: { podTimeoutSeconds: 3 } });
-    const long = Array.from({ length: 26 }, (_, index) => `${index} `.padEnd(190_000, 'x'));
-    const tasks = ['parent', 'asks', ...long].map((task) => ({ task, workspace: { dir } }));
-    const batch = await client.startBatch(AGENT, tasks, { concurrency: 5 });
-    const { runId } = await temporal.workflow.getHandle(batch.id).describe();
-    await until(async () => (await batch.progress()).counts.completed === long.length && asked('child').length);
+    const tasks = ['parent', 'asks', 'brief'].map((task) => ({ task, workspace: { dir } }));
+    const batch = await client.startBatch(AGENT, tasks, { concurrency: 3 });
+    await until(async () => (await batch.progress()).counts.completed === 1 && asked('child').length);
     await parked(client, `${batch.id}.task-2`);
-    expect((await temporal.workflow.getHandle(batch.id, runId).describe()).status.name).toBe('CONTINUED_AS_NEW');
+    await makeContinue(batch);
     await temporal.workflow.getHandle(batch.id).terminate();
     const { runs, usage } = await batch.result();
 
-    expect(runs.slice(0, 3)).toMatchObject([stopped(batch), stopped(batch), { status: 'completed' }]);
+    expect(runs).toMatchObject([stopped(batch), stopped(batch), { status: 'completed' }]);
     expect(usage.inputTokens).toBe(model.billed.inputTokens);
     await until(() => model.inFlight === 0);
     for (const id of [batch.id, runs[0].id])

@@ -3,12 +3,13 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { Connection } from '@temporalio/client';
-import { isEmbeddedAt, leaseEmbeddedServer } from '../../workers/embedded/lease';
+import { isEmbeddedAt } from '../../workers/embedded/lease';
 import { checkoutsIn } from '../fleet/pods';
 import { folder } from '../support/files';
 import { endless, spawnCli } from '../support/processes';
 import { agentOn, bash, byTask, defer, delegate, echo, scripted } from '../support/rig';
 import { until } from '../support/wait';
+import { holdEmbeddedServer } from './helpers';
 
 // Longer than a socket's path may be.
 const home = join(folder(), 'a home with spaces, 字, and a long name;'.repeat(3));
@@ -29,9 +30,7 @@ const project = (model, files = {}) =>
   folder({ 'cyberine.config.json': JSON.stringify({ agents: [agentOn(model)], podTimeoutSeconds: 3 }), ...files });
 
 describe('while the embedded server is held', () => {
-  let server;
-  beforeAll(async () => (server = await leaseEmbeddedServer(home)));
-  afterAll(() => server.release());
+  const server = holdEmbeddedServer(home);
 
   test('a worker that is given its address knows it from any other server', async () => {
     expect(await isEmbeddedAt(server.address, home)).toBe(true);

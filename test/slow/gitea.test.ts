@@ -1,11 +1,21 @@
+// All that needs a real forge is in this file, because Gitea takes seconds to start.
+import { execFileSync } from 'node:child_process';
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
 import { findForge } from '../../activities/forges/forge';
 import { ensurePullRequest } from '../../activities/forges/pull-request';
 import { commitMessage, pullRequestBody, pullRequestTitle } from '../../activities/forges/text';
 import { RunFault } from '../../activities/support/failures';
 import { emptyUsage } from '../../workflows/contract/usage';
+import { write } from '../checkpoints/fixtures';
+import { fleet } from '../fleet/fleet';
 import { activeTexts } from '../forges/active-texts';
+import { folder } from '../support/files';
 import { startGitea } from '../support/gitea';
+import { cyberine, hasSandbox } from '../support/processes';
+import { AGENT, bash, byTask, call, echo, scripted } from '../support/rig';
 import { until } from '../support/wait';
+import { holdEmbeddedServer, serveFiles } from './helpers';
 
 let gitea, ann;
 beforeAll(async () => {
@@ -14,6 +24,130 @@ beforeAll(async () => {
   process.env.GITEA_TOKEN = gitea.token;
 });
 afterAll(() => gitea?.stop());
+
+const TASK = 'Fix the flaky upload test';
+const PROJECT = {
+  '.gitignore': 'node_modules/\n',
+  'package.json':
+    '{ "name": "app", "scripts": { "test": "node upload.test.js" }, "dependencies": { "lib": "file:lib" } }',
+  'package-lock.json': JSON.stringify({
+    lockfileVersion: 3,
+    packages: {
+      '': { name: 'app', dependencies: { lib: 'file:lib' } },
+      lib: {},
+      'node_modules/lib': { resolved: 'lib', link: true },
+    },
+  }),
+  'lib/package.json': '{}',
+  'lib/index.js': 'exports.needed = 3;\n',
+  'upload.js': 'exports.retries = 1;\n',
+  'upload.test.js': "require('node:assert').equal(require('./upload').retries, require('lib').needed);\n",
+};
+const edit = (from, to) => call('edit_file', { path: 'upload.js', old_text: from, new_text: to });
+
+test('a task gives one pull request that holds exactly the fix, though a pod is killed in each last step', async () => {
+  const repo = await gitea.createRepo(PROJECT);
+  const steps = [
+    edit('1', '2'),
+    'Done.',
+    edit('2', '3'),
+    'It retries now. Closes #1, says @admin.',
+    call('write_file', { path: 'NOTES', content: 'x\n' }),
+    'Noted.',
+  ];
+  const settings = { podTimeoutSeconds: 4, publishing: { forges: [gitea.forge] } };
+  const { spawn, config, env, taskQueue } = await fleet(byTask({ [TASK]: steps }), settings);
+  // The first pod to do the work of each of these steps dies before it can report it, so one pod of four is left.
+  const marks = folder();
+  const fatal = ['runCheck', 'pushBranch', 'openPullRequest'];
+  const killer = `require(${JSON.stringify(require.resolve('../job/stop-at.fixture.js'))})(${JSON.stringify(fatal)}, '${marks}')`;
+  const pod = {
+    config: `module.exports = { ...${JSON.stringify(config)}, interceptors: ${killer} };`,
+    env: gitea.env,
+  };
+  await Promise.all([spawn(pod), spawn(pod), spawn(pod), spawn(pod)]);
+  const cli = async (...args) =>
+    JSON.parse((await cyberine([...args, '--task-queue', taskQueue, '--json'], { env })).stdout);
+
+  const flags = ['--repo', repo.url, '--setup', 'npm ci', '--check', 'npm test', '--pr', '--label', 'team=web'];
+  const result = await cli('run', TASK, '--agent', AGENT, ...flags);
+  expect(result).toMatchObject({ status: 'completed', check: { passed: true } });
+  expect(readdirSync(marks).sort()).toEqual(fatal.toSorted());
+  const { branch, commit, pullRequestUrl } = result.published;
+  const [pull, ...others] = await repo.pulls();
+  expect(others).toEqual([]);
+  expect(pull).toMatchObject({
+    html_url: pullRequestUrl,
+    title: TASK,
+    head: { ref: branch, sha: commit },
+    base: { ref: 'main' },
+  });
+  expect(pull.body).toMatch(/It retries now.*npm test.*\$0\.0005/s);
+  expect(pull.body).not.toMatch(/#1|@admin/);
+  await repo.git('fetch', 'origin');
+  expect((await repo.git('diff', '--unified=0', 'origin/main', commit)).match(/^[+-].*/gm)).toEqual([
+    '--- a/upload.js',
+    '+++ b/upload.js',
+    '-exports.retries = 1;',
+    '+exports.retries = 3;',
+  ]);
+
+  expect((await cli('publish', result.id)).published).toEqual(result.published);
+  expect((await cli('run', 'Add a note', '--from', result.id)).published).toMatchObject({ branch, pullRequestUrl });
+  expect(await repo.pulls()).toMatchObject([{ body: expect.stringMatching(/It retries now.*Noted/s) }]);
+});
+
+async function npmRegistry(...names) {
+  const dir = folder();
+  const served = await serveFiles(dir);
+  for (const name of names) {
+    const source = folder({
+      'package/package.json': JSON.stringify({ name, version: '1.0.0' }),
+      'package/index.js': '',
+    });
+    execFileSync('tar', ['-czf', join(dir, `${name}.tgz`), '-C', source, 'package']);
+    const versions = { '1.0.0': { name, version: '1.0.0', dist: { tarball: `${served.url}/${name}.tgz` } } };
+    write(dir, { [name]: JSON.stringify({ name, 'dist-tags': { latest: '1.0.0' }, versions }) });
+  }
+  return served;
+}
+
+(hasSandbox ? describe : describe.skip)('cyberine run, with no config', () => {
+  const server = holdEmbeddedServer();
+
+  test('installs, lets the model add a package, and opens a checked request that names what was refused', async () => {
+    const registry = await npmRegistry('one', 'two');
+    const listener = await serveFiles(folder(), '127.0.0.1');
+    const repo = await gitea.createRepo({
+      '.gitignore': 'node_modules/\n',
+      'package.json': '{ "dependencies": { "one": "1.0.0" } }',
+    });
+    const knock = bash(`curl -s ${server.address}; curl -s localhost:${listener.port}`);
+    const model = await scripted(byTask({ 'Add two.': [bash('npm install two'), knock, echo] }));
+    const env = {
+      CYBERINE_HOME: server.home,
+      npm_config_registry: registry.url,
+      npm_config_audit: 'false',
+      ...gitea.env,
+    };
+    // The one setting says which kind of forge this is.
+    const cwd = folder({
+      'cyberine.config.json': JSON.stringify({ agents: [], publishing: { forges: [gitea.forge] } }),
+    });
+    const job = ['--repo', repo.url, '--setup', 'npm install', '--check', 'node -r one -r two -e 0', '--pr', '--json'];
+    const endpoint = ['--base-url', model.baseURL, '--model', 'scripted'];
+    const { stdout, stderr } = await cyberine(['run', 'Add two.', ...job, ...endpoint], { cwd, env });
+
+    const blockedHosts = [server.address, `localhost:${listener.port}`];
+    expect(JSON.parse(stdout)).toMatchObject({ status: 'completed', check: { passed: true }, blockedHosts });
+    expect(listener.asked).toEqual([]);
+    const [{ body }] = await repo.pulls();
+    for (const host of blockedHosts) {
+      expect(body).toContain(`--allow-host ${host}`);
+      expect(stderr.split(`refused ${host}.`)).toHaveLength(2);
+    }
+  });
+});
 
 async function sharedRepo() {
   const repo = await gitea.createRepo();

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { unstarted } from '../../activities/support/failures';
 import {
@@ -16,6 +16,7 @@ import { fleet, moveNotices } from '../fleet/fleet';
 import { resetToTurn } from '../many/helpers';
 import { faulty, isGone } from '../mcp/servers';
 import { folder } from '../support/files';
+import { hasSandbox } from '../support/processes';
 import { agentOn, bash, byTask, call, delegate, echo, rig } from '../support/rig';
 import { until } from '../support/wait';
 import { GONE, replay, saved } from '../views/helpers';
@@ -146,4 +147,23 @@ test("what a child's background process writes after the child's last call is pu
 
   expect(result).toMatchObject({ status: 'completed', published: { branch: 'cyberine/late' } });
   expect(git(repo, 'diff', '--name-status', 'trunk', 'cyberine/late')).toBe('A\tlate');
+});
+
+(hasSandbox ? describe : describe.skip)('with the sandbox', () => {
+  test("a checkout that is made again puts none of the model's home in the cache", async () => {
+    function damage({ last }) {
+      rmSync(join(last.trim(), '../git/complete'));
+      return 'Done.';
+    }
+    const script = byTask({
+      first: [bash('touch ~/mine; pwd'), damage, bash('touch ok'), 'Done.'],
+      second: [bash('ls ~'), echo],
+    });
+    const { run, asked } = await rig(script, { worker: { sandbox: 'required' } });
+    const job = { workspace: { repo: sourceRepo() }, setup: 'mkdir -p ~/tool' };
+
+    expect(await run('first', { ...job, check: 'test -e ok' })).toMatchObject({ status: 'completed' });
+    expect(JSON.stringify(asked('first')[3])).toContain('The setup has run again');
+    expect((await run('second', job)).text).toBe('tool\n');
+  });
 });

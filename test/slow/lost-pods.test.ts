@@ -56,7 +56,7 @@ test('after kill -9, checkouts and shared folders move, while a plain folder wai
   expect((await shared.result()).text).toContain(UNKNOWN);
   expect(asked('pinned')).toHaveLength(1);
   expect(checkoutsIn(killed.home)).not.toEqual([]);
-  await spawn({ home: killed.home });
+  await serve({ home: killed.home });
   expect((await pinned.result()).text).toContain(UNKNOWN);
   for (const dir of Object.values(dirs)) expect(readFileSync(join(dir, 'log'), 'utf8')).toBe('once\n');
   await until(() => checkoutsIn(killed.home).length === 0);

@@ -6,7 +6,6 @@ import { z } from 'zod';
 import { addUsage, defineTool, emptyUsage } from '../../workers';
 import { sourceRepo } from '../checkpoints/fixtures';
 import { fleet } from '../fleet/fleet';
-import { APIS } from '../model/harness';
 import { AGENT, bash, call, delegate, historyText, rig, scripted } from '../support/rig';
 import { until } from '../support/wait';
 import { cli, GONE, outcome, replay } from '../views/helpers';
@@ -24,79 +23,84 @@ function billOf({ billed: { calls, ...tokens } }, { input, output, cacheRead, ca
 
 const isSummaryCall = ({ system }) => system?.startsWith('Summarise');
 
-test.each([...APIS.map((api) => [api, 'no outage', undefined]), ['messages', 'an outage midway', 'responses']])(
-  'on %s with %s, a delegation, a compaction and a killed pod end with an exact bill',
-  async (api, _, fallbackApi) => {
-    const pages = [1, 2, 3, 4, 5, 6].map((n) => bash(`seq ${n}0000 ${n}1500`));
-    const steps = {
-      root: [bash('echo two >> a.txt'), delegate('child', ['run_bash']), ...pages, 'KILL', bash('cat a.txt')],
-      child: [bash('echo three >> a.txt'), 'Added.'],
-    };
-    let isHeld = false;
-    const script = (request) => {
-      if (isSummaryCall(request)) return 'Edited a.txt, and read some numbers.';
-      const step = steps[request.task].shift() ?? request.results[0];
-      isHeld ||= step === 'KILL';
-      if (step === 'KILL') return { text: 'Hm', fault: 'hang' };
-      return { reasoning: `Thought ${request.turn}.`, ...(typeof step === 'string' ? { text: step } : step) };
-    };
-    const second = await scripted(script, { cache: true });
-    const isDown = () => fallbackApi && steps.root.length < 7 && steps.root.length > 1;
-    const fallback = {
-      model: 'second',
-      api: fallbackApi,
-      baseURL: second.baseURL,
-      cost: COSTS.second,
-      contextWindow: 14_000,
-    };
-    const agent = { api, cost: COSTS.scripted, contextWindow: 16_000, fallbacks: fallbackApi && [fallback] };
-    const { model, spawn, serve, start } = await fleet((request) => (isDown() ? { status: 529 } : script(request)), {
-      agent,
-      provider: { cache: true },
-      podTimeoutSeconds: 3,
-      continueAsNew: { events: 60 },
-    });
-    const killed = await spawn();
-    const run = await start('root', { repo: sourceRepo() });
-    await until(() => isHeld, 120_000);
-    await serve();
-    await killed.end('SIGKILL');
-    const result = await run.result();
+// Each API serves once. The fallback takes over before the compaction and the kill, which other files cover on chat.
+test.each([
+  ['messages', 'no outage', undefined],
+  ['chat', 'an outage midway', 'responses'],
+])('on %s with %s, a delegation, a compaction and a killed pod end with an exact bill', async (api, _, fallbackApi) => {
+  const pages = [1, 2, 3, 4, 5, 6].map((n) => bash(`seq ${n}0000 ${n}1500`));
+  const steps = {
+    root: [bash('echo two >> a.txt'), delegate('child', ['run_bash']), ...pages, 'KILL', bash('cat a.txt')],
+    child: [bash('echo three >> a.txt'), 'Added.'],
+  };
+  let isHeld = false;
+  const script = (request) => {
+    if (isSummaryCall(request)) return 'Edited a.txt, and read some numbers.';
+    const step = steps[request.task].shift() ?? request.results[0];
+    isHeld ||= step === 'KILL';
+    if (step === 'KILL') return { text: 'Hm', fault: 'hang' };
+    return { reasoning: `Thought ${request.turn}.`, ...(typeof step === 'string' ? { text: step } : step) };
+  };
+  const second = await scripted(script, { cache: true });
+  const isDown = () => fallbackApi && steps.root.length < 7 && steps.root.length > 1;
+  const fallback = {
+    model: 'second',
+    api: fallbackApi,
+    baseURL: second.baseURL,
+    cost: COSTS.second,
+    contextWindow: 14_000,
+  };
+  const agent = { api, cost: COSTS.scripted, contextWindow: 16_000, fallbacks: fallbackApi && [fallback] };
+  const { model, spawn, serve, start } = await fleet((request) => (isDown() ? { status: 529 } : script(request)), {
+    agent,
+    provider: { cache: true },
+    podTimeoutSeconds: 3,
+    continueAsNew: { events: 60 },
+  });
+  const killed = await spawn();
+  const run = await start('root', { repo: sourceRepo() });
+  await until(() => isHeld, 120_000);
+  await serve();
+  await killed.end('SIGKILL');
+  const result = await run.result();
 
-    expect(result).toMatchObject({
-      status: 'completed',
-      text: expect.stringContaining('one\ntwo\nthree'),
-      subagents: 1,
-    });
-    expect([...model.requests, ...second.requests].some(isSummaryCall)).toBe(true);
-    expect(result.usageByModel).toEqual({
-      scripted: billOf(model, COSTS.scripted),
-      second: billOf(second, COSTS.second),
-    });
-    expect(second.billed.calls > 0).toBe(!!fallbackApi);
-    const sum = Object.values(result.usageByModel).reduce(addUsage, emptyUsage());
-    expect(result.usage).toEqual({ ...sum, costUsd: expect.closeTo(sum.costUsd, 9) });
-    expect(result.unmeteredCalls).toBe(model.received + second.received - model.billed.calls - second.billed.calls);
-    expect((await run.report()).usageByModel.scripted).toEqual(billOf(model, COSTS.scripted));
-    expect((fallbackApi ? second : model).requests.at(-1).raw).toMatch(/Thought \d/);
-    expect(outcome(await replay(await run.exportCassette(), agent))).toMatchObject({ divergence: undefined });
+  expect(result).toMatchObject({
+    status: 'completed',
+    text: expect.stringContaining('one\ntwo\nthree'),
+    subagents: 1,
+  });
+  expect([...model.requests, ...second.requests].some(isSummaryCall)).toBe(true);
+  expect(result.usageByModel).toEqual({
+    scripted: billOf(model, COSTS.scripted),
+    second: billOf(second, COSTS.second),
+  });
+  expect(second.billed.calls > 0).toBe(!!fallbackApi);
+  const sum = Object.values(result.usageByModel).reduce(addUsage, emptyUsage());
+  expect(result.usage).toEqual({ ...sum, costUsd: expect.closeTo(sum.costUsd, 9) });
+  expect(result.unmeteredCalls).toBe(model.received + second.received - model.billed.calls - second.billed.calls);
+  expect((await run.report()).usageByModel.scripted).toEqual(billOf(model, COSTS.scripted));
+  expect((fallbackApi ? second : model).requests.at(-1).raw).toMatch(/Thought \d/);
+  expect(outcome(await replay(await run.exportCassette(), agent))).toMatchObject({ divergence: undefined });
+});
+
+// One API for each rule of caching: chat has the same as responses.
+test.each(['responses', 'messages'])(
+  'on %s, 50 rounds are nine parts in ten cache reads, and keep all their reasoning',
+  async (api) => {
+    const script = ({ turn }) =>
+      turn > 50 ? 'Done.' : { reasoning: `Thought ${turn}.`, ...call('read_file', { path: 'a', offset: turn }) };
+    const options = { agent: { api }, provider: { cache: true }, worker: { continueAsNew: { events: 250 } } };
+    const { run, model } = await rig(script, { ...options, files: { a: 'A line of text.\n'.repeat(80) } });
+    const { id, status } = await run();
+
+    expect(status).toBe('completed');
+    expect(model.requests.at(-1).raw.match(/Thought \d+/g)).toEqual(
+      Array.from({ length: 50 }, (_, n) => `Thought ${n + 1}`),
+    );
+    const [, share] = /cache: +(\d+)% of input/.exec((await cli(['show', id])).stdout);
+    expect(Number(share)).toBeGreaterThanOrEqual(90);
   },
 );
-
-test.each(APIS)('on %s, 50 rounds are nine parts in ten cache reads, and keep all their reasoning', async (api) => {
-  const script = ({ turn }) =>
-    turn > 50 ? 'Done.' : { reasoning: `Thought ${turn}.`, ...call('read_file', { path: 'a', offset: turn }) };
-  const options = { agent: { api }, provider: { cache: true }, worker: { continueAsNew: { events: 250 } } };
-  const { run, model } = await rig(script, { ...options, files: { a: 'A line of text.\n'.repeat(80) } });
-  const { id, status } = await run();
-
-  expect(status).toBe('completed');
-  expect(model.requests.at(-1).raw.match(/Thought \d+/g)).toEqual(
-    Array.from({ length: 50 }, (_, n) => `Thought ${n + 1}`),
-  );
-  const [, share] = /cache: +(\d+)% of input/.exec((await cli(['show', id])).stdout);
-  expect(Number(share)).toBeGreaterThanOrEqual(90);
-});
 
 test('screenshots reach a model that can see, and history holds a bounded number of them', async () => {
   let reads = 0;

@@ -1,30 +1,15 @@
-import { execFileSync, spawn } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, readdirSync, rmSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { SetupCache } from '../../activities/job/setup-cache';
-import { program } from '../support/conda';
 import { folder, programs } from '../support/files';
 import { until } from '../support/wait';
 
 const signal = new AbortController().signal;
-const sh = (cwd, script) => execFileSync('sh', ['-ec', script], { cwd, encoding: 'utf8' });
 
 /** A folder for the start of `PATH`, whose `name` runs `body` with the real programs. */
 const standIn = (name, body) => programs({ [name]: `#!/bin/sh\nPATH=\${PATH#*:}\n${body}\n` });
-
-test("a virtualenv works in another checkout, and runs that checkout's code", async () => {
-  const cache = new SetupCache({ dir: folder(), maxBytes: 1e9 });
-  const old = folder();
-  sh(old, `'${await program('python3', 'python')}' -m venv .venv`);
-  sh(old, 'cd .venv/lib/python*/site-packages; echo "$OLDPWD" > project.pth');
-  await cache.save('k', { workTree: old }, ['.venv/'], signal);
-  rmSync(old, { recursive: true });
-  const workTree = join(folder({ 'longer/app.py': 'print("new")' }), 'longer');
-  expect(await cache.restore('k', { workTree }, signal)).toBeDefined();
-  expect(sh(workTree, '.venv/bin/pip --version')).toMatch(`${workTree}/.venv/`);
-  expect(sh(workTree, '. .venv/bin/activate; cd /; python -c "import app"')).toBe('new\n');
-});
 
 test('a worker that is killed as it saves leaves no entry, and its lock and files are cleared', async () => {
   const [dir, workTree] = [folder(), folder({ 'deps/a': '' })];

@@ -10,6 +10,7 @@ import { folder } from '../support/files';
 import { cyberine } from '../support/processes';
 import { address, agentOn, call, defer, scripted } from '../support/rig';
 import { until } from '../support/wait';
+import { holdEmbeddedServer } from './helpers';
 
 /** A proxy that takes every tunnel to the tests' Temporal server, and notes where it was asked to go. */
 async function proxy() {
@@ -77,52 +78,55 @@ test("a worker logs a tool's stray errors, without credentials, and goes on", as
   expect(await pod.end('SIGTERM')).toMatchObject({ code: 0 });
 });
 
-test("so does run's own worker; a --record that fails leaves nothing, and one that cannot work starts no run", async () => {
-  const [out, CYBERINE_HOME] = [folder(), folder()];
-  const model = await scripted((request) => {
-    writeFileSync(join(out, 'taken'), '');
-    return careless(request);
+describe("with run's own worker", () => {
+  const { home: CYBERINE_HOME } = holdEmbeddedServer();
+
+  test('stray errors are logged too; a --record that fails leaves nothing, and one that cannot work starts no run', async () => {
+    const out = folder();
+    const model = await scripted((request) => {
+      writeFileSync(join(out, 'taken'), '');
+      return careless(request);
+    });
+    const options = {
+      cwd: folder({ 'cyberine.config.js': carelessConfig(model) }),
+      env: { CYBERINE_HOME, TRACKER_TOKEN },
+    };
+    const args = ['run', 'Do it.', '--scratch', '--record', join(out, 'taken/run.jsonl')];
+    const { code, stdout, stderr } = await cyberine(args, options);
+
+    expect([code, stdout]).toEqual([1, expect.stringMatching(/status: +completed/)]);
+    expect(stderr).toMatch(LOGGED);
+    expect(stderr).not.toMatch(LEAKED);
+    expect(stderr).toMatch(/The cassette was not written.*cyberine export/s);
+    expect([readdirSync(out), readdirSync(join(CYBERINE_HOME, 'launches'))]).toEqual([['taken'], []]);
+    expect(checkoutsIn(CYBERINE_HOME).filter(existsSync)).toEqual([]);
+
+    expect(await cyberine(args, options)).toMatchObject({ code: 2, stderr: expect.stringContaining('Cannot write') });
+    expect(model.received).toBe(2);
   });
-  const options = {
-    cwd: folder({ 'cyberine.config.js': carelessConfig(model) }),
-    env: { CYBERINE_HOME, TRACKER_TOKEN },
-  };
-  const args = ['run', 'Do it.', '--scratch', '--record', join(out, 'taken/run.jsonl')];
-  const { code, stdout, stderr } = await cyberine(args, options);
 
-  expect([code, stdout]).toEqual([1, expect.stringMatching(/status: +completed/)]);
-  expect(stderr).toMatch(LOGGED);
-  expect(stderr).not.toMatch(LEAKED);
-  expect(stderr).toMatch(/The cassette was not written.*cyberine export/s);
-  expect([readdirSync(out), readdirSync(join(CYBERINE_HOME, 'launches'))]).toEqual([['taken'], []]);
-  expect(checkoutsIn(CYBERINE_HOME).filter(existsSync)).toEqual([]);
-
-  expect(await cyberine(args, options)).toMatchObject({ code: 2, stderr: expect.stringContaining('Cannot write') });
-  expect(model.received).toBe(2);
-});
-
-test('no secret that a worker has learnt reaches its log, the model, history or a cassette', async () => {
-  const kinds = 'own fallback file query proxy mcp header forge setup temporal remote'.split(' ');
-  const secret = Object.fromEntries(kinds.map((kind) => [kind, `${kind}/Leak+0123456789`]));
-  const inUrl = (kind) => encodeURIComponent(secret[kind]);
-  const all = kinds.map((kind) => `${secret[kind]} ${inUrl(kind)}`).join(' ');
-  const model = await scripted(({ turn }) => (turn === 1 ? call('careless') : { status: 400, error: all }));
-  const fallbacks = [
-    { apiKey: secret.fallback },
-    { apiKeyFile: 'key' },
-    { apiKey: 'ollama', baseURL: `${model.baseURL}?api-key=${inUrl('query')}` },
-  ].map((more) => ({ model: 'other', baseURL: model.baseURL, cost: { input: 1, output: 1 }, ...more }));
-  const setupAccess = { secrets: ['REGISTRY'] };
-  const agent = agentOn(model, { apiKey: secret.own, fallbacks, mcp: ['mcp.json'], setup: 'true', setupAccess });
-  const cwd = folder({
-    key: 'replaced-0123456789',
-    'mcp.json': JSON.stringify({
-      mcpServers: {
-        local: { command: 'false', env: { TOKEN: secret.mcp } },
-        remote: { url: model.baseURL.replace(/:\d+/, ':1'), headers: { Authorization: `Bearer ${secret.header}` } },
-      },
-    }),
-    'cyberine.config.js': `
+  test('no secret that a worker has learnt reaches its log, the model, history or a cassette', async () => {
+    const kinds = 'own fallback file query proxy mcp header forge setup temporal remote'.split(' ');
+    const secret = Object.fromEntries(kinds.map((kind) => [kind, `${kind}/Leak+0123456789`]));
+    const inUrl = (kind) => encodeURIComponent(secret[kind]);
+    const all = kinds.map((kind) => `${secret[kind]} ${inUrl(kind)}`).join(' ');
+    const model = await scripted(({ turn }) => (turn === 1 ? call('careless') : { status: 400, error: all }));
+    const fallbacks = [
+      { apiKey: secret.fallback },
+      { apiKeyFile: 'key' },
+      { apiKey: 'ollama', baseURL: `${model.baseURL}?api-key=${inUrl('query')}` },
+    ].map((more) => ({ model: 'other', baseURL: model.baseURL, cost: { input: 1, output: 1 }, ...more }));
+    const setupAccess = { secrets: ['REGISTRY'] };
+    const agent = agentOn(model, { apiKey: secret.own, fallbacks, mcp: ['mcp.json'], setup: 'true', setupAccess });
+    const cwd = folder({
+      key: 'replaced-0123456789',
+      'mcp.json': JSON.stringify({
+        mcpServers: {
+          local: { command: 'false', env: { TOKEN: secret.mcp } },
+          remote: { url: model.baseURL.replace(/:\d+/, ':1'), headers: { Authorization: `Bearer ${secret.header}` } },
+        },
+      }),
+      'cyberine.config.js': `
       const execute = () => {
         require('fs').writeFileSync(__dirname + '/key', '${secret.file}');
         Promise.reject(new Error('Stray: ${all}'));
@@ -130,23 +134,24 @@ test('no secret that a worker has learnt reaches its log, the model, history or 
       };
       const tools = [{ name: 'careless', description: '', schema: require('zod').z.object({}), execute }];
       module.exports = { sandbox: 'off', agents: [{ ...${JSON.stringify(agent)}, tools }] };`,
-  });
-  const env = {
-    ...{ CYBERINE_HOME: folder(), GITHUB_TOKEN: secret.forge, REGISTRY: secret.setup },
-    ...{ TEMPORAL_API_KEY: secret.temporal, ftp_proxy: `me:${inUrl('proxy')}@127.0.0.1:1` },
-    CYBERINE_CHECKPOINT_REMOTE: `http://me:${inUrl('remote')}@127.0.0.1:1/unused.git`,
-  };
-  const cli = (...args) => cyberine(args, { cwd, env });
-  const { stdout, stderr } = await cli('run', 'Do it.', '--id', 'leaky', '--dir', folder(), '--record', 'run.jsonl');
-  await cli('export', 'leaky', '--history', 'history.json');
-  const read = (name) => readFileSync(join(cwd, name), 'utf8');
-  const history = read('history.json').replace(/(?<="data": ?")[^"]+/g, atob);
+    });
+    const env = {
+      ...{ CYBERINE_HOME, GITHUB_TOKEN: secret.forge, REGISTRY: secret.setup },
+      ...{ TEMPORAL_API_KEY: secret.temporal, ftp_proxy: `me:${inUrl('proxy')}@127.0.0.1:1` },
+      CYBERINE_CHECKPOINT_REMOTE: `http://me:${inUrl('remote')}@127.0.0.1:1/unused.git`,
+    };
+    const cli = (...args) => cyberine(args, { cwd, env });
+    const { stdout, stderr } = await cli('run', 'Do it.', '--id', 'leaky', '--dir', folder(), '--record', 'run.jsonl');
+    await cli('export', 'leaky', '--history', 'history.json');
+    const read = (name) => readFileSync(join(cwd, name), 'utf8');
+    const history = read('history.json').replace(/(?<="data": ?")[^"]+/g, atob);
 
-  const hidden = kinds.map(() => '[redacted] [redacted]').join(' ');
-  expect(model.requests[1].results).toEqual([`ollama: ${hidden}`]);
-  expect(stderr).toContain(`Stray: ${hidden}`);
-  for (const text of [stdout + stderr, history, read('run.jsonl')]) {
-    expect(text).toContain(hidden);
-    expect(text).not.toContain('Leak');
-  }
+    const hidden = kinds.map(() => '[redacted] [redacted]').join(' ');
+    expect(model.requests[1].results).toEqual([`ollama: ${hidden}`]);
+    expect(stderr).toContain(`Stray: ${hidden}`);
+    for (const text of [stdout + stderr, history, read('run.jsonl')]) {
+      expect(text).toContain(hidden);
+      expect(text).not.toContain('Leak');
+    }
+  });
 });

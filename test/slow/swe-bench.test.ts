@@ -37,10 +37,8 @@ const search = (home) => `
     mkdirSync(clone, { recursive: true });
     git(clone, 'init', '-b', 'trunk');
     // More history than a source keeps, so that the sources are shallow.
-    shell(
-      clone,
-      'for n in $(seq 200); do git -c user.name=T -c user.email=t@example.com commit --allow-empty -m $n; done',
-    );
+    const emptyCommit = 'commit refs/heads/trunk\\ncommitter T <t@example.com> 0 +0000\\ndata 0\\n';
+    shell(clone, `for n in $(seq 200); do printf '${emptyCommit}'; done | git fast-import`);
     const commits = [0, 1, 2, 3].map((number) => commitFiles(clone, { 'a.txt': `version-${number}\n` }));
     git(clone, 'tag', '-m', 'version-4', 'v1');
     git(clone, 'tag', '-m', 'version-5', 'hindsight', commits[0]);

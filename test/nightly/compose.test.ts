@@ -1,8 +1,9 @@
-import { execFileSync, spawnSync } from 'node:child_process';
+import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { delimiter, dirname, join } from 'node:path';
+import { delimiter, dirname } from 'node:path';
 import { AgentClient } from '../../client';
 import { freePort } from '../../dist/workers/embedded/dev-server';
+import { GIT, TOKENS } from '../contract/image';
 import { program } from '../support/conda';
 import { folder } from '../support/files';
 import { ROOT } from '../support/markdown';
@@ -10,32 +11,12 @@ import { spawnCli } from '../support/processes';
 import { address, AGENT, agentOn, bash, byTask, call, defer, echo, scripted, temporal } from '../support/rig';
 import { hasSandbox } from '../tools/harness';
 
-const GIT = { GIT_CONFIG_SYSTEM: join(ROOT, 'deploy/gitconfig'), GIT_TERMINAL_PROMPT: '0' };
-const TOKENS = {
-  GITHUB_TOKEN: 'leak-of-github',
-  GITLAB_TOKEN: 'leak-of-gitlab',
-  FORGE_TOKEN: 'leak-of-forge',
-  CYBERINE_GIT_CREDENTIALS: 'https://me:leak-one@one.example\nhttps://me:leak%24two@two.example:3000',
-};
-
 let PATH;
 beforeAll(async () => (PATH = dirname(await program('docker-compose')) + delimiter + process.env.PATH));
 const run = (command, args, env) => execFileSync(command, args, { cwd: ROOT, env: { PATH, ...env }, encoding: 'utf8' });
 
 test('the compose file passes its offline checks', () => {
   expect(run('sh', ['scripts/check-deploy.sh'])).toContain('passes');
-});
-
-test.each([
-  ['https://github.com/team/app.git', 'leak-of-github'],
-  ['https://gitlab.com/team/app.git', 'leak-of-gitlab'],
-  ['https://one.example/team/app.git', 'leak-one'],
-  ['https://two.example:3000/app.git', 'leak$two'],
-  ['http://github.com/team/app.git', undefined],
-  ['https://github.com.example/app.git', undefined],
-])("the image's git has for %s the password %s", (url, password) => {
-  const options = { cwd: folder(), env: { PATH, ...GIT, ...TOKENS }, input: `url=${url}\n`, encoding: 'utf8' };
-  expect(/^password=(.*)/m.exec(spawnSync('git', ['credential', 'fill'], options).stdout)?.[1]).toBe(password);
 });
 
 (hasSandbox ? describe : describe.skip)('in the sandbox', () => {
