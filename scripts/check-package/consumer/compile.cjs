@@ -11,6 +11,11 @@ const filesIn = (part) => program.getSourceFiles().filter(({ fileName }) => file
 const declarations = filesIn('/node_modules/cyberine-loop/dist/');
 assert.notEqual(declarations.length, 0);
 
-const errors = [...filesIn(`${folder}/`), ...declarations].flatMap((file) => ts.getPreEmitDiagnostics(program, file));
-const all = [...config.errors, ...errors, ...program.emit().diagnostics];
+// File by file, because a check or an emit of the whole program would check every package.
+const sources = filesIn(`${folder}/`);
+const all = [
+  ...config.errors,
+  ...[...sources, ...declarations].flatMap((file) => ts.getPreEmitDiagnostics(program, file)),
+  ...sources.flatMap((file) => program.emit(file).diagnostics),
+];
 assert.ok(all.length === 0, ts.formatDiagnostics(all, ts.createCompilerHost(config.options)));
