@@ -28,7 +28,6 @@ export function batchActivities(client: Client, calls: Calls): BatchActivities {
     isOwnRun: ({ batchId, task }) => calls.runOnce(() => isRunOf(client, batchId, task)),
     awaitEndings: ({ batchId, tasks }) =>
       calls.runOnce(async ({ signal }) => {
-        const endings: TaskEnding[] = [];
         const idOf = (task: number) => runIdOf(batchId, task);
         const closedIds = await closings.first(tasks.map(idOf), signal);
         const closed = tasks.filter((task) => closedIds.has(idOf(task)));

@@ -45,7 +45,7 @@ export class OpenRuns {
 
   /** How many runs take one of the pod's places. */
   get size(): number {
-    return [...this.runs.values()].filter(({ workspace }) => workspace).length;
+    return [...this.runs.values()].filter(({ workspace }) => workspace !== undefined).length;
   }
 
   get rootIds(): string[] {
