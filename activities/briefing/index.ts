@@ -85,7 +85,7 @@ function jobFacts({ maxToolRounds, maxSubagentRounds, budget = {}, setup, check 
 const MAX_LISTED = 10;
 const GIT_TIMEOUT_MS = 20_000;
 
-// Git obeys settings that the model can write, so this script is confined as the model's commands are. It takes no lock.
+// Git obeys settings that the model can write, so this script is confined like the model's commands. It takes no lock.
 const GIT_SCRIPT = `
   git() { command git --no-optional-locks -c core.fsmonitor=false -c core.quotePath=false -c color.ui=false "$@"; }
   git rev-parse --git-dir >/dev/null 2>&1 || exit 1

@@ -72,7 +72,7 @@ export function findForge(repo: string, configured: readonly ForgeConfig[] = [])
 export function readToken({ tokenEnv, apiUrl }: Forge): string {
   const token = process.env[tokenEnv]?.trim();
   if (!token) throw new Error(`A pull request needs a token for ${apiUrl}, and ${tokenEnv} is not set on this worker.`);
-  // The error for a bad header would quote it.
+  // The token is checked here because fetch would quote it in its own error for a bad header.
   if (/[^!-~]/.test(token)) throw new Error(`${tokenEnv} is not a token: it holds a space or a special character.`);
   return token;
 }

@@ -139,7 +139,10 @@ function blockText(block: Block): string {
   return `[${block.type ?? 'content'}: ${facts.join(', ') || 'not shown'}]`;
 }
 
-/** Servers repeat the data as JSON, whole or a block for each item. Their SDKs wrap a bare value in an object. */
+/**
+ * Whether the text already shows the structured `data`. Servers repeat it as JSON, whole or in a block for each item,
+ * and their SDKs wrap a bare value in an object.
+ */
 function isRepeated(data: unknown, content: unknown, blocks: Block[]): boolean {
   const texts = blocks.map((block) => (block.resource ?? block).text ?? binaryOf(block) ?? '');
   const values = texts.map(jsonIn);

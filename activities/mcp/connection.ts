@@ -62,9 +62,9 @@ export function messageWithCause(error: unknown): string {
   return errorMessage(error) + (detail ? ` (${detail})` : '');
 }
 
-/** Waits until `work` settles, either way, or `ms` have passed. */
-export async function within(ms: number, work: Promise<unknown>): Promise<void> {
+/** Waits until `promise` settles, either way, or `ms` have passed. */
+export async function within(ms: number, promise: Promise<unknown>): Promise<void> {
   let timer: NodeJS.Timeout | undefined;
-  await Promise.race([work.catch(() => undefined), new Promise((resolve) => (timer = setTimeout(resolve, ms)))]);
+  await Promise.race([promise.catch(() => undefined), new Promise((resolve) => (timer = setTimeout(resolve, ms)))]);
   clearTimeout(timer);
 }

@@ -47,7 +47,7 @@ async function stdioEndpoint(entry: McpServerEntry, expand: Expand, server: stri
   return { type: 'stdio', command: expand(entry.command), args, env: { ...proxies, ...env }, cwd };
 }
 
-/** The worker's proxy variables. Programs read upper or lower case, so an entry that sets one spelling replaces both. */
+/** The worker's proxy variables. Programs read either case, so an entry that sets one spelling replaces both. */
 function proxyVariables(setByEntry: string[]): Record<string, string> {
   const replaced = setByEntry.map((name) => name.toLowerCase());
   return Object.fromEntries(

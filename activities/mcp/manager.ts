@@ -37,7 +37,7 @@ export class McpManager {
     return (server === undefined ? this.servers : [this.find(server)]).flatMap(({ tools }) => tools);
   }
 
-  /** Hears of a server's first tools too. Returns the function that unsubscribes. */
+  /** The listener is also called for a server's first tools. Returns the function that unsubscribes. */
   onToolsChanged(listener: (event: McpToolsChangedEvent) => void): () => void {
     this.listeners.add(listener);
     return () => void this.listeners.delete(listener);

@@ -15,7 +15,7 @@ const MAX_PAGES = 1000;
 const PING_TIMEOUT_MS = 5000;
 /** How long the requests of an expired session get to hear that they were refused, and so may be sent again. */
 const DRAIN_MS = 5000;
-/** The protocol's error code for a version that the server does not speak. Over HTTP it stands in the refusal's body. */
+/** The protocol's code for a version that the server does not speak. Over HTTP it stands in the refusal's body. */
 const UNSUPPORTED_VERSION = -32022;
 
 export interface SessionEvents {
@@ -156,7 +156,7 @@ export class Session {
     return (this.refreshing ??= refresh().finally(() => (this.refreshing = undefined)));
   }
 
-  /** An HTTP error may concern one request or the whole session. If a ping cannot be delivered either, it is the session. */
+  /** An HTTP error may concern one request or the whole session. The session is lost if a ping fails too. */
   private probe(): void {
     const { connection } = this;
     if (!connection || this.endReason !== undefined) return;
@@ -167,13 +167,13 @@ export class Session {
   }
 
   /**
-   * Rejects when the session closes. The SDK gives up a request only once the transport has closed, and
-   * an SSE handshake never.
+   * Rejects when the session closes. The SDK gives up a request only once the transport has closed,
+   * and never gives up an SSE handshake.
    */
-  private whileOpen<T>(work: Promise<T>): Promise<T> {
+  private whileOpen<T>(promise: Promise<T>): Promise<T> {
     return new Promise((resolve, reject) => {
-      this.waiting.set(work, reject);
-      void work.then(resolve, reject).finally(() => this.waiting.delete(work));
+      this.waiting.set(promise, reject);
+      void promise.then(resolve, reject).finally(() => this.waiting.delete(promise));
     });
   }
 }

@@ -1,4 +1,3 @@
-import { OpenAI } from 'openai';
 import { ZodError } from 'zod';
 import { httpFetch } from '../support/http';
 import { isObject, type JsonObject, parseJson } from '../support/json';
@@ -79,6 +78,8 @@ class Failed extends Error {
 
 /** Gives the function that resolves once a response with a good status has begun, or else throws an `LlmError`. */
 export function createPost(baseURL: string) {
+  // eslint-disable-next-line @typescript-eslint/no-require-imports -- Loading takes 80 ms, which a replay is spared.
+  const { OpenAI } = require('openai') as typeof import('openai');
   const url = new URL(baseURL);
   const client = new OpenAI({
     baseURL: url.origin + url.pathname,
@@ -167,7 +168,7 @@ function readable<Value>(data: string, read: () => Value): Value {
 const unreadable = (data: string) =>
   new LlmError(`The provider sent an unreadable event: ${data}`, { fault: 'transient' });
 
-/** A web page means a wrong address. Anything else may be a stream that broke in its first line. */
+/** A web page means a wrong address, so that is permanent. Anything else may be a stream that broke at its start. */
 function noStream(body: string): LlmError {
   const message = `The endpoint sent no event stream. Check the base URL, which usually ends in /v1. It sent: ${body}`;
   return new LlmError(message, { fault: /^\s*</.test(body) ? 'permanent' : 'transient' });

@@ -115,7 +115,7 @@ function statusOf({ code, status, type }: JsonObject): number | undefined {
   return given ?? STATUS_OF_CODE.get(String(code)) ?? STATUS_OF_CODE.get(String(type));
 }
 
-/** `words` is what the provider said. */
+/** `words` is what the provider said, and `mayWait` is whether it sent a `Retry-After`. */
 function classify(status: number | undefined, fields: JsonObject, words: string, mayWait: boolean): LlmFailure {
   const codes = [fields.type, fields.code, isObject(fields.details) && fields.details.error_code].map(String);
   const hasCode = (pattern: RegExp) => codes.some((code) => pattern.test(code));

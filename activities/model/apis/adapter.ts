@@ -16,6 +16,7 @@ export interface ApiAdapter {
   reader(dialect: Dialect, maxTokens?: number): ReplyReader;
 }
 
+/** An adapter's `body` names this as its return type, since only then does tsc refuse a field that `Params` lacks. */
 export interface RequestBody<Params = JsonObject> {
   /** What the user's `extraBody` cannot replace. A field that is undefined is not sent. */
   fixed: Partial<Params>;

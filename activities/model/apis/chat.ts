@@ -115,12 +115,16 @@ const choiceSchema = z.object({
   error: z.unknown().optional(),
 } satisfies FieldsOf<Choice, 'message' | 'native_finish_reason' | 'error'>);
 
-const cacheFields = { cached_tokens: amount, cache_write_tokens: amount };
+const cacheSchema = z.object({
+  cached_tokens: amount,
+  cache_write_tokens: amount,
+} satisfies FieldsOf<OpenAI.CompletionUsage.PromptTokensDetails>);
+
 const usageSchema = chargeSchema.extend({
   prompt_tokens: amount,
   completion_tokens: amount,
   total_tokens: amount,
-  prompt_tokens_details: z.object(cacheFields satisfies FieldsOf<OpenAI.CompletionUsage.PromptTokensDetails>).nullish(),
+  prompt_tokens_details: cacheSchema.nullish(),
   prompt_cache_hit_tokens: amount,
   cache_write_tokens: amount,
 } satisfies FieldsOf<OpenAI.CompletionUsage, 'prompt_cache_hit_tokens' | 'cache_write_tokens'>);

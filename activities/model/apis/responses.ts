@@ -90,11 +90,14 @@ const itemSchema = z.looseObject({
 } satisfies FieldsOf<OutputMessage, keyof OpenAI.Responses.ResponseFunctionToolCall>);
 type Item = z.infer<typeof itemSchema>;
 
-const cacheFields = { cached_tokens: amount, cache_write_tokens: amount };
 const usageSchema = chargeSchema.extend({
   input_tokens: amount,
   output_tokens: amount,
-  input_tokens_details: z.object(cacheFields satisfies FieldsOf<ResponseUsage['input_tokens_details']>).nullish(),
+  input_tokens_details: z
+    .object({ cached_tokens: amount, cache_write_tokens: amount } satisfies FieldsOf<
+      ResponseUsage['input_tokens_details']
+    >)
+    .nullish(),
 } satisfies FieldsOf<ResponseUsage>);
 
 const responseSchema = z.object({
