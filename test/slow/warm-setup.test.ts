@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { sourceRepo } from '../checkpoints/fixtures';
+import { sourceRepo, withSubmodule } from '../checkpoints/fixtures';
 import { folder } from '../support/files';
 import { bash, byTask, echo, rig } from '../support/rig';
 import { until } from '../support/wait';
@@ -48,20 +48,28 @@ describe.each(hasSandbox ? ['off', 'required'] : ['off'])('with sandbox %s', (sa
   });
 });
 
+test('a run from the cache gets the ignored files of a submodule', async () => {
+  const places = ['lib/lib/build'];
+  const { run } = await rig(() => 'Done.', { worker: { sandbox: hasSandbox ? 'required' : 'off' } });
+  const repo = withSubmodule(withSubmodule(sourceRepo()));
+  const input = { workspace: { repo }, setup: installIn(places), check: useIn(places) };
+  const { check } = await run('cold', input);
+  expect(await run('warm', input)).toMatchObject({ check: { passed: true, output: check.output } });
+});
+
 test('without the sandbox, a setup that installs only outside the checkout runs for each run', async () => {
   const log = join(folder(), 'log');
-  const { run } = await rig(['Done.']);
+  const { run } = await rig(() => 'Done.');
   const input = { workspace: { repo: sourceRepo() }, setup: `echo ran >>${log}` };
   await run('first', input);
   await run('second', input);
   expect(readFileSync(log, 'utf8')).toBe('ran\nran\n');
 });
 
-(hasSandbox ? test : test.skip)(
-  'a sandboxed setup cannot write to /var/tmp, which the cache does not keep',
-  async () => {
+(hasSandbox ? describe : describe.skip)('in the sandbox', () => {
+  test('a sandboxed setup cannot write to /var/tmp, which the cache does not keep', async () => {
     const { run } = await rig([], { worker: { sandbox: 'required' } });
     const result = await run('cold', { workspace: { repo: sourceRepo() }, setup: 'test -w /var/tmp' });
     expect(result).toMatchObject({ status: 'failed', error: expect.stringContaining('The setup failed') });
-  },
-);
+  });
+});

@@ -3,9 +3,8 @@ import { allProcesses, membersOf, pause } from '../../activities/sandbox/process
 import { spawnTethered } from '../../activities/support/programs';
 import { until } from '../support/wait';
 
-(process.platform === 'linux' ? test : test.skip)(
-  'a pause stops every process, and lets other runs go on',
-  async () => {
+(process.platform === 'linux' ? describe : describe.skip)('on Linux', () => {
+  test('a pause stops every process, and lets other runs go on', async () => {
     const { child, kill } = spawnTethered('sh', ['-c', 'for n in $(seq 100); do sleep 600 & done; echo; wait']);
     const states = async () => membersOf([child.pid], await allProcesses()).map(({ state }) => state);
     try {
@@ -19,5 +18,5 @@ import { until } from '../support/wait';
     } finally {
       kill();
     }
-  },
-);
+  });
+});
