@@ -1,7 +1,6 @@
 import { CsvError, type Options, parse } from 'csv-parse/sync';
 import { errorMessage, oneLine } from '../../workflows/support/text';
 import { type Draft, merged } from '../run-input';
-import { warn } from '../terminal';
 
 type Read = (cell: string) => Draft;
 

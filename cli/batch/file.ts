@@ -9,7 +9,7 @@ import { BATCH_LIMITS } from '../../workflows/contract/batch';
 import type { RunInput } from '../../workflows/contract/run';
 import { errorMessage, oneLine } from '../../workflows/support/text';
 import { type Draft, isDraft, withDefaults } from '../run-input';
-import { UsageError, warn } from '../terminal';
+import { UsageError } from '../terminal';
 import { type Listener, readCsv } from './csv';
 
 const FAULTS_SHOWN = 20;
