@@ -1,8 +1,17 @@
+const { AsyncLocalStorage } = require('node:async_hooks');
 const { TestEnvironment } = require('jest-environment-node');
 
 /** What jest's runner keeps on the global object. It expects to find none of it when a file begins. */
 const isRunnerState = ({ description = '' }) =>
   /^(EVENT_HANDLERS|JEST_STATE_SYMBOL|TEST_TIMEOUT_SYMBOL)$/.test(description);
+
+/** On Node 20 each of these slows every promise until it is disabled, and jest makes one for each file. */
+const usedStorages = new Set();
+const { run } = AsyncLocalStorage.prototype;
+AsyncLocalStorage.prototype.run = function (...args) {
+  usedStorages.add(this);
+  return run.apply(this, args);
+};
 
 /**
  * Gives a test file the real globals of its process, where jest would give it copies. The packages that `runtime.js`
@@ -25,6 +34,8 @@ module.exports = class extends TestEnvironment {
     const { env, exit, console } = this.#before;
     for (const name of Object.keys(process.env)) if (!(name in env)) delete process.env[name];
     Object.assign(process.env, env);
+    for (const storage of usedStorages) storage.disable();
+    usedStorages.clear();
     process.exit = exit;
     globalThis.console = console;
     for (const symbol of Object.getOwnPropertySymbols(globalThis).filter(isRunnerState)) delete globalThis[symbol];
