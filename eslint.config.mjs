@@ -4,6 +4,7 @@ import jest from 'eslint-plugin-jest';
 import { defineConfig } from 'eslint/config';
 import globals from 'globals';
 import ts from 'typescript-eslint';
+import { noImportCircles } from './scripts/no-import-circles.mjs';
 
 /** A layer may import only from those before it. */
 const layers = ['workflows', 'client', 'activities', 'workers', 'cli'];
@@ -24,10 +25,8 @@ export default defineConfig(
     files: source,
     extends: [ts.configs.strictTypeChecked],
     languageOptions: { parserOptions: { project: './tsconfig.json', tsconfigRootDir: import.meta.dirname } },
-    plugins: { 'import-x': importX },
+    plugins: { 'import-x': importX, local: { rules: { 'no-import-circles': noImportCircles } } },
     settings: {
-      'import-x/extensions': ['.ts'],
-      'import-x/parsers': { '@typescript-eslint/parser': ['.ts'] },
       'import-x/resolver-next': [
         createNodeResolver({ extensions: ['.ts', '.js'], extensionAlias: { '.js': ['.ts', '.js'] } }),
       ],
@@ -37,7 +36,7 @@ export default defineConfig(
       '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
       '@typescript-eslint/no-confusing-void-expression': 'off',
       '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true }],
-      'import-x/no-cycle': ['error', { ignoreExternal: true }],
+      'local/no-import-circles': 'error',
       'import-x/no-restricted-paths': ['error', { zones: [layers, activityLayers].flatMap(zonesOf) }],
     },
   },
