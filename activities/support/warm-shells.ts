@@ -67,11 +67,18 @@ async function readUntil(stream: Readable, end: string): Promise<Buffer | undefi
 
 function takeShell(): TetheredProcess {
   const waiting = idle.pop();
-  clearTimeout(waiting?.expiry);
-  // Outside any work tree, so that a relative entry in PATH cannot find a program of the model's.
-  const shell = waiting?.shell ?? spawnTethered('/bin/sh', [], { cwd: '/', env: {} });
-  if (waiting && !shell.child.stdout.readable) return takeShell();
+  if (!waiting) return newShell();
+  const { shell, expiry } = waiting;
+  clearTimeout(expiry);
   for (const handle of handlesOf(shell)) handle.ref();
+  return shell.child.stdout.readable ? shell : takeShell();
+}
+
+function newShell(): TetheredProcess {
+  // Outside any work tree, so that a relative entry in PATH cannot find a program of the model's.
+  const shell = spawnTethered('/bin/sh', [], { cwd: '/', env: {} });
+  // If it cannot start, its output closes, and that fails the program.
+  shell.child.on('error', () => undefined);
   return shell;
 }
 

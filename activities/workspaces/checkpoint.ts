@@ -21,7 +21,7 @@ export async function takeCheckpoint(checkout: Checkout, signal: AbortSignal): P
     }
 
     const submodules = await checkout.submodules.settle(tracked, signal);
-    const restaged = await changesBetween(last.state.index, state.index, { gitDir: files.gitDir, signal }, 'M');
+    const restaged = await changesBetween(last.state.index, state.index, { gitDir: files.gitDir, signal }, 'AM');
     const { leftOut, editedBytes, ...trees } = await files.snapshot(last, { tracked, submodules, restaged }, signal);
     for (const path of leftOut) {
       checkout.warn(

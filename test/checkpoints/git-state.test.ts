@@ -110,9 +110,10 @@ test('under attributes the files are those of a clone, the patch is git’s, and
 
 test('line ends that the model renormalises are part of the work', async () => {
   const run = await begun({ repo: sourceRepo({ 'a.txt': 'one\r\n' }) });
+  await run.edit({ new: 'two\r\n' });
   await run.edit({ '.gitattributes': '* text=auto\n' });
   const commit = await run.edit('git add .; git add --renormalize .; git commit -m Normalise');
-  expect(shell(run.work, `git show ${commit}:a.txt`)).toBe('one\n');
+  expect(shell(run.work, `git show ${commit}:a.txt ${commit}:new`)).toBe('one\ntwo\n');
   expect(await run.elsewhere(commit)).toEqual(contents(run.work));
 });
 
