@@ -117,7 +117,7 @@ export class WorkTree {
    */
   async snapshot(
     last: Trees,
-    { tracked, submodules, restaged }: { tracked: Entries; submodules: Entries; restaged?: Entries },
+    { tracked, submodules, restaged = new Map() }: { tracked: Entries; submodules: Entries; restaged?: Entries },
     signal: AbortSignal,
   ): Promise<Snapshot> {
     const options = this.exact(signal);
@@ -150,7 +150,7 @@ export class WorkTree {
 
     const exactTree = await gitText(['write-tree'], options);
     const mayConvert = last.tree !== last.exactTree || [...indexed, ...files].some(isAttributesFile);
-    const tree = mayConvert ? await this.convert(last, exactTree, restaged ?? new Map(), signal) : exactTree;
+    const tree = mayConvert ? await this.convert(last, exactTree, restaged, signal) : exactTree;
     const editedBytes = files.reduce((sum, path) => sum + (indexed.has(path) ? this.sizeOf(path) : 0), 0);
     return { tree, exactTree, editedBytes, leftOut };
   }
