@@ -25,7 +25,7 @@ import { SharedBudget } from './shared-budget';
 
 /** A keeper that was terminated never answers, and an agent finds that out only by sending another claim. */
 const ASK_AGAIN_MS = 600_000;
-/** Both err on the high side, which only makes fewer agents call together as the budget runs out. */
+/** Both guesses make a call seem dear, whose only harm is that fewer agents call together as the budget runs out. */
 const CHARACTERS_PER_TOKEN = 3;
 const LIKELY_OUTPUT_TOKENS = 4096;
 
@@ -97,14 +97,14 @@ export class Reservation {
     if (foreseesCalls(this.run) && !this.coversNextCall) await this.giveBack();
   }
 
-  /** Before the agent waits for subagents, which might otherwise wait for the money that it holds. */
+  /** Comes before the agent waits for subagents, which might otherwise wait for the money that it holds. */
   async giveBack(): Promise<void> {
     if (!this.upTo) return;
     this.upTo = undefined;
     await this.report();
   }
 
-  /** An approval may take a day, for which no other agent is to wait. */
+  /** Gives everything back while the agent waits for an approval, which may take a day. */
   async park(): Promise<void> {
     this.upTo = undefined;
     await this.report({ parked: true });

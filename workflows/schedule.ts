@@ -98,7 +98,7 @@ export class CommandSize {
   private bytes = 0;
   private nextTask?: Promise<void>;
 
-  /** Undefined if `input` may go at once. Awaiting only then leaves the order of all other commands as it is. */
+  /** Undefined if `input` may go at once. The caller must not await then, since that would change the order of commands. */
   roomFor(input: unknown): Promise<void> | undefined {
     const bytes = JSON.stringify(input).length * MAX_BYTES_PER_CHARACTER;
     return this.take(bytes) ? undefined : this.waitToTake(bytes);

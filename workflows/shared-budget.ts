@@ -12,23 +12,24 @@ import {
 import { isAtOrBelow, positionOf } from './contract/names';
 import type { Budget } from './contract/run';
 
-/** A sum of prices is not exact, and a rounding error is no money. */
+/** A sum of prices is not exact, so less than this counts as nothing left. */
 const DUST = 1e-9;
-/** With every place taken, a quarter of what is free is reserved. */
+/** An agent reserves a quarter of its equal share, so all of them together reserve a quarter of what is free. */
 const PARTS_PER_AGENT = 4;
-/** Until a run has ended, each is expected to cost this many calls. With none known, this many of the dearest possible. */
+/** Until a run has ended, each is taken to cost this many of the dearest known calls, or else of the worst possible. */
 const CALLS_PER_RUN = { known: 10, worst: 2 };
-/** Subagents leave a call's cost to their parent, but no more than this part of a limit. */
+/** Subagents leave enough for one call of their parent, but no more than this part of a limit. */
 const MOST_KEPT = 1 / 4;
 
-export type Books = Pick<BatchState, 'accounts' | 'waiting' | 'tally' | 'running' | 'started' | 'dearestCalls'>;
+type Books = Pick<BatchState, 'accounts' | 'waiting' | 'tally' | 'running' | 'started' | 'dearestCalls'>;
 
 /** A limit, with what is left of it for the agents that it binds. */
 interface Limit {
   budget: Budget;
   free: Amount;
+  /** How many agents hold a reservation, of which they may give some back. */
   holders: number;
-  /** How many agents may come to it together. */
+  /** How many agents may draw on it at the same time. */
   places: number;
   refusal?: string;
 }
@@ -66,7 +67,7 @@ export class SharedBudget {
     books.accounts[task] = { ...Object.fromEntries(others), [position]: { spent, tokens, reserved: 0, parked } };
   }
 
-  /** For a run whose cost is in the batch's tally now. */
+  /** Drops the accounts of a run that has ended, since its cost is in the batch's tally. */
   close(task: number): void {
     const { [task]: closed, ...open } = this.books.accounts;
     this.books.accounts = open;
@@ -89,7 +90,7 @@ export class SharedBudget {
     }
 
     const known = this.dearestLike(claim);
-    // The first call of its kind gets nothing to go on with, so its agent tells at once what it has cost.
+    // The first call of its kind is granted nothing beyond itself, so that its agent reports its cost at once.
     const part = eachUnit((unit) => {
       const parts = limits.map(({ free, holders, places }) => free[unit] / Math.max(places, holders + 1));
       return call && !known ? 0 : Math.min(Number.MAX_SAFE_INTEGER, ...parts) / PARTS_PER_AGENT;
@@ -130,7 +131,7 @@ export class SharedBudget {
     return undefined;
   }
 
-  /** A run that the budget cuts short has mostly wasted its money, so only as many work as the rest would pay for. */
+  /** A run that the budget cuts short has mostly wasted its money, so only as many runs work as the budget can finish. */
   private paysForOneMore(atWork: number, costOfRun: number): boolean {
     return atWork === 0 || (this.plan.maxCostUsd ?? Infinity) - this.booked + DUST >= (atWork + 1) * costOfRun;
   }
@@ -151,7 +152,7 @@ export class SharedBudget {
     return { ...limit, places: Math.min(concurrency, taskCount), refusal: budgetIsSpent(maxCostUsd) };
   }
 
-  /** One for the budget of each of the agent's ancestors. */
+  /** One limit for the budget of each of the agent's ancestors. */
   private limitsAbove({ task, call }: Claim): Limit[] {
     return (call?.ceilings ?? []).map(({ position, budget }) => {
       const tree = Object.entries(this.books.accounts[task] ?? {});

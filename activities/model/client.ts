@@ -45,8 +45,30 @@ export function createHttpLlm(options: HttpLlmOptions): Llm {
   /** By model: what its endpoint has answered only without. */
   const learnt = new Map<string, Partial<Dialect>>();
 
-  /** A request that is refused for something that it can do without costs nothing, and is sent again without that. */
-  async function send(request: LlmRequest, context: LlmContext, dialect: Dialect, refused = false): Promise<LlmReply> {
+  /**
+   * Finds a form of the request that the endpoint takes, by leaving out what it refuses and the request can do without.
+   * Such a refusal is free and immediate. The same request never goes twice: only the workflow decides to try again.
+   */
+  async function negotiate(request: LlmRequest, context: LlmContext, usual: Dialect): Promise<LlmReply> {
+    let changes: Partial<Dialect> = {};
+    for (let reasoningRefused = false; ;) {
+      const dialect = { ...usual, ...changes };
+      try {
+        const reply = await send(request, context, dialect, reasoningRefused);
+        learnt.set(request.model, { ...learnt.get(request.model), ...changes });
+        return reply;
+      } catch (error) {
+        if (!(error instanceof ProviderError) || error.failure.usage) throw error;
+        const dropsReasoning: boolean = error.remedy === 'dropReasoning' && !reasoningRefused;
+        const change = dropsReasoning ? {} : changeFor(error.remedy, request, dialect);
+        if (!change) throw error;
+        changes = { ...changes, ...change };
+        reasoningRefused ||= dropsReasoning || dialect.bindsReasoning;
+      }
+    }
+  }
+
+  async function send(request: LlmRequest, context: LlmContext, dialect: Dialect, refused: boolean): Promise<LlmReply> {
     const { model, system, tools, maxTokens } = request;
     const adapter = ADAPTERS[dialect.api];
     const author = { api: dialect.api, model, account };
@@ -65,16 +87,8 @@ export function createHttpLlm(options: HttpLlmOptions): Llm {
       const reply = await exchange({ path: adapter.path, headers, body }, adapter.reader(dialect, maxTokens), context);
       return marked(reply, mark);
     } catch (error) {
-      if (!(error instanceof ProviderError)) throw error;
-      const { remedy, failure } = error;
-      if (remedy === 'askAgain') return { content: '', toolCalls: [], botched: true, usage: failure.usage };
-      if (failure.usage) throw error;
-      if (remedy === 'dropReasoning' && !refused) return send(request, context, dialect, true);
-      const change = changeFor(remedy, request, dialect);
-      if (!change) throw error;
-      const reply = await send(request, context, { ...dialect, ...change }, refused || dialect.bindsReasoning);
-      learnt.set(model, { ...learnt.get(model), ...change });
-      return reply;
+      if (!(error instanceof ProviderError) || error.remedy !== 'askAgain') throw error;
+      return { content: '', toolCalls: [], botched: true, usage: error.failure.usage };
     }
   }
 
@@ -93,7 +107,7 @@ export function createHttpLlm(options: HttpLlmOptions): Llm {
       const dialect = dialectOf(options, request.model);
       checkToolCount(request, dialect);
       try {
-        const reply = await send(request, context, { ...dialect, ...learnt.get(request.model) });
+        const reply = await negotiate(request, context, { ...dialect, ...learnt.get(request.model) });
         await checkNotCut(request, reply);
         return reply;
       } catch (error) {

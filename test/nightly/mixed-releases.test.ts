@@ -105,6 +105,7 @@ describe.each(LATER)('release %s', (release) => {
   });
 });
 
+// It knows no batches: its workflows take one for an agent, and its pods refuse the label of a batch's runs.
 describe('the first release', () => {
   const parameters = ({ body }) => body.tools.flatMap((tool) => Object.keys(tool.function.parameters.properties));
 
@@ -126,7 +127,7 @@ describe('the first release', () => {
     const stage = await deploy();
     await Promise.all([stage.pod(FIRST, 'activities'), stage.pod(undefined, 'workflows')]);
 
-    expect(await useEveryCapability(stage)).toMatchObject({
+    expect(await useEveryCapability(stage, { withBatch: false })).toMatchObject({
       isolated: { status: 'completed', subagents: 0 },
       background: ALL_KNOWN.background,
       sharing: ALL_KNOWN.sharing,

@@ -19,7 +19,8 @@ export interface Activities {
   openRun(input: { key: string; options: Omit<RunInput, 'task'>; knows?: Capability[] }): Promise<Opening>;
   /**
    * On the moves queue: restores the workspace on whichever pod answers, and returns that pod's queue.
-   * It returns `lostQueue` if that pod deserves more time. With `atFault`, that pod is alive, and none of those will do.
+   * It returns `lostQueue` if the silent pod deserves more time. With `atFault`, the run's pod is alive but cannot go
+   * on, and no pod whose queue is in that list may take the run.
    */
   moveRun(input: { scope: Scope; lostQueue: string; atFault?: string[] }): Promise<{ queue: string }>;
 
@@ -60,7 +61,7 @@ export type Heartbeat = string | { waitingFor: string };
 export interface Scope extends Pick<TreeSettings, 'rootId' | 'key' | 'isolation' | 'workspace' | 'keysByRun'> {
   /** The commit that the workspace must be at. */
   checkpoint?: string;
-  /** What a checkout that is made anew needs first. */
+  /** The setup command, which a checkout that is made anew runs first. */
   setup?: string;
   grant?: Grant;
   /** The budget has a limit in dollars, so every child needs a price. */
@@ -110,7 +111,7 @@ export interface TranscriptDelta {
   at: number;
   /** Digests of messages that earlier activities returned. */
   fresh: string[];
-  /** Follow `fresh`. */
+  /** They come after the `fresh` messages. */
   notes?: UserMessage[];
 }
 
@@ -153,7 +154,7 @@ export type ModelOutcome = {
   contextWindow?: number;
   /** The `requestKey`, unless no request was made. */
   key?: string;
-  /** Only when it differs from the last recorded one. */
+  /** The preamble, if it differs from the last recorded one. */
   setup?: Preamble & { digest: string };
 } & (
   | {
@@ -206,14 +207,14 @@ export interface ChildPlan {
 }
 
 /** What an isolated child has left. Work that is not to be merged becomes a branch. */
-export interface ChildWork {
+interface ChildWork {
   /** The `callRef` of its delegation. */
   ref: string;
   checkpoint?: string;
   merge: boolean;
 }
 
-/** What became of it, in words for the parent. */
+/** What became of a child's work, in words for the parent's model. */
 export interface Merge {
   report: string;
   conflicted: boolean;
@@ -229,7 +230,7 @@ export type ToolOutcome = ToolStep & {
   fingerprint?: string;
   /** What a call of `submit_result` gave, if it was taken. */
   submitted?: { value: unknown };
-  /** Only when the call made a new one. */
+  /** The new checkpoint, if the call made one. */
   checkpoint?: string;
   /** The checkout had to be made again, without its ignored files. */
   remade?: true;

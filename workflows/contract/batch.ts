@@ -7,9 +7,9 @@ export const BATCH_TYPE = 'cyberineBatch';
 
 export const BATCH_LIMITS = {
   tasks: 10_000,
-  /** Of all tasks as JSON. */
+  /** The size of all tasks as JSON. */
   bytes: 100_000_000,
-  /** Of one task as JSON, which must fit a payload. */
+  /** The size of one task as JSON, which must fit a payload. */
   taskBytes: 1_500_000,
   /** Temporal allows a workflow 2,000 pending children, activities, signals or cancels. */
   concurrency: 1000,
@@ -22,7 +22,7 @@ export const runIdOf = (batchId: string, task: number) => `${batchId}.task-${tas
 
 export const batchIdOf = (runId: string) => /^(.+)\.task-\d+$/s.exec(runId)?.[1];
 
-/** With the label by which `list` and `costs` find a batch's runs, unless the task has its own. */
+/** Adds the label by which `list` and `costs` find a batch's runs, unless the task has its own. */
 export const inBatch = (input: RunInput, batchId: string): RunInput => ({
   ...input,
   labels: { batch: batchId, ...input.labels },
@@ -51,12 +51,12 @@ export interface BatchInput {
 }
 
 export interface BatchProgress {
-  /** Tasks start in order, so these are the first so many. */
+  /** How many tasks have started. They start in order. */
   started: number;
   running: number[];
   /** Tasks that could not start, because another workflow has their id. */
   displaced: number[];
-  /** Of the tasks that have ended, as is `tally`. */
+  /** `counts` and `tally` cover the tasks that have ended. */
   counts: Partial<Record<RunStatus, number>>;
   tally: Tally;
 }
@@ -70,7 +70,7 @@ export interface BatchState extends BatchProgress {
   /** By task, and then by the agent's position in its tree. */
   accounts: Record<number, Record<string, Account>>;
   waiting: Claim[];
-  /** By kind of call. */
+  /** The highest cost so far of each kind of call. */
   dearestCalls?: Record<string, Amount>;
 }
 
@@ -113,7 +113,7 @@ export interface BatchActivities {
   closeShelf(input: { shelf: TaskPages }): Promise<void>;
   /** Whether this batch started the workflow that has the task's id. */
   isOwnRun(input: { batchId: string; task: number }): Promise<boolean>;
-  /** Waits a while for the first of these runs to end. It may give none. */
+  /** Waits a while for any of these runs to end, and gives an empty list if none does. */
   awaitEndings(input: { batchId: string; tasks: number[] }): Promise<TaskEnding[]>;
 }
 

@@ -83,7 +83,7 @@ export interface Ceiling {
   budget: Budget;
 }
 
-/** `spent` and `reserved` are dollars. */
+/** One agent's entry in a shared budget. `spent` and `reserved` are dollars. */
 export interface Account {
   spent: number;
   reserved: number;
@@ -92,13 +92,13 @@ export interface Account {
   parked?: true;
 }
 
-/** What an agent and its finished descendants have spent. It gives back whatever was reserved for them. */
+/** Reports what an agent and its finished descendants have spent, and gives back whatever was reserved for them. */
 export interface Claim {
   task: number;
   agentId: string;
   spent: number;
   tokens?: number;
-  /** Asks for more. The answer names it. */
+  /** Set when the agent asks for more. The answer repeats this id. */
   request?: string;
   /** The agent waits for an approval. */
   parked?: true;
@@ -111,7 +111,7 @@ export interface Forecast {
   kind: string;
   last?: Amount;
   likely: Amount;
-  /** With a full context window. */
+  /** What the call would cost with a full context window. */
   worst: Amount;
   ceilings?: Ceiling[];
 }

@@ -5,7 +5,7 @@ import type { Usage } from './usage';
 export interface Job {
   setup?: string;
   check?: string;
-  /** What was asked for as an empty string, so that a follow-up does not fall back on the agent's own. */
+  /** The commands that the input gave as an empty string. A follow-up must not fall back on the agent's own. */
   turnedOff?: ('setup' | 'check')[];
   publish?: PublishPlan;
   /** There is no loop: the job is to publish the work of this earlier run. */
@@ -43,7 +43,7 @@ export interface CommandOutcome extends CheckResult {
   blocked?: true;
   /** The hosts that the sandbox has refused since the last outcome. */
   blockedHosts?: string[];
-  /** Only when background processes had written since the last one. */
+  /** A new checkpoint, if background processes had written since the last one. */
   checkpoint?: string;
   /** The checkout had to be made again, without its ignored files. */
   remade?: true;

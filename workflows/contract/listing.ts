@@ -8,7 +8,7 @@ import type { Tally } from './usage';
 export const ATTRIBUTES = {
   /** Each as `key=value`. */
   labels: defineSearchAttributeKey('CyberineLabels', 'KEYWORD_LIST'),
-  /** Once the agent has ended. Labels are written again with it, so whatever has a status has its labels. */
+  /** Set when the agent ends. The labels are written again then, so a run that has a status also has its labels. */
   status: defineSearchAttributeKey('CyberineStatus', 'KEYWORD'),
   costUsd: defineSearchAttributeKey('CyberineCostUsd', 'DOUBLE'),
   waitsForApproval: defineSearchAttributeKey('CyberineWaitsForApproval', 'BOOL'),
@@ -21,18 +21,18 @@ export interface RunMemo {
   task: string;
   taskCut?: true;
   labels?: Labels;
-  /** Of the first Temporal run. Neither a continue-as-new nor a Reset changes it. */
+  /** When the first Temporal run began. Neither a continue-as-new nor a Reset changes it. */
   startedAt: string;
   ending?: { status: RunStatus; tally?: Tally };
 }
 
 /**
- * They run within the workflow task. If the server refuses that task, because an attribute was removed a moment ago,
+ * Local activities run within the workflow task. If the server refuses that task, because an attribute was removed a moment ago,
  * the next attempt asks again. An ordinary activity's answer would stand in history, and fail every attempt.
  */
 export interface LocalActivities {
   hasSearchAttributes(): Promise<boolean>;
-  /** By the history so far, which also has what the calls and children that a cancel cut off have spent. */
+  /** Reads the tally from history, which also has the cost of the calls and children that a cancel cut off. */
   readTally(): Promise<Tally>;
 }
 

@@ -28,7 +28,7 @@
 import { ApplicationFailure, TimeoutFailure } from '@temporalio/common';
 import { FAILURE } from './failures';
 
-export interface CallState {
+interface CallState {
   call: 'unstarted' | 'running' | 'ended';
   podIsSilent: boolean;
 }

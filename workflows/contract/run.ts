@@ -74,7 +74,7 @@ export interface RunResult<Output = unknown> extends Ending, Tally {
   checkpointSource?: { remote: string; refs: string };
   /** The value that fits `outputSchema`. */
   output?: Output;
-  /** Of the last time that the check ran. */
+  /** The outcome of the check's last run. */
   check?: CheckResult;
   published?: Published;
   /** Why a completed run that was to publish did not. */

@@ -11,7 +11,7 @@ export type Workspace =
   | { kind: 'checkout'; repo?: string; ref?: string; subdir?: string; base: string }
   | { kind: 'none' };
 
-/** What holds for a whole tree. It is fixed when the root opens. */
+/** What holds for a whole tree. It is fixed when the root opens, and stored in fields named `terms`. */
 export interface TreeSettings {
   rootId: string;
   /** The root's first Temporal run id. Unlike a workflow id, it is never used again. */
@@ -41,7 +41,7 @@ export interface Placement {
   /** The private task queue of the pod that holds the workspace. */
   queue: string;
   checkpoint?: string;
-  /** The setup, once it has passed. A pod repeats it on each checkout that it makes anew. */
+  /** The setup command, once it has passed. A pod repeats it on each checkout that it makes anew. */
   setup?: string;
 }
 
