@@ -42,7 +42,10 @@ export function runSetup(
   });
 }
 
-/** Puts a checkout at its checkpoint, with its setup if it is made anew. That has passed once, so a failure is the pod's. */
+/**
+ * Puts a checkout at its checkpoint, and runs its setup if it is made anew. The setup has already passed once, so a
+ * failure now counts as a fault of this pod.
+ */
 export async function restoreWorkspace(services: JobServices, scope: Scope, activity: ActivityContext) {
   const { setup = '' } = scope;
   const workspace = await services.runs.enter(scope);

@@ -8,6 +8,8 @@ import { runProgram, spawnTethered, type TetheredProcess } from './programs';
 const IDLE_MS = 60_000;
 /** The input travels inside the shell's command, which is too slow for more than this. */
 const MAX_INPUT_BYTES = 16_000;
+/** The names that a shell can give a value. Bash, which some systems have as `sh`, keeps a few of its own read-only. */
+const ASSIGNABLE = /^(?!(E?UID|PPID|SHELLOPTS|BASHOPTS|BASH_VERSINFO)$)[A-Za-z_]\w*$/;
 
 const idle: { shell: TetheredProcess; expiry: NodeJS.Timeout }[] = [];
 
@@ -23,7 +25,7 @@ export async function runFromWarmShell(
   if (options.silenceMs !== undefined || input.length > MAX_INPUT_BYTES) return runProgram(command, args, options);
   signal?.throwIfAborted();
   const variables = Object.entries(env).flatMap(([name, value]) =>
-    value !== undefined && /^[a-z_]\w*$/i.test(name) ? `${name}=${quoted(value)}` : [],
+    value !== undefined && ASSIGNABLE.test(name) ? `${name}=${quoted(value)}` : [],
   );
   const program = [...variables, ...[command, ...args].map(quoted)].join(' ');
   const end = randomUUID();

@@ -101,7 +101,7 @@ export async function rebuild(
     const tags = Object.entries(checkpoint.state.refs).filter(([name]) => name.startsWith('refs/tags/'));
     await writeRepositories(checkout, base, initialState(base, tree, Object.fromEntries(tags)), signal);
     await setUp();
-    // The base's rules decide which of the setup's files stay, as they do for the setup cache.
+    // Of the setup's files, only those stay that the base's .gitignore covers. The setup cache keeps the same ones.
     await files.writeExactly(exactTree, signal);
   }
   const opened = await writeCheckpointFiles(checkout, checkpoint, signal);
@@ -114,7 +114,7 @@ async function clear(checkout: Checkout): Promise<void> {
   await checkout.files.clear(await checkout.source?.createClone());
 }
 
-/** Reads a checkpoint, and gets all that writing its files takes. */
+/** Reads a checkpoint, fetches its LFS objects and finds its submodules. */
 async function load(checkout: Checkout, revision: Revision, signal: AbortSignal) {
   const options = { gitDir: checkout.files.gitDir, signal };
   const checkpoint = await readCheckpoint(revision, options);

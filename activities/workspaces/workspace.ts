@@ -143,8 +143,8 @@ export class RunWorkspace {
   }
 
   /**
-   * Waits for any writer, and puts a checkout's files at the checkpoint `commit`. If the checkout has to be made anew,
-   * `setUp` runs on the way. It is made anew for that if it has had no setup on this pod, or if `again` says so.
+   * Waits for any writer, and puts a checkout's files at the checkpoint `commit`. `setUp` runs whenever the checkout is
+   * rebuilt. A rebuild is forced if this pod has never run the setup, or if `again` is true.
    */
   restore(commit: string | undefined, activity: ActivityContext, setUp?: () => Promise<void>, again = false) {
     const { checkout } = this;
@@ -190,7 +190,7 @@ export class RunWorkspace {
     });
   }
 
-  /** A new checkpoint, if background processes have written since `commit`. Files that are not at it are not saved. */
+  /** Checkpoints what background processes have written. It does nothing unless the checkout was last at `commit`. */
   async saveBackgroundWork(commit: string | undefined, activity: ActivityContext): Promise<string | undefined> {
     await this.writer.waitForUnlock();
     if (!this.checkout || this.checkout.at !== commit) return undefined;

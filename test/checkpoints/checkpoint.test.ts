@@ -125,7 +125,7 @@ test('a file past the limit is left out with one warning, and stays on disk thro
   expect(await run.elsewhere(commit)).toEqual({ '.gitignore': 'build/\n', 'a.txt': 'one\n', small: '1\n' });
   expect([await run.edit({}), run.checkout.takeWarnings()]).toEqual([commit, []]);
 
-  await run.checkout.restore({ base: run.base, commit });
+  await run.open().restore({ base: run.base, commit });
   expect(shell(run.work, 'stat -c %s core grows* a.txt')).toBe('500000001\n500000001\n4\n');
   expect(await run.elsewhere(await run.edit('rm grows*; echo 2 > core'))).toMatchObject({ core: '2\n' });
 });

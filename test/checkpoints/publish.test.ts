@@ -111,8 +111,8 @@ test.each([
     git(path, 'init', '--bare');
     const run = await begun({ repo, author, remote: address(path) });
     await run.edit('head -c 2000000 /dev/urandom > large');
-    const checkpoint = await run.edit('rm large; echo two > a.txt; git commit -am Mine; echo more > b.txt');
-    await run.edit({ later: '1' });
+    await run.edit('rm large; echo two > a.txt; git commit -am Mine');
+    const checkpoint = await run.edit('echo more > b.txt');
     let fetchedKb;
     const measure = async (_, { gitDir }) => void (fetchedKb = Number.parseInt(shell(gitDir, 'du -sk')));
     const HOME = folder({ '.gitconfig': `[protocol]\nversion = ${byId ? 2 : 0}\n` });

@@ -69,7 +69,7 @@ export class Remote {
     return this.isLocal ? findRepository(this.address)?.commonDir : undefined;
   }
 
-  /** Only the start of a run may call it: any other use of the remote proves that there was one. */
+  /** Call it only when a run starts. Later in a run, a missing remote can only be one that is away. */
   async createIfNew(): Promise<void> {
     const { address, note } = this;
     if (!this.isLocal || this.gitDir !== undefined) return;
@@ -115,9 +115,9 @@ export class Remote {
   }
 
   /** Makes sure that `options.gitDir` has these commits of the run `key`, by fetching all of that run's checkpoints. */
-  async obtain(key: string, commits: string[], options: GitOptions): Promise<void> {
+  async obtain(key: string, commits: string[], options: GitOptions, flag?: string): Promise<void> {
     if (!(await firstMissing(commits, options))) return;
-    await this.fetch([refsOf(key)], options);
+    await this.fetch([refsOf(key)], options, flag);
     const missing = await firstMissing(commits, options);
     if (missing === undefined) return;
     throw new RunFault(
@@ -132,7 +132,8 @@ export class Remote {
     await this.fetch([commit], options, flag).catch((error: unknown) => {
       if (!isNoSuchRef(error)) throw error;
     });
-    await this.obtain(key, [commit], options);
+    // An earlier fetch with `--depth=1` hides what lies behind its commit. To git, this depth means all of it.
+    await this.obtain(key, [commit], options, '--depth=2147483647');
   }
 
   /**

@@ -2,6 +2,7 @@ import { accessSync, constants, existsSync, lstatSync, realpathSync } from 'node
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { settleAll } from '../../../workflows/support/concurrency';
+import { smallFile } from '../../support/paths';
 import { remove } from '../../support/remove';
 import type { Trees } from './checkpoint-format';
 import { createGitDirectory, PRIVATE_CONFIG } from './directory';
@@ -31,8 +32,7 @@ export interface Snapshot extends Trees {
 export class WorkTree {
   readonly gitDir: string;
   private usesLfs = false;
-  private tooLarge = new Set<string>();
-  /** What the index `tracked` holds: the model's entries, and stand-ins in these folders. */
+  /** What the index file named `tracked` holds: the model's entries, and a stand-in entry in each `entered` folder. */
   private listing: { tracked: Entries; entered: Set<string> } | undefined;
 
   constructor(
@@ -47,6 +47,11 @@ export class WorkTree {
     return (
       existsSync(join(this.gitDir, 'complete')) && !!lstatSync(this.path, { throwIfNoEntry: false })?.isDirectory()
     );
+  }
+
+  /** The files that the last snapshot left out. The list is on disk, so that it outlasts a restart of the worker. */
+  private get tooLarge(): Set<string> {
+    return new Set(smallFile(join(this.gitDir, 'too-large'), 'latin1')?.split('\0').slice(0, -1));
   }
 
   markComplete(): Promise<void> {
@@ -141,10 +146,10 @@ export class WorkTree {
       if (kind === 'file' && isWork(path)) added.push(path);
       else if (kind !== 'submodule' && kind !== 'unreadable' && indexed.has(path)) dropped.push(path);
     }
-    const leftOut = await this.findTooLarge(added, signal);
-    const files = added.filter((path) => !this.tooLarge.has(path));
+    const { tooLarge, leftOut } = await this.findTooLarge(added, signal);
+    const files = added.filter((path) => !tooLarge.includes(path));
     // One that the model tracks keeps its last version, or the work would delete it.
-    await removeEntries([...dropped, ...[...this.tooLarge].filter((path) => !tracked.has(path))], options);
+    await removeEntries([...dropped, ...tooLarge.filter((path) => !tracked.has(path))], options);
     await setEntries(submodules, options);
     await addFiles(files, options);
 
@@ -180,21 +185,22 @@ export class WorkTree {
     }
   }
 
-  /** Sets `tooLarge`, and returns those that are new in it. */
-  private async findTooLarge(files: string[], signal: AbortSignal): Promise<string[]> {
+  /** `leftOut` are those that were not too large at the snapshot before. */
+  private async findTooLarge(files: string[], signal: AbortSignal) {
     const large = files.filter((path) => this.sizeOf(path) > MAX_FILE_BYTES);
     const inLfs = await this.having(/^filter=lfs$/, this.usesLfs ? large : [], signal);
-    const before = this.tooLarge;
-    this.tooLarge = new Set(large.filter((path) => !inLfs.includes(path)));
-    return [...this.tooLarge].filter((path) => !before.has(path)).map(readable);
+    const [before, tooLarge] = [this.tooLarge, large.filter((path) => !inLfs.includes(path))];
+    if (before.size + tooLarge.length > 0) await writeFile(join(this.gitDir, 'too-large'), records(tooLarge));
+    return { tooLarge, leftOut: tooLarge.filter((path) => !before.has(path)).map(readable) };
   }
 
   /** The tree that git would commit, after `eol` and the like. Only what has changed since `last` is read again. */
   private async convert(last: Trees, exactTree: string, restaged: Entries, signal: AbortSignal): Promise<string> {
+    const { tooLarge } = this;
     const changes = await changesBetween(last.exactTree, exactTree, this.exact(signal));
     const isFile = (path: string) => !changes.get(path)?.startsWith('0') && this.kindOf(path) === 'file';
     // `git add --renormalize` changes no file, only its entry, and git converts a file according to that entry.
-    const staged = [...restaged].filter(([path]) => isFile(path) && !this.tooLarge.has(path));
+    const staged = [...restaged].filter(([path]) => isFile(path) && !tooLarge.has(path));
     if (changes.size === 0 && staged.length === 0) return last.tree;
 
     return editTree(last.tree, this.converting(signal), async (options) => {
