@@ -39,7 +39,7 @@ export function createActivities(services: JobServices, calls: Calls): Activitie
   const call =
     <Input extends { scope: Scope }, Value>(body: Body<Input, Value>) =>
     (input: Input) =>
-      // The run is tracked when the call ends, so that even what a call leaves after a release is freed.
+      // A call may end after its run was released. The run is then tracked again, so the sweep frees what the call left.
       calls.run(input.scope.key, (activity) => body(services, input, activity).finally(() => runs.track(input.scope)));
   /** An activity that Temporal may retry, and that is never rejoined. */
   const retried =

@@ -106,7 +106,8 @@ async function runChild(
     placement: { ...run.pod.placement },
     budget: tightest(share, plan.budget),
     tariff,
-    // A child with no tariff would claim without the marker that keeps 4854d15 from taking its workflow tasks.
+    // A child with no tariff gets no shared budget. Its claims would carry no patch marker, so a worker of 4854d15
+    // could take its workflow tasks and misread them.
     purseId: tariff && purseId,
     ceilings,
     maxToolRounds: plan.maxToolRounds,

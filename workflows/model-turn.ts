@@ -104,7 +104,7 @@ function decide(run: Run, turn: Turn, made: Attempt<'callModel'>): TurnResult | 
     const fault = modelFaultOf(cause);
     // The pod was silent, so the run has moved or will ask the same pod again.
     if (neverTaken(cause)) return { kind: 'again' };
-    // A refused API key is the pod's fault only if it has worked, and a fallback's has not until that model has answered.
+    // The run waits for a refused API key to be replaced only if it worked before. A fallback's has once that model answers.
     const keyNeverWorked = turn.model > 0 && fault?.podFault && !progress.tally.usageByModel?.[fault.model ?? ''];
     if (!keyNeverWorked && waitsFor(cause)) return { kind: 'again', podFault: cause };
 

@@ -100,7 +100,7 @@ export class PodLink {
     };
     const activityId = `c${++this.activities}`;
 
-    // `knows` is not measured above, since inputs must be spread over the same tasks as the releases spread them.
+    // `knows` is added after the size check. Counting it could move a command to another task than old histories have it in.
     const whole = { ...input, scope: { ...scope, knows: knownOffers() } } as ActivityInput<Name>;
     let pending: Promise<unknown> = schedule(name, whole, { ...options, activityId, summary });
     for (let rejoined = false; ; rejoined = true) {

@@ -105,8 +105,9 @@ export class Run {
     const { processes } = this.progress;
     if (!processes) return;
     this.progress.processes = undefined;
+    if (!knows('processes')) return;
     this.note('workspace', PROCESSES_GONE);
-    if (processes.queue !== this.pod.placement.queue && knows('processes')) this.pod.abandonProcesses(processes.queue);
+    if (processes.queue !== this.pod.placement.queue) this.pod.abandonProcesses(processes.queue);
   }
 
   /** Stops the workspace's background processes, and saves what they have written since the last checkpoint. */

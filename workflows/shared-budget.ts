@@ -18,7 +18,7 @@ const DUST = 1e-9;
 const PARTS_PER_AGENT = 4;
 /** Until a run has ended, each is taken to cost this many of the dearest known calls, or else of the worst possible. */
 const CALLS_PER_RUN = { known: 10, worst: 2 };
-/** Subagents leave enough for one call of their parent, but no more than this part of a limit. */
+/** Subagents stop while one call's cost is left, so that their parent can answer. That is at most this part of a limit. */
 const MOST_KEPT = 1 / 4;
 
 type Books = Pick<BatchState, 'accounts' | 'waiting' | 'tally' | 'running' | 'started' | 'dearestCalls'>;
@@ -90,7 +90,7 @@ export class SharedBudget {
     }
 
     const known = this.dearestLike(claim);
-    // The first call of its kind is granted nothing beyond itself, so that its agent reports its cost at once.
+    // The first call of a kind gets nothing to spare, so its agent reports the real cost right after it.
     const part = eachUnit((unit) => {
       const parts = limits.map(({ free, holders, places }) => free[unit] / Math.max(places, holders + 1));
       return call && !known ? 0 : Math.min(Number.MAX_SAFE_INTEGER, ...parts) / PARTS_PER_AGENT;

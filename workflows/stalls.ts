@@ -51,7 +51,7 @@ export function noteRepeats(run: Run, calls: { fingerprint?: string; failed: boo
     count: recent.includes(round) ? count + 1 : 0,
     failing: calls.some(({ failed }) => failed),
   };
-  if (progress.repeats.count !== REPEATS_BEFORE_NOTE) return;
+  if (progress.repeats.count !== REPEATS_BEFORE_NOTE || !knows('repeat-notes')) return;
   run.note(
     'loop',
     'You are repeating the same calls and getting the same results. Try another way, or report what stops you. ' +

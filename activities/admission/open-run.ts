@@ -37,7 +37,6 @@ export async function openRun(
   // A replay keeps the schema of its recording, which an earlier release may have let through.
   const problem = agent.cassettes?.replay() ? undefined : outputSchemaProblem(options.outputSchema);
   if (problem) throw new RunFault(problem);
-  await checkWorkflowKnowsJob(services, input, activity);
   const budget = tightest(agent.budget, options.budget);
   checkPriced(agent, budget);
 
@@ -51,6 +50,7 @@ export async function openRun(
   const opening = { budget, tariff: tariffOf(agent), maxToolRounds: options.maxToolRounds ?? agent.maxToolRounds };
   const terms = { ...services.terms, rootId, key: input.key, labels: options.labels, keysByRun: true } as const;
   if (origin && from.publishOnly) {
+    await checkWorkflowKnowsJobs(services, input, activity);
     const job = planPublishingOnly({ services, agent, activity, options, origin });
     return { ...opening, terms: { ...terms, workspace: { kind: 'none' }, job }, placement: { queue: services.queue } };
   }
@@ -59,6 +59,8 @@ export async function openRun(
   const wanted = chooseWorkspace(agent, options, origin);
   const repo = wanted.kind === 'checkout' ? wanted.repo : undefined;
   const job = await planJob({ services, agent, activity, options, origin }, repo);
+  if (job?.setup ?? job?.check ?? job?.publish ?? options.outputSchema)
+    await checkWorkflowKnowsJobs(services, input, activity);
   const run = { key: input.key, rootId, workspace: wanted };
   const { workspace, checkpoint } = await openWorkspace(services, run, options, origin, activity.signal);
 
@@ -76,13 +78,13 @@ export async function openRun(
   };
 }
 
-/** A workflow of 3c65ac1 would skip the job and report success, so the run is refused, as on that release's own pods. */
-async function checkWorkflowKnowsJob(
+/** A workflow of 3c65ac1 would skip the job and report success, so the run is refused before it costs anything. */
+async function checkWorkflowKnowsJobs(
   { client }: Services,
-  { knows, options: { setup, check, publish, outputSchema, from } }: ActivityInput<'openRun'>,
+  { knows }: ActivityInput<'openRun'>,
   { workflowId, runId }: ActivityContext,
 ): Promise<void> {
-  if (!(setup || check || publish || outputSchema || from?.publishOnly) || knows?.includes('jobs')) return;
+  if (knows?.includes('jobs')) return;
   // Workflows of 4854d15 and b09a857 send no `knows`, but they have written the run's memo by now.
   const { memo } = await client.workflow.getHandle(workflowId, runId).describe();
   if (memo?.[RUN_MEMO]) return;

@@ -92,7 +92,7 @@ function shown({ conversation, preamble, contextWindow, isFirstRelease }: Turn, 
 async function reply(turn: Turn): Promise<ModelOutcome> {
   const { services, input, activity, caller, preamble, contextWindow } = turn;
   const { overflows = 0, compact } = input;
-  // A summary has answered the last overflow, unless there was nothing to summarise.
+  // After a summary, results need no shrinking for the last overflow. If `compact` is still set, none was possible.
   const { messages, onlyUnseen } = shown(turn, compact ? overflows : Math.max(0, overflows - 1));
   const isFull = isNearlyFull(preamble, messages, contextWindow) || hasTooManyImages(turn.conversation.messages);
   if (!overflows && isFull && !onlyUnseen) {

@@ -111,7 +111,9 @@ describe('the first release', () => {
 
   test("runs the workflows, and today's pod offers them nothing that they do not know", async () => {
     const stage = await deploy();
-    await Promise.all([stage.pod(FIRST, 'workflows'), stage.pod(undefined, 'activities')]);
+    const agents = [...stage.config.agents, agentOn(stage.model, { id: 'with-job', ...JOB })];
+    await Promise.all([stage.pod(FIRST, 'workflows'), stage.pod(undefined, 'activities', { ...stage.config, agents })]);
+    expect((await (await stage.start('job', {}, 'with-job')).result()).error).toContain('older release');
 
     expect(await useEveryCapability(stage, { withBatch: false })).toMatchObject({
       ...ALL_KNOWN,
@@ -152,15 +154,19 @@ describe('the first release', () => {
   });
 
   test("began workflows with what the next release's pod offered, and today's pod finishes them", async () => {
-    const last = { isolated: held(bash('cat left right')), checked: held('Done.') };
+    const last = { isolated: held(bash('cat left right')), checked: held('Done.'), repeating: held(bash('true')) };
+    const repeating = [...Array(4).fill(call('list_dir')), last.repeating, 'Done.'];
     const steps = { isolated: STEPS.isolated.with(1, last.isolated), checked: STEPS.checked.with(1, last.checked) };
-    const { pod, start, asked, config, model } = await deploy({ ...STEPS, ...steps });
+    const { pod, start, asked, config, model } = await deploy({ ...STEPS, ...steps, repeating });
     const withJob = { ...config, agents: [...config.agents, agentOn(model, { id: 'with-job', ...JOB })] };
-    const runs = [await start('isolated'), await start('checked', {}, 'with-job')];
+    const runs = [await start('isolated'), await start('checked', {}, 'with-job'), await start('repeating', {})];
     // No pod has started yet, so this arrives in the first workflow task.
     const steered = runs[0].steer('Be brief.');
     const [first] = await Promise.all([pod(FIRST, 'workflows'), pod(SECOND, 'activities', withJob), steered]);
-    await until(() => asked('isolated').length === 2 && asked('checked').length === 2, 120_000);
+    await until(
+      () => ['isolated', 'checked', 'repeating'].map((task) => asked(task).length).join() === '2,2,5',
+      120_000,
+    );
     await first.end('SIGTERM');
 
     await pod(undefined, 'workflows');
@@ -168,6 +174,7 @@ describe('the first release', () => {
 
     expect(await runs[0].result()).toMatchObject(ALL_KNOWN.isolated);
     expect(await runs[1].result()).toMatchObject({ status: 'completed', check: { passed: true } });
+    expect(await runs[2].result()).toMatchObject({ status: 'completed', text: 'Done.' });
     await expectToReplay(runs);
   });
 });

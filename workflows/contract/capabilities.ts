@@ -1,8 +1,8 @@
 // In a rolling deploy, any release may run any workflow task or activity of a run. A capability is behaviour that an
 // older release lacks, and both sides ask for it by name:
 //
-// - Workflow code asks `knows` before each command that only the capability would cause. So it replays a task of an
-//   older release as that release ran it, whatever a newer pod or parent had recorded for it.
+// - Workflow code asks `knows` before each command, and each note to the model, that only the capability would cause. So
+//   it replays a task of an older release as that release ran it, whatever a newer pod or parent had recorded for it.
 // - A pod asks `workflowKnows` before it offers the capability to a run or to its model.
 //
 // To add one, name it in `PatchedCapability`, and also in `OFFERED` if pods must ask. Histories hold these names.
@@ -24,8 +24,17 @@ type PatchedCapability =
  * - `isolation`, `processes`, `claims`: isolated children, background processes, and claims on a batch's budget.
  * - `admission`: labels, and going on to another pod when one lacks the agent.
  * - `new-traits`: sending a call again at once when a deploy has changed its tool.
+ * - `repeat-notes`: telling a model that it repeats itself.
  */
-export const UNPATCHED = ['jobs', 'isolation', 'processes', 'claims', 'admission', 'new-traits'] as const;
+export const UNPATCHED = [
+  'jobs',
+  'isolation',
+  'processes',
+  'claims',
+  'admission',
+  'new-traits',
+  'repeat-notes',
+] as const;
 
 export type Capability = PatchedCapability | (typeof UNPATCHED)[number];
 
