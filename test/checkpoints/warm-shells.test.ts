@@ -11,7 +11,11 @@ const shellId = async () => Number((await sh('echo $PPID')).stdout);
 test('arguments, variables and input arrive as they are, and nothing of them stays for the next program', async () => {
   const text = `it's "$(echo x)" \`y\` \\ %s * \n ü \u0081 🙂`;
   const input = Buffer.from(Array.from({ length: 512 }, (_, at) => at % 256));
-  const ran = await sh('printf %s "$1$ODD" >&2; cat; exit 3', { env: { PATH, ODD: text, 'A B': '', UID: '1' }, input }, text);
+  const ran = await sh(
+    'printf %s "$1$ODD" >&2; cat; exit 3',
+    { env: { PATH, ODD: text, 'A B': '', UID: '1' }, input },
+    text,
+  );
   expect([ran.status, ran.stderr, ran.stdout.equals(input)]).toEqual([3, text + text, true]);
   await sh('true', { input: 'unread' });
   expect(String((await sh('echo "[$ODD$HOME]"; cat', { env: { PATH } })).stdout)).toBe('[]\n');
