@@ -109,7 +109,7 @@ async function gitFacts({ confinement }: Place): Promise<string[]> {
     return ["The workspace is not a git repository, nor part of one that lies in the worker's workspaceRoots."];
   }
   const options = { stdin: '', timeoutMs: GIT_TIMEOUT_MS, limit: 100_000 };
-  const look = () => capture(confinement.launch.bind(confinement), ['/bin/sh', '-c', GIT_SCRIPT], options);
+  const look = () => capture(confinement.launch, ['/bin/sh', '-c', GIT_SCRIPT], options);
   const { status, output } = await (guard?.around(look) ?? look());
   if (status !== 0) return status === 1 ? [GIT_BROKEN] : [];
   const valuesOf = (kind: string) =>

@@ -77,7 +77,7 @@ class Failed extends Error {
 }
 
 /** Gives the function that resolves once a response with a good status has begun, or else throws an `LlmError`. */
-export function createPost(baseURL: string) {
+function createPost(baseURL: string) {
   // eslint-disable-next-line @typescript-eslint/no-require-imports -- Loading takes 80 ms, which a replay is spared.
   const { OpenAI } = require('openai') as typeof import('openai');
   const url = new URL(baseURL);

@@ -7,7 +7,7 @@ import type { Services } from '../pod/services';
 import { beforeAnyEffect, unstarted } from '../support/failures';
 import { scrub } from '../support/secrets';
 import type { ActivityContext } from '../support/activity-context';
-import { effectsOf } from '../tools/tool';
+import { traitsOf } from '../tools/tool';
 import { type Invocation, pipeline } from './pipeline';
 
 /** Runs the pipeline with the workspace at the call's checkpoint. What hooks write is checkpointed with the rest. */
@@ -15,7 +15,7 @@ export async function callTool(services: Services, input: ToolInput, activity: A
   const turn = Number.parseInt(input.ref);
   const caller = await beforeAnyEffect(() => resolveCaller(services, input, activity, turn));
   const tool = caller.tools.find(({ name }) => name === input.call.name);
-  const label = effectsOf(tool);
+  const label = traitsOf(tool);
   if (isStale(input.assumed, label)) throw unstarted('The tool has changed since the model called it.', { label });
   const invocation = { ...input, services, caller, activity, turn, tool };
   const { workspace } = caller;

@@ -2,12 +2,14 @@ import { randomUUID } from 'node:crypto';
 import { on } from 'node:events';
 import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
-import { runProgram, spawnTethered, type TetheredProcess } from './programs';
+import { runProgram, shellWord, spawnTethered, type TetheredProcess, type WaitOptions } from './programs';
 
 /** A shell that has had nothing to do for this long is ended. It outlasts most turns of a model. */
 const IDLE_MS = 60_000;
 /** The input travels inside the shell's command, which is too slow for more than this. */
 const MAX_INPUT_BYTES = 16_000;
+/** Programs start outside any work tree, so that a relative entry in PATH cannot find one of the model's. */
+const CWD = '/';
 /** The names that a shell can give a value. Bash, which some systems have as `sh`, keeps a few of its own read-only. */
 const ASSIGNABLE = /^(?!(E?UID|PPID|SHELLOPTS|BASHOPTS|BASH_VERSINFO)$)[A-Za-z_]\w*$/;
 
@@ -19,15 +21,18 @@ const idle: { shell: TetheredProcess; expiry: NodeJS.Timeout }[] = [];
  * A program that succeeds must leave no process behind that still writes to its output.
  */
 export async function runFromWarmShell(
-  ...[command, args, options = {}]: Parameters<typeof runProgram>
+  command: string,
+  args: readonly string[],
+  options: WaitOptions & { env?: NodeJS.ProcessEnv } = {},
 ): ReturnType<typeof runProgram> {
   const { env = process.env, input = '', signal } = options;
-  if (options.silenceMs !== undefined || input.length > MAX_INPUT_BYTES) return runProgram(command, args, options);
+  if (options.silenceMs !== undefined || input.length > MAX_INPUT_BYTES)
+    return runProgram(command, args, { ...options, cwd: CWD });
   signal?.throwIfAborted();
   const variables = Object.entries(env).flatMap(([name, value]) =>
-    value !== undefined && ASSIGNABLE.test(name) ? `${name}=${quoted(value)}` : [],
+    value !== undefined && ASSIGNABLE.test(name) ? `${name}=${shellWord(value)}` : [],
   );
-  const program = [...variables, ...[command, ...args].map(quoted)].join(' ');
+  const program = [...variables, ...[command, ...args].map(shellWord)].join(' ');
   const end = randomUUID();
 
   const shell = takeShell();
@@ -44,8 +49,6 @@ export async function runFromWarmShell(
   if (status !== 0) signal?.throwIfAborted();
   return { status, stdout: output?.subarray(0, -3) ?? Buffer.alloc(0), stderr: String(errors ?? ''), wasSilent: false };
 }
-
-const quoted = (text: string) => `'${text.replaceAll("'", "'\\''")}'`;
 
 /** As a format for `printf`, which can then write any byte. */
 function inOctal(input: Buffer | string): string {
@@ -77,8 +80,7 @@ function takeShell(): TetheredProcess {
 }
 
 function newShell(): TetheredProcess {
-  // Outside any work tree, so that a relative entry in PATH cannot find a program of the model's.
-  const shell = spawnTethered('/bin/sh', [], { cwd: '/', env: {} });
+  const shell = spawnTethered('/bin/sh', [], { cwd: CWD, env: {} });
   // If it cannot start, its output closes, and that fails the program.
   shell.child.on('error', () => undefined);
   return shell;

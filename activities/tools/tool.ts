@@ -83,7 +83,7 @@ export const definitionOf = memoize(({ name, description, schema, jsonSchema }: 
 });
 
 /** What the workflow schedules a call by. A call of an unknown tool only gets an error, which is safe to give twice. */
-export function effectsOf(tool?: Tool): CallTraits {
+export function traitsOf(tool?: Tool): CallTraits {
   const timeoutMs = tool?.timeoutMs ?? DEFAULT_TIMEOUT_MS;
   if (!tool || tool.readOnly) return { effect: 'reads', repeatable: true, timeoutMs };
   if (tool.describeChild) return { effect: 'delegates', repeatable: true, timeoutMs };

@@ -8,7 +8,7 @@ import type { LlmReply } from '../model/llm';
 import { sizeOf } from '../model/sizes';
 import type { Caller } from '../pod/caller';
 import { judge } from '../policy/permissions';
-import { effectsOf, type Tool } from '../tools/tool';
+import { type Tool, traitsOf } from '../tools/tool';
 
 /** A reply and a preamble may share one payload, which Temporal limits to 2 MiB. */
 const MAX_MESSAGE_BYTES = 1_500_000;
@@ -58,7 +58,7 @@ export function withUniqueIds(calls: ToolCall[], history: readonly Message[], tu
 /** What the workflow needs in order to schedule a call. */
 export async function foreseeTraits(caller: Caller, call: ToolCall, signal: AbortSignal): Promise<CallTraits> {
   const tool = caller.tools.find(({ name }) => name === call.name);
-  return { ...effectsOf(tool), asks: (tool && (await willAsk(caller, tool, call, signal))) || undefined };
+  return { ...traitsOf(tool), asks: (tool && (await willAsk(caller, tool, call, signal))) || undefined };
 }
 
 /** Whether a call will probably wait for an approval. This only words the call's summary; the pipeline decides. */

@@ -42,7 +42,6 @@ export class Checkout {
   readonly files: WorkTree;
   readonly source: Source | undefined;
   submodules: Submodules;
-  usesLfs = false;
   /** The model's .git, and the checkpoint that the next one follows. Undefined until the files have been written. */
   opened: { repository: ModelRepository; last: Checkpoint; line?: string } | undefined;
   /** The checkpoint that the files are known to equal. Whoever may write to them clears it first. */
@@ -64,8 +63,8 @@ export class Checkout {
 
   /** What git needs to read, outside the work tree, when the model runs it there. */
   get readable(): string[] {
-    const { gitDir } = this.files;
-    const dirs = [gitDir, this.source?.clone, ...this.submodules.gitDirs, this.usesLfs && join(gitDir, 'lfs')];
+    const { gitDir, usesLfs } = this.files;
+    const dirs = [gitDir, this.source?.clone, ...this.submodules.gitDirs, usesLfs && join(gitDir, 'lfs')];
     return dirs.flatMap((dir) => (dir ? join(dir, 'objects') : []));
   }
 

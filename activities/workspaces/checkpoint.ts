@@ -21,7 +21,7 @@ export async function takeCheckpoint(checkout: Checkout, signal: AbortSignal): P
     }
 
     const submodules = await checkout.submodules.settle(tracked, signal);
-    const restaged = await changesBetween(last.state.index, state.index, { gitDir: files.gitDir, signal }, 'AM');
+    const restaged = () => changesBetween(last.state.index, state.index, { gitDir: files.gitDir, signal }, 'AM');
     const { leftOut, editedBytes, ...trees } = await files.snapshot(last, { tracked, submodules, restaged }, signal);
     for (const path of leftOut) {
       checkout.warn(
@@ -50,7 +50,7 @@ export async function saveCheckpoint(
   const { repository, last, line = newLine(checkout.run.key) } = openedOf(checkout);
   const next = await writeCheckpoint(last, contents, await checkout.author(), options);
   if (next !== last) {
-    if (checkout.usesLfs) await sendLfs([next.commit, `^${last.commit}`], repository, remote, options);
+    if (checkout.files.usesLfs) await sendLfs([next.commit, `^${last.commit}`], repository, remote, options);
     // A push that fails may still land, or leave its ref locked, so the next try must take a new line.
     checkout.opened = { repository, last };
     await remote.push([`${next.commit}:${line}`], options);

@@ -1,8 +1,14 @@
 import { isAtOrBelow } from '../../workflows/contract/names';
 import type { CheckpointStore } from './checkout';
 import { checkRef } from './git/addresses';
-import { type Checkpoint, type GitState, headOf, pathOfConflict } from './git/checkpoint-format';
-import { readCheckpoint, writeCheckpoint } from './git/checkpoint-format';
+import {
+  type Checkpoint,
+  type GitState,
+  headOf,
+  pathOfConflict,
+  readCheckpoint,
+  writeCheckpoint,
+} from './git/checkpoint-format';
 import {
   changesBetween,
   isAncestor,

@@ -132,7 +132,6 @@ async function configure(
   signal: AbortSignal,
 ): Promise<void> {
   const { files, source } = checkout;
-  checkout.usesLfs = uses.lfs ?? false;
   await files.configure(uses.lfs ? offlineLfsFilter(files.gitDir) : '');
   const links = await gitlinksIn(baseEntries, uses.submodules ? source?.repo : undefined, {
     gitDir: files.gitDir,
@@ -150,24 +149,24 @@ async function writeCheckpointFiles(checkout: Checkout, last: Checkpoint, signal
 
 /** Fills the submodules of `tree`, whose files have just been written, and gives the model a new .git. */
 async function writeRepositories(checkout: Checkout, tree: string, state: GitState, signal: AbortSignal) {
-  const { files, submodules, usesLfs } = checkout;
+  const { files, submodules } = checkout;
   await submodules.write(tree, signal);
-  const config = submodules.config + (usesLfs ? lfsFilter() : '');
+  const config = submodules.config + (files.usesLfs ? lfsFilter() : '');
   return ModelRepository.create(files, state, await checkout.author(), config, signal);
 }
 
 /** The ref that this makes never moves, which lets later runs on the same source see that the remote has its history. */
 async function pushStart(
-  { store: { remote }, files, source, run, usesLfs }: Checkout,
+  { store: { remote }, files, source, run }: Checkout,
   { repository, last }: NonNullable<Checkout['opened']>,
   signal: AbortSignal,
 ): Promise<void> {
   const options = { gitDir: files.gitDir, signal };
   const push = () => remote.push([`${last.commit}:${newLine(run.key)}`], options);
   await remote.createIfNew();
-  if (usesLfs) await sendLfs([last.tree], repository, remote, options);
+  if (files.usesLfs) await sendLfs([last.tree], repository, remote, options);
   await push().catch(async (error: unknown) => {
-    if (!(usesLfs && source && error instanceof RunFault)) throw error;
+    if (!(files.usesLfs && source && error instanceof RunFault)) throw error;
     // Some hosts take no commit unless they have the LFS objects of all the commits before it.
     await copyLfs([last.base], source.address, remote.address, { gitDir: source.clone, signal });
     await push();

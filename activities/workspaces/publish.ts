@@ -4,8 +4,20 @@ import { checkCommit, checkRef } from './git/addresses';
 import { headOf, readState, readSummary, type Revision } from './git/checkpoint-format';
 import { withScratchRepository } from './git/directory';
 import { copyLfs } from './git/lfs';
-import { changesBetween, entriesOf, findCommit, GITLINK, idOf, isAncestor, list, makeCommit } from './git/objects';
-import { readable, show, type Signature, treeOf } from './git/objects';
+import {
+  changesBetween,
+  entriesOf,
+  findCommit,
+  GITLINK,
+  idOf,
+  isAncestor,
+  list,
+  makeCommit,
+  readable,
+  show,
+  type Signature,
+  treeOf,
+} from './git/objects';
 import { Remote } from './git/remote';
 import { git, type GitOptions } from './git/run';
 

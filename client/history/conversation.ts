@@ -29,7 +29,7 @@ export class Conversation {
 }
 
 /** Gives messages in the order of the conversation, though calls that run together end in any order. */
-export class MessageReader {
+class MessageReader {
   private calls: ToolCall[] = [];
   private readonly results = new Map<string, ToolResultMessage>();
 

@@ -5,6 +5,7 @@ import { dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { pathToFileURL } from 'node:url';
 import { RunFault } from '../../support/failures';
+import { shellWord } from '../../support/programs';
 import { localPath } from './addresses';
 import type { Checkpoint } from './checkpoint-format';
 import { setting } from './directory';
@@ -43,7 +44,7 @@ export const lfsFilter = (program = 'git-lfs') => `[filter "lfs"]
 /** For the worker's git. Its settings outrank a .lfsconfig in the work tree, so the filter has no server to ask. */
 export function offlineLfsFilter(gitDir: string): string {
   const settings = ['url=file:///dev/null', 'fetchInclude=', 'fetchExclude=', 'skipDownloadErrors=true'];
-  const place = `--git-dir='${gitDir.replaceAll("'", "'\\''")}'`;
+  const place = `--git-dir=${shellWord(gitDir)}`;
   return lfsFilter(`git ${place} ${settings.map((each) => `-c lfs.${each}`).join(' ')} lfs`);
 }
 

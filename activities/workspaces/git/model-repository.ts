@@ -8,8 +8,18 @@ import { attempt } from '../../support/paths';
 import { remove } from '../../support/remove';
 import { type GitState, headOf, objectsOf, pathOfConflict } from './checkpoint-format';
 import { createGitDirectory, setting, writeWhole } from './directory';
-import { type Author, bytes, EMPTY_FILE, type Entries, entriesOf, lines, list, pathIn, records } from './objects';
-import { removeEntries } from './objects';
+import {
+  type Author,
+  bytes,
+  EMPTY_FILE,
+  type Entries,
+  entriesOf,
+  lines,
+  list,
+  pathIn,
+  records,
+  removeEntries,
+} from './objects';
 import { git, GitError, type GitOptions, gitText, isDiskFull } from './run';
 import { MAX_FILE_BYTES, type WorkTree } from './work-tree';
 

@@ -115,8 +115,6 @@ async function run(args: readonly string[], options: GitOptions, env: NodeJS.Pro
   const place = workTree === undefined ? [] : ['-C', workTree, '--work-tree=.'];
   const settings = Object.entries(options.settings ?? {}).flatMap(([name, value]) => ['-c', `${name}=${value}`]);
   const ran = await runFromWarmShell('git', [...settings, ...place, `--git-dir=${gitDir}`, ...args], {
-    // Outside the work tree, so that a relative entry in PATH cannot find a `git` of the model's.
-    cwd: '/',
     env: { ...env, LC_ALL: 'C', GIT_NO_LAZY_FETCH: '1', GIT_NO_REPLACE_OBJECTS: '1', ...options.env },
     input,
     signal,

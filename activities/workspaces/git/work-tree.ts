@@ -6,8 +6,19 @@ import { smallFile } from '../../support/paths';
 import { remove } from '../../support/remove';
 import type { Trees } from './checkpoint-format';
 import { createGitDirectory, PRIVATE_CONFIG } from './directory';
-import { changesBetween, editTree, EMPTY_FILE, type Entries, isAttributesFile, list } from './objects';
-import { pathIn, readable, records, removeEntries, setEntries } from './objects';
+import {
+  changesBetween,
+  editTree,
+  EMPTY_FILE,
+  type Entries,
+  isAttributesFile,
+  list,
+  pathIn,
+  readable,
+  records,
+  removeEntries,
+  setEntries,
+} from './objects';
 import { git, GitError, type GitOptions, gitText, isDiskFull } from './run';
 
 /** A checkpoint leaves out a larger file, unless Git LFS takes it. */
@@ -31,7 +42,8 @@ export interface Snapshot extends Trees {
  */
 export class WorkTree {
   readonly gitDir: string;
-  private usesLfs = false;
+  /** Whether `configure` has given it the filter of Git LFS. */
+  usesLfs = false;
   /** What the index file named `tracked` holds: the model's entries, and a stand-in entry in each `entered` folder. */
   private listing: { tracked: Entries; entered: Set<string> } | undefined;
 
@@ -118,11 +130,12 @@ export class WorkTree {
 
   /**
    * Stores what `git add --all` would commit if the index held `tracked`: those files, and all others that no rule
-   * ignores. `submodules` go in as they are. `restaged` are the entries that the model has changed in its index.
+   * ignores. `submodules` go in as they are. `restaged` gives the entries that the model has changed in its index,
+   * which matter only under a .gitattributes.
    */
   async snapshot(
     last: Trees,
-    { tracked, submodules, restaged = new Map() }: { tracked: Entries; submodules: Entries; restaged?: Entries },
+    { tracked, submodules, restaged }: { tracked: Entries; submodules: Entries; restaged?: () => Promise<Entries> },
     signal: AbortSignal,
   ): Promise<Snapshot> {
     const options = this.exact(signal);
@@ -154,10 +167,11 @@ export class WorkTree {
     await addFiles(files, options);
 
     const exactTree = await gitText(['write-tree'], options);
-    const mayConvert = last.tree !== last.exactTree || [...indexed, ...files].some(isAttributesFile);
-    const tree = mayConvert ? await this.convert(last, exactTree, restaged, signal) : exactTree;
     const editedBytes = files.reduce((sum, path) => sum + (indexed.has(path) ? this.sizeOf(path) : 0), 0);
-    return { tree, exactTree, editedBytes, leftOut };
+    const mayConvert = last.tree !== last.exactTree || [...indexed, ...files].some(isAttributesFile);
+    if (!mayConvert) return { tree: exactTree, exactTree, editedBytes, leftOut };
+    const staged = [...((await restaged?.()) ?? [])].filter(([path]) => !tooLarge.includes(path));
+    return { tree: await this.convert(last, exactTree, staged, signal), exactTree, editedBytes, leftOut };
   }
 
   /**
@@ -195,12 +209,16 @@ export class WorkTree {
   }
 
   /** The tree that git would commit, after `eol` and the like. Only what has changed since `last` is read again. */
-  private async convert(last: Trees, exactTree: string, restaged: Entries, signal: AbortSignal): Promise<string> {
-    const { tooLarge } = this;
+  private async convert(
+    last: Trees,
+    exactTree: string,
+    restaged: [string, string][],
+    signal: AbortSignal,
+  ): Promise<string> {
     const changes = await changesBetween(last.exactTree, exactTree, this.exact(signal));
     const isFile = (path: string) => !changes.get(path)?.startsWith('0') && this.kindOf(path) === 'file';
     // `git add --renormalize` changes no file, only its entry, and git converts a file according to that entry.
-    const staged = [...restaged].filter(([path]) => isFile(path) && !tooLarge.has(path));
+    const staged = restaged.filter(([path]) => isFile(path));
     if (changes.size === 0 && staged.length === 0) return last.tree;
 
     return editTree(last.tree, this.converting(signal), async (options) => {
