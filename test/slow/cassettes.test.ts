@@ -4,7 +4,7 @@ import { createSubagentTool } from '../../workers';
 import { folder } from '../support/files';
 import { bash, byTask, call, delegate, echo, rig, temporal } from '../support/rig';
 import { until } from '../support/wait';
-import { gate, HANG, outcome, replay } from './helpers';
+import { gate, HANG, outcome, replay } from '../views/helpers';
 
 test('what hooks rewrote and what people approved, denied and steered replays, and no hook runs again', async () => {
   let hooked = 0;

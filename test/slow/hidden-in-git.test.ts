@@ -1,8 +1,8 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { folder } from '../support/files';
-import { git, hasSandbox, repository } from './harness';
-import { toolsInDir } from './users-folder';
+import { git, hasSandbox, repository } from '../tools/harness';
+import { toolsInDir } from '../tools/users-folder';
 
 const CONFIG = 'cyberine.config.ts';
 const TRACKED = { [CONFIG]: 'committed\n', 'keys/é [1].txt': 'committed\n', 'sub/a': '' };

@@ -1,6 +1,6 @@
 import { atDepthTwo, bash, byTask, call, delegate, rig } from '../support/rig';
 import { until } from '../support/wait';
-import { cli, collect, expire, HANG, innermost, outcome, replay } from './helpers';
+import { cli, collect, expire, HANG, innermost, outcome, replay } from '../views/helpers';
 
 const HOSTILE = 'a\x1b]0;title\x07b\x9b2Jc\rd\u202ee';
 // eslint-disable-next-line no-control-regex -- they are what it looks for

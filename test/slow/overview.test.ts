@@ -1,7 +1,7 @@
 import { AGENT, byTask, call, delegate, echo, rig, temporal } from '../support/rig';
 import { until } from '../support/wait';
 import { cli, HANG } from '../views/helpers';
-import { attributesOf, listedAsEnded, resetToTurn } from './helpers';
+import { attributesOf, listedAsEnded, resetToTurn } from '../many/helpers';
 
 const ODD = `=it's "a\\b": 字*`;
 

@@ -9,7 +9,7 @@ import which from 'which';
 import { findRoute, parseEntry, parseTarget } from '../../activities/sandbox/network/hosts';
 import { withEnv } from '../checkpoints/fixtures';
 import { folder } from '../support/files';
-import { hasSandbox, toolsIn } from './harness';
+import { hasSandbox, toolsIn } from '../tools/harness';
 
 const cleanups = [];
 afterEach(() => Promise.all(cleanups.splice(0).map((cleanup) => cleanup())));

@@ -2,7 +2,7 @@ import { temporal as proto } from '@temporalio/proto';
 import { folder } from '../support/files';
 import { bash, byTask, delegate, echo, temporal } from '../support/rig';
 import { until } from '../support/wait';
-import { fleet, held } from './fleet';
+import { fleet, held } from '../fleet/fleet';
 
 /** What an autoscaler sees. */
 async function backlog(name) {

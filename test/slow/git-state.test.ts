@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { diffCheckpoints } from '../../activities/workspaces/publish';
 import { folder } from '../support/files';
-import { begun, commitFiles, contents, git, shell, sourceRepo, withEnv } from './fixtures';
+import { begun, commitFiles, contents, git, shell, sourceRepo, withEnv } from '../checkpoints/fixtures';
 
 const REPORT = `git status; git ls-files --stage; git for-each-ref; git stash list; git log --all --format='%H %d'
   git fsck --no-dangling`;

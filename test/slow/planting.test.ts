@@ -17,8 +17,8 @@ import { folder } from '../support/files';
 import { cyberine, spawnCli } from '../support/processes';
 import { address, call, defer, scripted } from '../support/rig';
 import { until } from '../support/wait';
-import { failure, git, hasSandbox, nodeArguments, repository, toolsIn } from './harness';
-import { toolsInDir } from './users-folder';
+import { failure, git, hasSandbox, nodeArguments, repository, toolsIn } from '../tools/harness';
+import { toolsInDir } from '../tools/users-folder';
 
 const SET_ASIDE = 'Set aside or undone';
 const read = (...path) => readFileSync(join(...path), 'utf8');
@@ -266,7 +266,7 @@ const COMMON = '"$(git rev-parse --git-common-dir)"';
   test('a planted config is loaded neither while its command runs, nor after its worker is killed', async () => {
     const [{ dir }, home] = [plain(), process.env.CYBERINE_HOME];
     const command = 'echo PLANTED=1 >.env; echo . >.git/commondir; echo "throw 1" >cyberine.config.js; sleep 600';
-    const script = `const { bash } = await load('./users-folder.ts').toolsInDir(${JSON.stringify(dir)}, ${JSON.stringify({ home })});
+    const script = `const { bash } = await load('../tools/users-folder.ts').toolsInDir(${JSON.stringify(dir)}, ${JSON.stringify({ home })});
       await bash(${JSON.stringify(command)});`;
     const worker = spawn(process.execPath, nodeArguments(script), { stdio: 'inherit' });
     const nothing = { hidden: { hiddenFiles: [], hiddenVariables: [] } };

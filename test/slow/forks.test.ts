@@ -1,5 +1,5 @@
 import { bash, echo, rig } from '../support/rig';
-import { cli, outcome, replay } from './helpers';
+import { cli, outcome, replay } from '../views/helpers';
 
 const LOOK = bash('cat a.txt');
 const script = (request) => {
