@@ -49,6 +49,9 @@ export function workflowTaskOptions(config: CyberineConfig, buildId: () => strin
     // A run waits this long for the pod that has it in memory, and then another pod replays it.
     stickyQueueScheduleToStartTimeout: Math.max(1000, Math.round(podTimeoutMs(config) / 2)),
     enableNonLocalActivities: false,
+    // The SDK takes workflow code for deadlocked after 5 s by the clock, which also runs while the pod is frozen, and
+    // Node then aborts the process (nodejs/node#38503). The SDK reads this option, but its types leave it out.
+    ...{ isolateExecutionTimeout: '2 minutes' },
   };
 }
 

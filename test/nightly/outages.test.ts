@@ -46,6 +46,19 @@ test('a frozen pod that thaws cannot undo the work that was done meanwhile', asy
   await until(() => checkoutsIn(frozen.home).length === 0);
 });
 
+test('a pod that is frozen inside a workflow task lives on', async () => {
+  const { spawn, start, config } = await fleet(['Done.']);
+  const interceptors = { worker: { workflowModules: [join(__dirname, '../fleet/busy.fixture.js')] } };
+  const pod = await spawn({ config: `module.exports = ${JSON.stringify({ ...config, interceptors })};` });
+  const run = await start('root');
+  await sleep(700);
+  pod.kill('SIGSTOP');
+  await sleep(6000);
+  pod.kill('SIGCONT');
+  expect(await Promise.race([run.result(), pod.exited.then(() => pod.stderr)])).toMatchObject({ status: 'completed' });
+  expect(pod.stderr).not.toContain('deadlock');
+});
+
 test('a server that is away for longer than the pod timeout costs no command, reply or ignored file', async () => {
   const options = { binary: process.env.TEMPORAL_CLI_PATH, port: await freePort(), database: join(folder(), 'db') };
   let server = await startDevServer(options);
