@@ -1,6 +1,4 @@
-// Runs the built command once for each message, as a new process would, but with its packages loaded already.
-const { sep } = require('node:path');
-
+// Runs the built command once for each message, with its modules loaded already.
 const main = require.resolve('../../dist/cli/main.js');
 const { exit } = process;
 process.on('disconnect', () => exit());
@@ -22,7 +20,7 @@ process.on('message', ({ args, env }) => {
   const text = (name) => Buffer.concat(written[name]).toString();
   process.exit = (code) => process.send({ code, signal: null, stdout: text('stdout'), stderr: text('stderr') });
 
-  for (const file of Object.keys(require.cache))
-    if (!file.includes(`${sep}node_modules${sep}`)) delete require.cache[file];
+  // Only this file is loaded anew. `import()` would keep the old copy of any other, whose classes `instanceof` tells apart.
+  delete require.cache[main];
   require(main);
 });
