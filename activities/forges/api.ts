@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { z } from 'zod';
 import { errorMessage, oneLine } from '../../workflows/support/text';
 import { RunFault } from '../support/failures';
-import { httpFetch } from '../support/http';
+import { fetchCause, httpFetch } from '../support/http';
 import { parseJson } from '../support/json';
 import { addSecret, scrub } from '../support/secrets';
 import { type Forge, readToken } from './forge';
@@ -95,8 +95,7 @@ export class ForgeApi {
       return { status: response.status, headers: response.headers, text: await response.text() };
     } catch (error) {
       this.signal.throwIfAborted();
-      const { cause } = error as { cause?: { message?: string; code?: string } };
-      const detail = [cause?.message, cause?.code].find(Boolean) ?? errorMessage(error);
+      const detail = fetchCause(error) ?? errorMessage(error);
       throw new Error(`${this.name} did not answer: ${this.quote(detail)}`, { cause: error });
     }
   }

@@ -1,7 +1,7 @@
 import { homedir } from 'node:os';
 import { basename, dirname, resolve, sep } from 'node:path';
 import { z } from 'zod';
-import { isObject } from '../support/json';
+import { isObject, withoutNulls } from '../support/json';
 import { describeIssues } from '../support/schemas';
 import { addSetting } from '../support/secrets';
 import { readJsonFile } from '../support/text-file';
@@ -73,17 +73,12 @@ function entriesOf(json: unknown, path: string): Record<string, unknown> {
 }
 
 function readEntry(json: unknown, name: string, path: string): McpServerConfig {
+  // Programs that write these files put `null` for what is not set.
   const entry = z.preprocess(withoutNulls, entrySchema).safeParse(json);
   if (!entry.success) return { error: `The entry "${name}" in ${path} is not valid: ${describeIssues(entry.error)}` };
   const dir = dirname(resolve(path));
   // Editors keep the file in a folder of their own, and start servers in the project above it.
   return { ...entry.data, baseDir: ['.vscode', '.cursor'].includes(basename(dir)) ? dirname(dir) : dir };
-}
-
-/** Programs that write these files put `null` for what is not set. */
-function withoutNulls(json: unknown): unknown {
-  if (!isObject(json)) return json;
-  return Object.fromEntries(Object.entries(json).filter(([, value]) => value !== null));
 }
 
 // A default may itself hold a variable.

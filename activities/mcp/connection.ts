@@ -1,6 +1,6 @@
 import type { ClientRequest } from '@modelcontextprotocol/sdk/types.js';
 import { errorMessage } from '../../workflows/support/text';
-import { httpFetch, ProxyError } from '../support/http';
+import { fetchCause, httpFetch, ProxyError } from '../support/http';
 
 export const CLIENT_INFO = { name: 'cyberine-loop', version: '1' };
 
@@ -55,10 +55,8 @@ export async function fetchFromServer(url: string | URL, init?: RequestInit): Pr
   }
 }
 
-/** The message of a failed `fetch` says next to nothing without its cause. */
 export function messageWithCause(error: unknown): string {
-  const { cause } = Object(error) as { cause?: { message?: string; code?: string } };
-  const detail = [cause?.message, cause?.code].find(Boolean);
+  const detail = fetchCause(error);
   return errorMessage(error) + (detail ? ` (${detail})` : '');
 }
 

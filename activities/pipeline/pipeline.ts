@@ -10,6 +10,7 @@ import type { Services } from '../pod/services';
 import { type HookCall, runAfterHooks, runBeforeHooks } from '../policy/hooks';
 import { judge } from '../policy/permissions';
 import type { ActivityContext } from '../support/activity-context';
+import { withoutNulls } from '../support/json';
 import { count } from '../support/metrics';
 import { describeIssues } from '../support/schemas';
 import { scrub } from '../support/secrets';
@@ -170,8 +171,7 @@ async function validate(tool: Tool, input: Record<string, unknown>): Promise<unk
   const parsed = await tool.schema.safeParseAsync(input);
   if (parsed.success) return parsed.data;
   // Many models send null for a parameter that they mean to leave out.
-  const withoutNulls = Object.fromEntries(Object.entries(input).filter(([, value]) => value !== null));
-  const lenient = await tool.schema.safeParseAsync(withoutNulls);
+  const lenient = await tool.schema.safeParseAsync(withoutNulls(input));
   if (lenient.success) return lenient.data;
   throw new Error(`The arguments of ${tool.name} are not valid:\n${describeIssues(parsed.error)}`);
 }

@@ -18,6 +18,12 @@ export const httpFetch = (async (url, init) => {
   });
 }) satisfies typeof undiciFetch as unknown as typeof fetch;
 
+/** Why a `fetch` has failed. Its own message says next to nothing. */
+export function fetchCause(error: unknown): string | undefined {
+  const { cause } = Object(error) as { cause?: { message?: string; code?: string } };
+  return [cause?.message, cause?.code].find(Boolean);
+}
+
 function createDispatcher(): EnvHttpProxyAgent {
   const http = proxyIn('http_proxy');
   const https = proxyIn('https_proxy') ?? http;

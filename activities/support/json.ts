@@ -21,6 +21,10 @@ export function mapValues(object: JsonObject, change: (value: unknown) => unknow
   return Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value)]));
 }
 
+export function withoutNulls(json: unknown): unknown {
+  return isObject(json) ? Object.fromEntries(Object.entries(json).filter(([, value]) => value !== null)) : json;
+}
+
 /** A copy with U+FFFD for each lone surrogate, which providers refuse as invalid JSON. */
 export function wellFormed(value: unknown): unknown {
   if (typeof value === 'string') return value.toWellFormed();

@@ -2,13 +2,14 @@ import { existsSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { runOptionsSchema } from '../../activities/admission/input-schema';
 import { parse } from '../../activities/support/schemas';
+import { isObject } from '../../activities/support/json';
 import { readTextFile } from '../../activities/support/text-file';
 import { checkRef, checkRepo } from '../../activities/workspaces/git/addresses';
 import { checkedBatchTask, sizeProblem, tooManyTasks } from '../../client/agent-batch';
 import { BATCH_LIMITS } from '../../workflows/contract/batch';
 import type { RunInput } from '../../workflows/contract/run';
 import { errorMessage, oneLine } from '../../workflows/support/text';
-import { type Draft, isDraft, withDefaults } from '../run-input';
+import { type Draft, withDefaults } from '../run-input';
 import { UsageError } from '../terminal';
 import { type Listener, readCsv } from './csv';
 
@@ -90,7 +91,7 @@ function objectIn(line: string): Draft {
     const where = position ? ` at character ${Number(position) + 1}` : '';
     throw new Error(`It is not valid JSON${where}. Each line must hold one whole object.`, { cause: error });
   }
-  if (!isDraft(value)) throw new Error('It is not a JSON object.');
+  if (!isObject(value)) throw new Error('It is not a JSON object.');
   return value;
 }
 

@@ -41,7 +41,7 @@ export async function entriesOf(tree: string, options: GitOptions): Promise<Entr
   return new Map(rows.map((row) => [row.slice(row.indexOf('\t') + 1), row.replace(/ \w+( \w+).*/s, '$1')]));
 }
 
-/** What `to` has in the place of each entry that differs in `from`. `only` picks by git's letters: A, D, M, or d for not D. */
+/** What `to` has in the place of each entry that differs in `from`. `only` picks by the letters of git's `--diff-filter`. */
 export async function changesBetween(from: string, to: string, options: GitOptions, only = 'ADMT'): Promise<Entries> {
   if (from === to) return new Map();
   const listing = await git(['diff-tree', '-r', '-z', '--no-renames', `--diff-filter=${only}`, from, to], options);
