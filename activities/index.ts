@@ -6,9 +6,12 @@ import { moveRun } from './admission/move-run';
 import { openRun } from './admission/open-run';
 import { batchActivities } from './batches/activities';
 import { mergeChildren, openCheckout } from './isolation';
-import { runCheck } from './job/check';
+import { checkCommit, runCheck } from './job/check';
 import type { JobServices } from './job/command';
-import { openPullRequest, pushBranch } from './job/push-and-request';
+import { lookAtWork } from './job/look';
+import { openPullRequest } from './job/pull-request';
+import { pushBranch } from './job/push';
+import { planReview } from './job/review';
 import { restoreWorkspace, runSetup } from './job/setup';
 import { announceRequest } from './pipeline/announce-request';
 import { callTool } from './pipeline/call-tool';
@@ -58,6 +61,9 @@ export function createActivities(services: JobServices, calls: Calls): Activitie
     callTool: call(inWorkspace(callTool)),
     finishTool: call(inWorkspace(callTool)),
     runCheck: call(safeToRepeat(runCheck)),
+    lookAtWork: call(safeToRepeat(lookAtWork)),
+    checkCommit: call(safeToRepeat(checkCommit)),
+    planReview: call(safeToRepeat(planReview)),
     mergeChildren: call(safeToRepeat(mergeChildren)),
     pushBranch: call(safeToRepeat(pushBranch)),
     openPullRequest: call(safeToRepeat(openPullRequest)),

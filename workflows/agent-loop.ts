@@ -1,10 +1,10 @@
 import { knows } from './capabilities';
 import type { Ending } from './contract/run';
-import { review } from './job';
 import { modelTurn } from './model-turn';
 import type { Run } from './run';
 import { askAgain, stuckInLoop } from './stalls';
 import { toolRound } from './tool-calls';
+import { judge } from './verdict';
 
 const MAX_EMPTY_TURNS = 2;
 const MAX_REFUSED_ROUNDS = 2;
@@ -35,8 +35,8 @@ export async function agentLoop(run: Run): Promise<Ending | 'continue'> {
     if (turn.message.toolCalls.length > 0) await toolRound(run, turn);
     else if (turn.cut) return { status: 'truncated', error: 'The token limit cut the answer short.' };
 
-    const saysDone = turn.message.toolCalls.length === 0 || (progress.result && knows('jobs'));
-    const ending = saysDone && (await review(run));
+    const hasAnswered = (progress.result && knows('jobs')) ?? progress.blocked !== undefined;
+    const ending = (turn.message.toolCalls.length === 0 || hasAnswered) && (await judge(run));
     if (ending) return ending;
 
     if (run.historyIsLong()) return 'continue';

@@ -15,7 +15,11 @@ import { neighbours, settleAll } from './support/concurrency';
 import { clip, errorMessage } from './support/text';
 
 export interface Delegation {
-  call: { ref: string; settle(content: string, isError: boolean): Promise<void> };
+  call: {
+    ref: string;
+    settle(content: string, isError: boolean): Promise<void>;
+    refuse(reason: string): Promise<void>;
+  };
   plan: ChildPlan;
 }
 
@@ -51,12 +55,9 @@ const isIsolated = (plan: ChildPlan) => plan.isolated && knows('isolation');
 /** Each child gets a share of the budget. */
 async function runTogether(run: Run, delegations: Delegation[]): Promise<number> {
   const { budget, terms } = run.start;
-  const refuse = ({ call }: Delegation, reason: string) =>
-    call.settle(`Delegation refused. ${reason} Do this work yourself.`, true);
-
   if (run.ancestors.length + 1 > terms.cap) {
     const reason = `It would exceed the nesting cap of ${terms.cap} (CYBERINE_SUBAGENT_NESTING_CAP).`;
-    await settleAll(delegations.map((delegation) => refuse(delegation, reason)));
+    await settleAll(delegations.map(({ call }) => call.refuse(reason)));
     return 0;
   }
 
@@ -71,7 +72,7 @@ async function runTogether(run: Run, delegations: Delegation[]): Promise<number>
     delegations.map((delegation, index) => {
       const share = budgets[index];
       const onEnd = (result: ChildResult) => (isolated[index] = { call: delegation.call, result });
-      return share ? runChild(run, delegation, { ...sharing, budget: share }, onEnd) : refuse(delegation, reason);
+      return share ? runChild(run, delegation, { ...sharing, budget: share }, onEnd) : delegation.call.refuse(reason);
     }),
   );
   if (isolated.length > 0) await mergeChildren(run, isolated.filter(Boolean));

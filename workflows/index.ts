@@ -84,7 +84,10 @@ async function openRoot(input: RunInput): Promise<Opening> {
   if (problem) throw ApplicationFailure.nonRetryable(problem);
   const { task, ...options } = input;
   setCurrentDetails(`**Task:** ${uiMarkdown(task, 500)}\n\n**State:** waiting for a worker that has room`);
-  const request = { key: workflowInfo().firstExecutionRunId, options, knows: knownOffers() };
+  // An older release would skip a review, so the patch keeps its workers from any run that may have one.
+  const mayReview = Boolean(input.review ?? input.from) && knows('verdicts');
+  const offers = [...knownOffers(), ...(mayReview ? (['verdicts'] as const) : [])];
+  const request = { key: workflowInfo().firstExecutionRunId, options, knows: offers };
   const opening = await onPodWithAgent('openRun', request, { summary: 'open the workspace' });
   const batch = workflowInfo().memo?.[MEMBERSHIP_MEMO] as Membership | undefined;
   return batch ? { ...opening, terms: { ...opening.terms, batch } } : opening;
@@ -131,7 +134,8 @@ function noProgress(): Progress {
   return { ...counts, tally: emptyTally(), text: '', notes: [], steeringIds: [] };
 }
 
-function resultOf({ text, tally, rounds, result, check, published, notPublished }: Progress, { steering }: Inbox) {
-  const ofJob = { output: result?.value, check, published, notPublished };
+function resultOf(progress: Progress, { steering }: Inbox) {
+  const { text, tally, rounds, result, check, inspection, blocked, published, notPublished } = progress;
+  const ofJob = { output: result?.value, check, inspection, blocked, published, notPublished };
   return { text, ...tally, rounds, ...ofJob, ...(steering.length > 0 && { undelivered: steering }) };
 }

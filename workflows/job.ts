@@ -1,80 +1,66 @@
-// What a root does around its loop: the setup before it, the check when the model is done, and publishing after it.
+// What a root does around its loop: the setup before it, and publishing after it. `verdict.ts` has what lies between.
 import { workflowInfo } from '@temporalio/workflow';
 import { knows } from './capabilities';
-import { type FinishedWork, type PublishPlan, PUSH_REF, type PushOutcome, reportOf, RESULT_TOOL } from './contract/job';
+import {
+  type FinishedWork,
+  type PublishPlan,
+  PUSH_REF,
+  type PushOutcome,
+  reportOf,
+  type Look,
+  type Work,
+} from './contract/job';
 import { uiSummary } from './contract/listing';
 import type { Ending } from './contract/run';
 import type { Run } from './run';
 import { unknownOutcome } from './schedule';
 import { awaitApproval } from './tool-calls';
 
-const COMMAND_TIMEOUT_MS = 3_600_000;
-/** How often a failing check goes back to the model. */
-const MAX_CHECK_RETURNS = 3;
-const MAX_RESULT_REMINDERS = 2;
+const HOUR_MS = 3_600_000;
+/** A new checkout may need several tries at its setup before the check. */
+const TIMEOUTS_MS = { runSetup: HOUR_MS, runCheck: HOUR_MS, checkCommit: 4 * HOUR_MS };
 
 /** Gives an ending if the setup fails. From then on, the pod repeats it on every checkout that it makes anew. */
 export async function setUp(run: Run): Promise<Ending | undefined> {
   const command = run.job.setup;
   if (command === undefined || run.pod.placement.setup !== undefined) return undefined;
-  const { passed, output } = await runCommand(run, 'runSetup', command);
+  const { passed, output } = await runCommand(run, 'runSetup', { command }, 'setup');
   if (!passed) return { status: 'failed', error: `The setup failed: ${command}\n${output}` };
   run.pod.placement.setup = command;
   return undefined;
 }
 
-/** Judges an agent that says it is done. If there is no ending, the agent has been told what is left, and goes on. */
-export async function review(run: Run): Promise<Ending | undefined> {
-  const { progress } = run;
-  if (progress.result) progress.resultReminders = undefined;
-  if (!run.isSteered()) {
-    if (run.start.outputSchema && !progress.result && knows('jobs')) return askForResult(run);
-    const ending = await check(run);
-    // Steering may have come while the check ran.
-    if (ending && (ending.status === 'failed' || !run.isSteered())) return ending;
-  }
-  // The agent goes on working, so its result and a check that has passed are out of date.
-  progress.result = undefined;
-  if (progress.check?.passed) progress.check = undefined;
-  return undefined;
-}
-
-function askForResult(run: Run): Ending | undefined {
-  const reminders = (run.progress.resultReminders = (run.progress.resultReminders ?? 0) + 1);
-  if (reminders > MAX_RESULT_REMINDERS)
-    return { status: 'failed', error: `The model never gave a valid result through ${RESULT_TOOL}.` };
-  run.note('loop', `Only a result that you give through ${RESULT_TOOL} counts. Call it now.`);
-  return undefined;
-}
-
-async function check(run: Run): Promise<Ending | undefined> {
-  const { check: command, recordedEnding } = run.job;
-  if (recordedEnding) return recordedEnding;
-  if (command === undefined) return { status: 'completed' };
-
-  // The setup has passed long ago, unless a workflow task of 3c65ac1 skipped it.
-  const failedSetup = await setUp(run);
-  if (failedSetup) return failedSetup;
-  const { progress } = run;
-  const { passed, output, blocked } = await runCommand(run, 'runCheck', command);
-  progress.check = { passed, output };
-  if (passed) return { status: 'completed' };
-  if (blocked) return { status: 'failed', error: `The check did not run: ${output}` };
-  const failures = (progress.failedChecks = (progress.failedChecks ?? 0) + 1);
-  if (failures > MAX_CHECK_RETURNS)
-    return { status: 'failed', error: `The check failed ${failures} times: ${command}` };
-  const advice = 'Mend the cause without weakening the check, and then say again that you are done.';
-  // A cassette keeps the notes about the workspace, so its replay needs no check.
-  run.note('workspace', `The task is not done, because this check failed: ${command}\n\n${output}\n\n${advice}`);
-  return undefined;
-}
-
-async function runCommand(run: Run, name: 'runSetup' | 'runCheck', command: string) {
-  const title = `${name === 'runSetup' ? 'setup' : 'check'}: ${command}`;
+export async function runCommand(
+  run: Run,
+  name: 'runSetup' | 'runCheck' | 'checkCommit',
+  input: { command: string; commit?: string },
+  step: string,
+) {
+  const title = `${step}: ${input.command}`;
   run.show(title);
-  const outcome = await run.pod.callOrFail(name, { command }, uiSummary(title), COMMAND_TIMEOUT_MS);
+  const outcome = await run.pod.callOrFail(name, input, uiSummary(title), TIMEOUTS_MS[name]);
   run.noteEffects(outcome);
   return outcome;
+}
+
+/** Has the work made into commits, and notes what they hold. What earlier steps have found stays until they run again. */
+export async function lookAt(run: Run, repo: string, finished: FinishedWork): Promise<Look> {
+  const { progress, job } = run;
+  const { check, inspection } = finished;
+  const command = job.check ?? check?.command;
+  const input = {
+    repo,
+    work: workOf(finished),
+    plan: job.publish,
+    check: command === undefined ? undefined : { command, files: job.checkFiles },
+    earlier: progress.commits?.map(({ commit }) => commit) ?? (inspection ? [inspection.commit] : []),
+  };
+  run.show('looking at the commits');
+  const look = await run.pod.callOrFail('lookAtWork', input, 'look at the commits');
+  const { commit, changes, changedFiles, checkFiles } = look;
+  const concerns = look.concerns.length > 0 ? look.concerns.map(({ text }) => text) : undefined;
+  progress.inspection = { ...inspection, commit, changes, changedFiles, checkFiles, concerns };
+  return look;
 }
 
 /** Pushes a completed root's work, and opens or updates its pull request. Each step is safe to repeat. */
@@ -83,7 +69,8 @@ export async function publish(run: Run): Promise<Ending> {
   if (!plan) return { status: 'completed' };
   run.inbox.close();
   const { progress } = run;
-  const work = earlierWork ?? finishedWork(run);
+  if (earlierWork && run.inspects) await lookAt(run, plan.repo, earlierWork);
+  const work = { ...(earlierWork ?? finishedWork(run)), inspection: progress.inspection };
 
   const pushed = await push(run, plan, work);
   if (pushed.kind === 'refused') {
@@ -109,17 +96,13 @@ export async function publish(run: Run): Promise<Ending> {
   return { status: 'completed' };
 }
 
-async function push(
-  run: Run,
-  plan: PublishPlan,
-  { key, base, checkpoint, task }: FinishedWork,
-): Promise<Exclude<PushOutcome, { kind: 'ask' }>> {
+async function push(run: Run, plan: PublishPlan, work: FinishedWork): Promise<Exclude<PushOutcome, { kind: 'ask' }>> {
   const title = `publish to ${plan.branch}`;
   for (let decision; ;) {
     run.show(title);
     const outcome: PushOutcome = await run.pod.callOrFail(
       'pushBranch',
-      { plan, work: { key, base, checkpoint, task }, decision },
+      { plan, work: workOf(work), commit: work.inspection?.commit, decision },
       uiSummary(title),
     );
     switch (outcome.kind) {
@@ -136,8 +119,12 @@ async function push(
   }
 }
 
-function finishedWork({ task, job, start, pod, progress }: Run): FinishedWork {
-  const { text, result, check, tally } = progress;
+export function workOf({ key, base, checkpoint, task, earlierTasks }: FinishedWork): Work {
+  return { key, base, checkpoint, task, earlierTasks };
+}
+
+export function finishedWork({ task, job, start, pod, progress }: Run): FinishedWork {
+  const { text, result, check, inspection, tally } = progress;
   const { key, workspace } = start.terms;
   const { base = '', ref } = workspace.kind === 'checkout' ? workspace : {};
   return {
@@ -147,8 +134,11 @@ function finishedWork({ task, job, start, pod, progress }: Run): FinishedWork {
     ref,
     checkpoint: pod.placement.checkpoint ?? '',
     task,
+    earlierTasks: job.earlierTasks,
+    askedBy: job.askedBy,
     report: reportOf(text, result?.value),
     check: check && { ...check, command: job.check ?? '' },
+    inspection,
     usage: tally.usage,
     blockedHosts: tally.blockedHosts,
   };

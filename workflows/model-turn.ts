@@ -72,7 +72,8 @@ async function attempt(run: Run, turn: Turn): Promise<Attempt<'callModel'>> {
   const { transcript, progress } = run;
   const { systemPrompt, maxToolRounds, budget, outputSchema, terms } = run.start;
   const { withoutTools, overflows, compact, model } = turn;
-  const limits = { maxToolRounds, budget, setup: terms.job?.setup, check: terms.job?.check };
+  const { inspects, review, publish } = terms.job?.inspects ? run.job : {};
+  const limits = { maxToolRounds, budget, setup: terms.job?.setup, check: terms.job?.check, inspects, review, publish };
   const input = {
     turn: progress.turn,
     ...transcript.delta(turn.notes.splice(0)),

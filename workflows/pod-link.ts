@@ -101,7 +101,8 @@ export class PodLink {
     const activityId = `c${++this.activities}`;
 
     // `knows` is added after the size check. Counting it could move a command to another task than old histories have it in.
-    const whole = { ...input, scope: { ...scope, knows: knownOffers() } } as ActivityInput<Name>;
+    const mayBlock = (!scope.grant && this.start.terms.job?.mayBlock && knows('verdicts')) || undefined;
+    const whole = { ...input, scope: { ...scope, mayBlock, knows: knownOffers() } } as ActivityInput<Name>;
     let pending: Promise<unknown> = schedule(name, whole, { ...options, activityId, summary });
     for (let rejoined = false; ; rejoined = true) {
       try {

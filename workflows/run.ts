@@ -47,6 +47,11 @@ export class Run {
     return (this.start.grant || !knows('jobs') ? undefined : this.start.terms.job) ?? {};
   }
 
+  /** Whether the work is looked at, checked and reviewed as commits. */
+  get inspects(): boolean {
+    return this.job.inspects === true && knows('verdicts');
+  }
+
   /** Only where other agents spend from the same budget at the same time. */
   get reservation(): Reservation | undefined {
     return this.ownReservation?.isInUse ? this.ownReservation : undefined;

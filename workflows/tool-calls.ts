@@ -93,6 +93,10 @@ class PendingCall {
     this.record(await this.run.pod.callOrFail('finishTool', input, uiSummary(`result of ${this.title}`)));
   }
 
+  refuse(reason: string): Promise<void> {
+    return this.settle(`Delegation refused. ${reason} Do this work yourself.`, true);
+  }
+
   /** Sends the call to the pod. If that gives no outcome, it settles the call with an error and gives undefined. */
   private async step(title: string, resume?: Resumption): Promise<ToolOutcome | undefined> {
     const { effect, timeoutMs, repeatable } = this.traits;
@@ -135,6 +139,7 @@ class PendingCall {
 
   private record(outcome: ToolOutcome): void {
     if (outcome.submitted) this.run.progress.result = outcome.submitted;
+    if (outcome.blocked !== undefined) this.run.progress.blocked = outcome.blocked;
     this.run.trackProcesses(outcome, this.traits.effect === 'writes');
     this.run.noteEffects(outcome);
     const { lastCall } = this.run.progress;

@@ -27,3 +27,6 @@ export async function runCheck(
   const outcome = await workspace.asWriter(current, activity, check);
   return { ...outcome, checkpoint, ...(workspace.takeRemade() && { remade: true }) };
 }
+
+export const checkCommit = (services: JobServices, input: ActivityInput<'checkCommit'>, activity: ActivityContext) =>
+  runCheck(services, input, activity);

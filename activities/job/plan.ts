@@ -10,7 +10,7 @@ import { RunFault } from '../support/failures';
 import type { ActivityContext } from '../support/activity-context';
 import { hasRunBash, runBash } from '../tools/builtin/run-bash';
 import { commandSubjects } from '../tools/builtin/shell/subjects';
-import { checkBranch } from './push-and-request';
+import { checkBranch } from './push';
 
 const NEEDS_REPO = 'Only a run on a repo can be published. Give it a workspace { repo }, or --repo.';
 
@@ -31,7 +31,10 @@ export async function planJob(request: Request, repo?: string): Promise<Job | un
   const earlier = options.workspace ? undefined : origin;
   const commands = await planCommands(request, earlier?.terms.job);
   const publish = replay ? undefined : planPublishing(request, repo, earlier?.publication);
-  return (commands.setup ?? commands.check ?? commands.turnedOff ?? publish) ? { ...commands, publish } : undefined;
+  const mayBlock = (commands.check ?? publish) ? true : undefined;
+  const inspects = repo === undefined ? undefined : mayBlock;
+  const job: Job = { ...commands, publish, inspects, mayBlock };
+  return (commands.setup ?? commands.turnedOff ?? mayBlock) ? job : undefined;
 }
 
 export function planPublishingOnly(request: Request & { origin: Origin }): Job {

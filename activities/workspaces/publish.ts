@@ -32,6 +32,8 @@ export interface Publication {
   message: string;
   /** What an earlier run of the same chain of follow-ups published on this branch. */
   previous?: string;
+  /** The commit that has already been made of the checkpoint, and kept on the remote. */
+  commit?: string;
 }
 
 /** What is about to be pushed. */
@@ -45,35 +47,56 @@ export interface Outgoing {
 /** The branch is at a commit that the publication does not know as its own. */
 export class BranchTakenError extends RunFault {}
 
-/**
- * Pushes a checkpoint's work to a branch of the run's source. It needs no checkout, and is safe to repeat. If `holdBack`
- * gives a value, nothing is pushed, and that value is returned.
- */
-export async function publishBranch<Held>(
+/** The work as commits on top of `start`. With no changes, `commit` is `start`. It needs no checkout. */
+export async function makeCommits(
   store: CheckpointStore,
-  { key, repo, base, checkpoint, branch, message, previous }: Publication,
-  holdBack: (outgoing: Outgoing) => Promise<Held | undefined>,
+  publication: Omit<Publication, 'branch'>,
   options: GitOptions,
 ) {
-  checkRef(branch);
+  const { key, repo, base, checkpoint, message, previous } = publication;
   if (previous) checkCommit(previous);
   const { remote } = store;
   const source = store.source(repo);
   const { tree, time, gitState, uses } = await obtainWork(remote, key, { base, commit: checkpoint }, options);
   if (gitState) await remote.obtainOnly(key, gitState, options);
-  const tip = await source.fetch(`refs/heads/${branch}`, options);
+  const state = gitState ? await readState(gitState, options) : undefined;
   // A branch that has been deleted, as after a merge, may have taken `previous` with it. It then starts afresh.
   const start =
     (previous && ((await findCommit(previous, options)) ?? (await source.fetch(previous, options)))) || base;
-  if (tree === (await show('%T', start, options))) return { kind: 'unchanged' } as const;
+  const made = { start, state, uses };
+  if (tree === (await show('%T', start, options))) return { ...made, commit: start };
+  if (publication.commit) {
+    await remote.obtainOnly(key, publication.commit, options);
+    return { ...made, commit: publication.commit };
+  }
 
   // With the checkpoint's time on them, the same checkpoint always gives the same commits.
   const signature = { author: await store.author(), time };
-  const head = gitState && headOf(await readState(gitState, options));
+  const head = state && headOf(state);
   let commit = head ? await modelsCommitsOn(start, { base, head }, signature, options) : start;
   if (commit === start || tree !== (await show('%T', commit, options))) {
     commit = await makeCommit({ tree, parents: [commit], message: `${message.trimEnd()}\n`, ...signature }, options);
   }
+  return { ...made, commit };
+}
+
+/**
+ * Pushes a checkpoint's work to a branch of the run's source. It is safe to repeat. If `holdBack` gives a value, nothing
+ * is pushed, and that value is returned.
+ */
+export async function publishBranch<Held>(
+  store: CheckpointStore,
+  publication: Publication,
+  holdBack: (outgoing: Outgoing) => Promise<Held | undefined>,
+  options: GitOptions,
+) {
+  const { repo, base, branch, previous } = publication;
+  checkRef(branch);
+  const { remote } = store;
+  const source = store.source(repo);
+  const tip = await source.fetch(`refs/heads/${branch}`, options);
+  const { start, commit, uses } = await makeCommits(store, publication, options);
+  if (commit === start) return { kind: 'unchanged' } as const;
 
   const held = await holdBack({
     paths: () => pathsTouched([commit, `^${start}`], options),

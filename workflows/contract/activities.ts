@@ -2,7 +2,17 @@ import type { Tariff } from './budget';
 import type { Capability } from './capabilities';
 import type { Budget, Decision, RunInput } from './run';
 import type { AgentStart, ChildResult, Grant, TreeSettings } from './tree';
-import type { CommandOutcome, FinishedWork, Job, PublishPlan, PushInput, PushOutcome } from './job';
+import type {
+  CommandOutcome,
+  FinishedWork,
+  Job,
+  Look,
+  LookInput,
+  PublishPlan,
+  PushInput,
+  PushOutcome,
+  Work,
+} from './job';
 import type {
   AssistantMessage,
   Message,
@@ -37,7 +47,14 @@ export interface Activities {
   /** The rest of the pipeline, after a step that needed the workflow. */
   finishTool(input: ToolInput): Promise<ToolOutcome>;
   runSetup(input: { scope: Scope; command: string }): Promise<CommandOutcome>;
+  /** Runs the check in the model's own files. */
   runCheck(input: { scope: Scope; command: string }): Promise<CommandOutcome>;
+  /** Turns the work into commits, keeps them on the checkpoint remote, and says what they hold. */
+  lookAtWork(input: { scope: Scope } & LookInput): Promise<Look>;
+  /** Runs the setup and the check in a new checkout of the base, or of a commit that a look has made. */
+  checkCommit(input: { scope: Scope; command: string; commit: string }): Promise<CommandOutcome>;
+  /** Describes the child that reviews `commit`. Its result is `{ findings: string[] }`. */
+  planReview(input: { scope: Scope; agent: string; work: Work; commit: string }): Promise<ChildPlan>;
   pushBranch(input: { scope: Scope } & PushInput): Promise<PushOutcome>;
   openPullRequest(input: { scope: Scope; plan: PublishPlan; work: FinishedWork }): Promise<{ url: string }>;
   mergeChildren(input: { scope: Scope; children: ChildWork[] }): Promise<{ checkpoint?: string; children: Merge[] }>;
@@ -66,6 +83,8 @@ export interface Scope extends Pick<TreeSettings, 'rootId' | 'key' | 'isolation'
   grant?: Grant;
   /** The budget has a limit in dollars, so every child needs a price. */
   costLimited?: true;
+  /** The agent has `report_blocked`. */
+  mayBlock?: true;
   /** Read it through `workflowKnows`, since older workflows leave it out. */
   knows?: Capability[];
 }
@@ -123,7 +142,8 @@ export interface ModelInput extends TranscriptDelta {
   /** A child's prompt, sent until a preamble holds it. */
   systemPrompt?: string;
   /** What the prompt tells the agent of its limits and its job, sent as long as `systemPrompt` is. */
-  limits?: Pick<AgentStart, 'maxToolRounds' | 'budget'> & Pick<Job, 'setup' | 'check'>;
+  limits?: Pick<AgentStart, 'maxToolRounds' | 'budget'> &
+    Pick<Job, 'setup' | 'check' | 'inspects' | 'review' | 'publish'>;
   outputSchema?: AgentStart['outputSchema'];
   withoutTools?: true;
   /** How often this turn's request has been found too long. */
@@ -230,6 +250,8 @@ export type ToolOutcome = ToolStep & {
   fingerprint?: string;
   /** What a call of `submit_result` gave, if it was taken. */
   submitted?: { value: unknown };
+  /** The reason in a call of `report_blocked`, if that was taken. */
+  blocked?: string;
   /** The new checkpoint, if the call made one. */
   checkpoint?: string;
   /** The checkout had to be made again, without its ignored files. */

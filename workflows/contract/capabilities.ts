@@ -16,6 +16,7 @@ type PatchedCapability =
   | 'short-child-ids'
   | 'spread-large-inputs'
   | 'stalls'
+  | 'verdicts'
   | 'wait-for-pod';
 
 /**

@@ -1,4 +1,4 @@
-import type { CheckResult, Decision, Ending, Published } from './run';
+import type { CheckResult, Decision, Ending, Inspection, Published } from './run';
 import type { Usage } from './usage';
 
 /** What a root does around its loop. It is fixed when the root opens. */
@@ -7,7 +7,19 @@ export interface Job {
   check?: string;
   /** The commands that the input gave as an empty string. A follow-up must not fall back on the agent's own. */
   turnedOff?: ('setup' | 'check')[];
+  /** Left out for the default list. */
+  checkFiles?: string[];
+  /** The id of the agent that reviews the work. */
+  review?: string;
   publish?: PublishPlan;
+  /** The work is on a repo, and is looked at, checked and reviewed as commits. Otherwise the check runs in place. */
+  inspects?: true;
+  /** The model has `report_blocked`. */
+  mayBlock?: true;
+  /** The tasks of the runs that this one follows up, oldest first, and whether their work has been published. */
+  earlierTasks?: { task: string; published?: true }[];
+  /** Who started the run, by their own word. */
+  askedBy?: string;
   /** There is no loop: the job is to publish the work of this earlier run. */
   earlierWork?: FinishedWork;
   /** In a replay, which has no effects: how the recorded job ended, unless it completed. */
@@ -19,12 +31,14 @@ export interface PublishPlan {
   branch: string;
   message?: string;
   pullRequest?: { title?: string; draft?: boolean };
+  /** The repo's template for a pull request. */
+  template?: string;
   /** What an earlier run of the same conversation published on this branch. */
   previous?: Published;
 }
 
 /** A tree's work, as a commit and a pull request describe it. */
-export interface FinishedWork {
+export interface FinishedWork extends Pick<Job, 'earlierTasks' | 'askedBy'> {
   runId: string;
   key: string;
   /** The commit that the work started from, and the name by which it was asked for. */
@@ -34,8 +48,39 @@ export interface FinishedWork {
   task: string;
   report: string;
   check?: CheckResult & { command: string };
+  /** Left out by older releases, whose check ran in the model's checkout. */
+  inspection?: Inspection;
   usage: Usage;
   blockedHosts?: string[];
+}
+
+/** What commits are made from. */
+export type Work = Pick<FinishedWork, 'key' | 'base' | 'checkpoint' | 'task' | 'earlierTasks'>;
+
+export interface LookInput {
+  repo: string;
+  work: Work;
+  /** Left out where nothing is to be published. */
+  plan?: PublishPlan;
+  check?: { command: string; files?: string[] };
+  /** The commits of earlier looks. One that holds the same work is given again, so it need not be checked again. */
+  earlier: string[];
+}
+
+export interface Look extends Pick<Inspection, 'commit' | 'changes' | 'changedFiles' | 'checkFiles'> {
+  concerns: Concern[];
+  /** With `checkFiles`: a commit of the work with those files as they were. It is the base if nothing else is left. */
+  withOldCheckFiles?: string;
+}
+
+/** Something that a look has found. The model is told of each once. */
+export interface Concern {
+  /** If the model keeps it, it is only named to readers, or is pushed after an approval, or is never pushed. */
+  weight: 'note' | 'approval' | 'never';
+  /** One sentence, the same in every look that finds this. It holds no secret. */
+  text: string;
+  /** What the model can do about it. */
+  advice: string;
 }
 
 export interface CommandOutcome extends CheckResult {
@@ -47,11 +92,15 @@ export interface CommandOutcome extends CheckResult {
   checkpoint?: string;
   /** The checkout had to be made again, without its ignored files. */
   remade?: true;
+  /** The check's new checkout had the starting commit's setup. */
+  setupOfStart?: true;
 }
 
 export interface PushInput {
   plan: PublishPlan;
-  work: Pick<FinishedWork, 'key' | 'base' | 'checkpoint' | 'task'>;
+  work: Work;
+  /** What a look has made of the work. Older workflows leave it out, and the push makes it. */
+  commit?: string;
   /** The answer to an `ask`. */
   decision?: Decision;
 }
@@ -60,13 +109,14 @@ export type PushOutcome =
   | { kind: 'pushed'; commit: string }
   | { kind: 'unchanged' }
   | { kind: 'refused'; error: string }
-  /** The work changes these CI files. */
+  /** These files need an approval. */
   | { kind: 'ask'; files: string[]; subject: string; timeoutMs: number; hasHook?: true };
 
 /** Takes the place of a `callRef` in the request for approval of a push. */
 export const PUSH_REF = 'publish';
 
 export const RESULT_TOOL = 'submit_result';
+export const BLOCKED_TOOL = 'report_blocked';
 
 /** The id of the `number`th run that only publishes the work of the run `id`. */
 export const publisherId = (id: string, number: number) => `${id}.publish${number > 1 ? `-${number}` : ''}`;
@@ -75,3 +125,21 @@ export const publisherId = (id: string, number: number) => `${id}.publish${numbe
 export function reportOf(text: string, output: unknown): string {
   return [text, output === undefined ? '' : JSON.stringify(output)].filter(Boolean).join('\n\n');
 }
+
+type Judged = Partial<Pick<FinishedWork, 'inspection'>> & { check?: CheckResult };
+
+/** What a reader should know before trusting the work, gravest first. The sentences hold the model's text. */
+export function doubtsOf({ check, inspection }: Judged): string[] {
+  const { checkFiles, setupOfStart, concerns = [], findings = [] } = inspection ?? {};
+  const changed = check?.reliesOn
+    ? `The check passes only with the agent's changes to ${check.reliesOn.join(', ')}. It fails without them.`
+    : checkFiles &&
+      `The agent changed check files: ${checkFiles.join(', ')}.${check?.passed ? ' The check passes without those changes too.' : ''}`;
+  const setup =
+    check && setupOfStart && "The check had the starting commit's setup, since the setup fails without setupAccess.";
+  return [changed, ...findings.map((finding) => `Review: ${finding}`), ...concerns, setup].flatMap((it) => it ?? []);
+}
+
+/** Whether a pull request for the work is a draft, whatever was asked. */
+export const needsDraft = ({ check, inspection }: Judged) =>
+  Boolean(check && (!check.passed || check.reliesOn)) || Boolean(inspection?.findings?.length);

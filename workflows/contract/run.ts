@@ -16,7 +16,7 @@ export interface Budget {
 
 export interface PublishOptions {
   branch?: string;
-  /** Of the commit that holds what the model left uncommitted. Default: the task. */
+  /** Of the commit that holds what the model left uncommitted. Default: one made from the task. */
   message?: string;
   pullRequest?: boolean | { title?: string; draft?: boolean };
 }
@@ -31,10 +31,14 @@ export interface RunInput {
   budget?: Budget;
   /** A follow-up to a finished run or, with `turn`, a fork from before that turn. `publishOnly` calls no model. */
   from?: { id: string; turn?: number; publishOnly?: boolean };
-  /** A command that runs before the first model call, and on each new checkout. Default: the agent's. */
+  /** A command that runs before the first model call, and on each new checkout. Default: the repo's, or the agent's. */
   setup?: string;
-  /** A command that must pass for the run to complete. Default: the agent's. */
+  /** A command that must pass for the run to complete. Default: the repo's, or the agent's. */
   check?: string;
+  /** Globs for the files that decide the check's outcome. Default: the repo's, or the usual tests and their settings. */
+  checkFiles?: string[];
+  /** A second reader judges the diff: the run's own agent with `true`, or else the agent of this id. */
+  review?: boolean | string;
   publish?: PublishOptions;
   /** A JSON Schema. The model answers through `submit_result`, and the value is the result's `output`. */
   outputSchema?: object;
@@ -53,6 +57,29 @@ export interface Ending {
 export interface CheckResult {
   passed: boolean;
   output: string;
+  /** The check files that the model has changed, if the check fails with them as they were. */
+  reliesOn?: string[];
+}
+
+/** What is known of the work on a repo since the model last said that it was done. Long lists are cut. */
+export interface Inspection {
+  /** The commit that holds the work, and that is published. It is on the checkpoint remote. */
+  commit: string;
+  /** How the files differ from the starting commit's. A binary file has no counts of lines. */
+  changes: { path: string; kind: 'added' | 'modified' | 'deleted'; added?: number; removed?: number }[];
+  changedFiles: number;
+  /** The check files among them, apart from new tests. */
+  checkFiles?: string[];
+  /** What should probably not be as it is, such as a key among the commits, or a file of the model's that git ignores. */
+  concerns?: string[];
+  /** The commit whose new checkout the last check ran in. */
+  checked?: string;
+  /** That checkout had the starting commit's setup, because a setup cannot work without `setupAccess`. */
+  setupOfStart?: true;
+  /** Once the check has failed: its outcome on the starting commit. */
+  checkAtStart?: CheckResult;
+  /** Of the last review. With none, it has approved. */
+  findings?: string[];
 }
 
 export interface Published {
@@ -76,6 +103,9 @@ export interface RunResult<Output = unknown> extends Ending, Tally {
   output?: Output;
   /** The outcome of the check's last run. */
   check?: CheckResult;
+  inspection?: Inspection;
+  /** Why the model gave up, or what it asks, through `report_blocked`. The status is then `failed`. */
+  blocked?: string;
   published?: Published;
   /** Why a completed run that was to publish did not. */
   notPublished?: string;

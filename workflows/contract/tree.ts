@@ -1,7 +1,7 @@
 // What the agents of a tree hand to their children, to their parents and to their own continued runs.
 import type { Membership } from './batch';
 import type { Amount, Ceiling, Tariff } from './budget';
-import type { Job } from './job';
+import type { CommandOutcome, Job } from './job';
 import type { UserMessage } from './messages';
 import type { Budget, Labels, RunResult } from './run';
 import type { Tally, Usage } from './usage';
@@ -54,7 +54,7 @@ export interface Grant {
 }
 
 /** An agent's state, apart from its transcript. */
-export interface Progress extends Pick<RunResult, 'check' | 'published' | 'notPublished'> {
+export interface Progress extends Pick<RunResult, 'check' | 'inspection' | 'blocked' | 'published' | 'notPublished'> {
   tally: Tally;
   turn: number;
   rounds: number;
@@ -73,6 +73,11 @@ export interface Progress extends Pick<RunResult, 'check' | 'published' | 'notPu
   result?: { value: unknown };
   resultReminders?: number;
   failedChecks?: number;
+  /** The latest commits that were looked at or checked, and what each step has said of them. */
+  commits?: { commit: string; check?: CommandOutcome; failed?: true; findings?: string[] }[];
+  /** The concerns that the model has been told, and how often a look and a review have sent it back. */
+  told?: string[];
+  returns?: { look?: number; review?: number };
   /** The checkout was made anew during this agent's work, which its parent must hear too. */
   moved?: true;
   /** Background processes may be running on this pod, or have written what no checkpoint holds. */

@@ -121,7 +121,8 @@ export class Source {
     return /^refs\/heads\/(.+)/.exec(meanings.find((name) => names.has(name)) ?? '')?.[1];
   }
 
-  private async exchange(args: string[], refs: string[], options: GitOptions): Promise<string> {
+  /** Runs a fetch, a push or an ls-remote. A refusal of access is a `RunFault`. */
+  async exchange(args: string[], refs: string[], options: GitOptions): Promise<string> {
     const writes = args[0] === 'push';
     const local = localPath(this.repo) === undefined ? [] : [writes ? WRITE_LOCAL : READ_LOCAL];
     try {

@@ -5,9 +5,7 @@ import type { PushOutcome } from '../../workflows/contract/job';
 import { LIMITS } from '../../workflows/contract/limits';
 import { clip, oneLine } from '../../workflows/support/text';
 import { ciFiles, findCiIncludes } from '../forges/ci-files';
-import { findForge } from '../forges/forge';
-import { ensurePullRequest } from '../forges/pull-request';
-import { commitMessage, pullRequestBody, pullRequestTitle } from '../forges/text';
+import { commitMessage } from '../forges/text';
 import { findAgent } from '../pod/caller';
 import type { Services } from '../pod/services';
 import { RunFault } from '../support/failures';
@@ -53,7 +51,7 @@ export async function pushBranch(
 
 async function push(
   services: Services,
-  { scope, plan, work, decision }: ActivityInput<'pushBranch'>,
+  { scope, plan, work, commit, decision }: ActivityInput<'pushBranch'>,
   previous: string | undefined,
   activity: ActivityContext,
 ): Promise<PushOutcome> {
@@ -80,7 +78,7 @@ async function push(
   };
   const { folder } = await services.runs.enter(scope);
   return checkpoints.withScratchRepository({ repo, folder, signal: activity.signal }, (options) =>
-    publishBranch(checkpoints, { ...work, repo, branch, message, previous }, askAboutCiFiles, options),
+    publishBranch(checkpoints, { ...work, repo, branch, message, previous, commit }, askAboutCiFiles, options),
   );
 }
 
@@ -88,23 +86,4 @@ async function changedCiFiles(outgoing: Outgoing): Promise<string[]> {
   const files = await outgoing.baseFiles();
   const included = await findCiIncludes([...files.keys()], async (path) => (await files.get(path)?.()) ?? '');
   return ciFiles(await outgoing.paths(), included);
-}
-
-export async function openPullRequest(
-  { publishing, checkpoints }: Services,
-  { plan, work: finished }: ActivityInput<'openPullRequest'>,
-  activity: ActivityContext,
-): Promise<{ url: string }> {
-  const { repo, branch, pullRequest = {} } = plan;
-  const refBranch = await checkpoints.source(repo).branchOf(finished.ref ?? 'HEAD', activity.signal);
-  const request = {
-    forge: findForge(repo, publishing.forges),
-    branch,
-    base: refBranch === branch ? undefined : refBranch,
-    title: pullRequest.title ?? pullRequestTitle(finished.task),
-    body: pullRequestBody({ ...finished, report: scrub(finished.report) }),
-    draft: pullRequest.draft,
-  };
-  await activity.confirm();
-  return ensurePullRequest(request, activity.signal, (why) => (activity.waitingFor = why));
 }
