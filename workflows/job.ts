@@ -24,9 +24,10 @@ const TIMEOUTS_MS = { runSetup: HOUR_MS, runCheck: HOUR_MS, checkCommit: 4 * HOU
 export async function setUp(run: Run): Promise<Ending | undefined> {
   const command = run.job.setup;
   if (command === undefined || run.pod.placement.setup !== undefined) return undefined;
-  const { passed, output } = await runCommand(run, 'runSetup', { command }, 'setup');
+  const { passed, output, notice } = await runCommand(run, 'runSetup', { command }, 'setup');
   if (!passed) return { status: 'failed', error: `The setup failed: ${command}\n${output}` };
   run.pod.placement.setup = command;
+  if (notice && knows('verdicts')) run.note('workspace', notice);
   return undefined;
 }
 
@@ -90,8 +91,8 @@ export async function publish(run: Run): Promise<Ending> {
   progress.published = { ...previous, branch, commit };
   if (asksForRequest) {
     run.show('opening the pull request');
-    const { url } = await run.pod.callOrFail('openPullRequest', { plan, work }, 'open the pull request');
-    progress.published.pullRequestUrl = url;
+    const { url, notice } = await run.pod.callOrFail('openPullRequest', { plan, work }, 'open the pull request');
+    progress.published = { ...progress.published, pullRequestUrl: url, notice };
   }
   return { status: 'completed' };
 }

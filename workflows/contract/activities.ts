@@ -56,7 +56,11 @@ export interface Activities {
   /** Describes the child that reviews `commit`. Its result is `{ findings: string[] }`. */
   planReview(input: { scope: Scope; agent: string; work: Work; commit: string }): Promise<ChildPlan>;
   pushBranch(input: { scope: Scope } & PushInput): Promise<PushOutcome>;
-  openPullRequest(input: { scope: Scope; plan: PublishPlan; work: FinishedWork }): Promise<{ url: string }>;
+  openPullRequest(input: {
+    scope: Scope;
+    plan: PublishPlan;
+    work: FinishedWork;
+  }): Promise<{ url: string; notice?: string }>;
   mergeChildren(input: { scope: Scope; children: ChildWork[] }): Promise<{ checkpoint?: string; children: Merge[] }>;
   /** The result of a child that closed without one. `runAgent` sends it to the moves queue, with no scope. */
   rebuildResult(input: { scope?: Scope; id: string; runId: string }): Promise<ChildResult>;

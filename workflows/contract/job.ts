@@ -92,6 +92,8 @@ export interface CommandOutcome extends CheckResult {
   checkpoint?: string;
   /** The checkout had to be made again, without its ignored files. */
   remade?: true;
+  /** What the user and the model must know of a setup that has passed, such as a process that was stopped. */
+  notice?: string;
   /** The check's new checkout had the starting commit's setup. */
   setupOfStart?: true;
 }

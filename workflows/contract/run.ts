@@ -86,6 +86,8 @@ export interface Published {
   branch: string;
   commit: string;
   pullRequestUrl?: string;
+  /** How the request differs from what was wanted, as on a forge that has no drafts. */
+  notice?: string;
 }
 
 export interface RunResult<Output = unknown> extends Ending, Tally {
