@@ -21,7 +21,7 @@ const TASK_IN_MEMO = 300;
 export class Listing {
   private waitingCalls = 0;
   private readonly task: string;
-  private readonly labels?: Labels;
+  private labels?: Labels;
   private readonly isRoot: boolean;
   private readonly isContinued: boolean;
 
@@ -40,6 +40,13 @@ export class Listing {
     if (!(isNewRoot || hasLabels) || !knows('listing')) return;
     if (isNewRoot) this.writeMemo({ startedAt: workflowInfo().startTime.toISOString() });
     if (hasLabels) await this.writeAttributes(() => []);
+  }
+
+  /** A follow-up has the labels of the run that it follows, which are known only once it has opened. */
+  async inherit(labels?: Labels): Promise<void> {
+    if (labelPairs(labels).length === labelPairs(this.labels).length) return;
+    this.labels = labels;
+    await this.begin();
   }
 
   /**
