@@ -44,7 +44,7 @@ export default async function agent(input: RunInput, start?: AgentStart): Promis
     if (knows('admission')) await listing.begin();
     const opening = start ? withOwnCheckout(checked(start)) : await openRoot(input);
     run = new Run(input.task, opening, progress, inbox, listing);
-    if (opening.source?.kind === 'run' && knows('verdicts')) await listing.inherit(opening.terms.labels);
+    if (input.from && knows('verdicts')) await listing.inherit(opening.terms.labels);
     ending = await doJob(run, opening);
     await condition(allHandlersFinished);
   } catch (error) {

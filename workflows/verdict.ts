@@ -16,7 +16,8 @@ const MAX_RETURNS = { result: 2, look: 3, check: 3, review: 2 };
 /** Each may hold a check's output, and all go with the run when it continues as new. */
 const REMEMBERED_COMMITS = 12;
 const COMPLETED: Ending = { status: 'completed' };
-const AGAIN = 'and then say again that you are done';
+/** Only the last answer reaches the user and the pull request. */
+const AGAIN = 'and then give your whole report again';
 
 export async function judge(run: Run): Promise<Ending | undefined> {
   const { progress } = run;
@@ -155,7 +156,7 @@ async function review(run: Run, { commit, changedFiles }: Look): Promise<Ending 
   const findings = (record.findings ??= verdict?.findings);
   Object.assign(run.progress.inspection ?? {}, { findings });
   if (!verdict?.finished || verdict.findings.length === 0 || !mayReturn(run, 'review')) return COMPLETED;
-  const advice = `Mend what is right, answer the rest in your report, ${AGAIN}.`;
+  const advice = `Mend what is right, say why you leave the rest, ${AGAIN}.`;
   run.note('workspace', `A reviewer has read your diff, and found:\n\n${listed(verdict.findings)}\n\n${advice}`);
   return undefined;
 }

@@ -16,6 +16,7 @@ type PatchedCapability =
   | 'short-child-ids'
   | 'spread-large-inputs'
   | 'stalls'
+  // A look, a check in a new checkout, a review, `report_blocked`, and the labels that a follow-up inherits.
   | 'verdicts'
   | 'wait-for-pod';
 
