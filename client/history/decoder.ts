@@ -197,6 +197,8 @@ function returned(step: Step, value: unknown): Fact[] {
     case 'callTool':
     case 'finishTool':
       return [{ kind: 'toolEnded', input: step.input, outcome: value as ActivityResult<'callTool'> }];
+    case 'stopProcesses':
+      return step.input.save ? [{ kind: 'processesStopped', outcome: value as ActivityResult<'stopProcesses'> }] : [];
     case 'rebuildResult':
       return [{ kind: 'childResult', result: value as ChildResult }];
     default:

@@ -13,7 +13,15 @@ import type { AgentStart, ChildResult } from '../../workflows/contract/tree';
 import type { Bill } from '../../workflows/contract/usage';
 import type { Link } from './fetch';
 
-export const JOB_ACTIVITIES = ['runSetup', 'runCheck', 'pushBranch', 'openPullRequest'] as const;
+export const JOB_ACTIVITIES = [
+  'runSetup',
+  'runCheck',
+  'lookAtWork',
+  'checkCommit',
+  'planReview',
+  'pushBranch',
+  'openPullRequest',
+] as const;
 type JobActivity = (typeof JOB_ACTIVITIES)[number];
 
 export type StartedStep = { [Each in JobActivity]: { name: Each; input: ActivityInput<Each> } }[JobActivity];
@@ -35,6 +43,7 @@ export type Fact =
   | { kind: 'toolEnded'; input: ToolInput; outcome: ToolOutcome }
   | { kind: 'stepStarted'; step: StartedStep }
   | { kind: 'stepEnded'; step: EndedStep }
+  | { kind: 'processesStopped'; outcome: ActivityResult<'stopProcesses'> }
   | { kind: 'childStarted'; child: Link }
   | { kind: 'childClosed'; id: string }
   /** The child's own result, or the one that its parent rebuilt. */
@@ -49,10 +58,8 @@ export type Fact =
 
 export type Entry = Fact & { at: Date };
 
-/** The hosts that the sandbox has refused, by an entry that ends a call or a step. */
-export function blockedIn(entry: Entry): string[] | undefined {
-  if (entry.kind === 'toolEnded') return entry.outcome.blockedHosts;
-  return entry.kind === 'stepEnded' && 'blockedHosts' in entry.step.outcome
-    ? entry.step.outcome.blockedHosts
-    : undefined;
+/** What an entry that ends a call or a step says of the workspace. */
+export function effectsOf(entry: Entry): ActivityResult<'stopProcesses'> {
+  if (entry.kind === 'toolEnded' || entry.kind === 'processesStopped') return entry.outcome;
+  return entry.kind === 'stepEnded' && 'passed' in entry.step.outcome ? entry.step.outcome : {};
 }

@@ -99,6 +99,8 @@ class AgentStream {
       }
       const { at } = entry;
       if (entry.kind === 'modelEnded') await this.stopText(entry.input.turn, !entry.outcome);
+      // A review ends with its child's result, and the child's own events come before that.
+      if (entry.kind === 'childResult') await this.children.get(entry.result.id);
       for (const body of narrator.tell(entry)) await this.emit(body, at);
 
       if (entry.kind === 'modelStarted' && liveText) void this.watchText(entry.input.turn, entry.activityId, signal);

@@ -4,7 +4,9 @@ import { positionOf } from '../../workflows/contract/names';
 import type { RunResult } from '../../workflows/contract/run';
 import type { Usage } from '../../workflows/contract/usage';
 
-type JobStep = 'setup' | 'check' | 'publish' | 'pullRequest';
+/** Only `check` is the check of the work. The two after it run the same command on other commits. */
+export type JobStep =
+  'setup' | 'look' | 'check' | 'checkAtStart' | 'checkWithOldFiles' | 'review' | 'publish' | 'pullRequest';
 
 /** `turnIndex` counts from 1, as the Temporal UI's `turn 3` and `fork --turn` do. */
 export type EventBody =
@@ -22,10 +24,10 @@ export type EventBody =
   | { type: 'permissionDecision'; requestId: string; allow: boolean; reason?: string; by?: string }
   /** After the turn's tool calls. `usage` covers all its attempts and any compaction, but not its children. */
   | { type: 'turnEnd'; turnIndex: number; usage: Usage }
-  /** `subject` is the command, or the branch. */
+  /** `subject` is the command, or else the repo, the reviewing agent or the branch. */
   | { type: 'stepStart'; step: JobStep; subject: string }
-  /** `output` is the command's, or else the commit, the request's address or the reason for a refusal. */
-  | { type: 'stepEnd'; step: JobStep; passed: boolean; output: string }
+  /** `output` is the command's, or else the concerns, the findings, the commit, the request's address or a refusal. */
+  | { type: 'stepEnd'; step: JobStep; passed: boolean; output: string; notice?: string }
   /** The sandbox has refused this `host:port` to a command. It comes before the end of the call or step. */
   | { type: 'hostBlocked'; host: string }
   | { type: 'subagentStart'; subagentId: string }

@@ -2,18 +2,18 @@ import { PUSH_REF } from '../../workflows/contract/job';
 import type { Steering } from '../../workflows/contract/run';
 import type { AgentStart, ChildResult, Placement, TreeSettings } from '../../workflows/contract/tree';
 import { addBill, addBlocked, emptyTally } from '../../workflows/contract/usage';
-import { blockedIn, type Entry } from './entries';
+import { effectsOf, type Entry } from './entries';
 import { approvalRequest, type ApprovalRequest } from './events';
 import type { Link } from './fetch';
-import { JobSteps } from './job-steps';
+import { isReviewer, JobSteps } from './job-steps';
 
 export interface ChildRecord {
   link: Link;
   result?: ChildResult;
   /** The child ended before the last continue-as-new, so the parent's `tally` holds its spend already. */
   booked: boolean;
-  /** Its parent has taken its checkpoint over and gone on. */
-  reported?: true;
+  /** Its parent has taken its checkpoint over and gone on. A reviewer has none to take. */
+  reported?: boolean;
 }
 
 /** What one agent's own history says. It keeps the same books as the workflow does. */
@@ -43,7 +43,9 @@ export class Ledger {
   apply(entry: Entry): void {
     this.noteHoldUp(entry);
     this.steps.apply(entry);
-    this.tally = addBlocked(this.tally, blockedIn(entry));
+    const { blockedHosts, checkpoint } = effectsOf(entry);
+    this.tally = addBlocked(this.tally, blockedHosts);
+    this.checkpoint(checkpoint);
     switch (entry.kind) {
       case 'started':
         this.started ??= entry;
@@ -83,15 +85,15 @@ export class Ledger {
           const request = approvalRequest(this.started.link.id, entry.input, entry.outcome, entry.at);
           this.approvals.set(entry.input.ref, request);
         }
-        return this.checkpoint(entry.outcome.checkpoint);
+        return;
       case 'stepStarted':
         this.approvals.delete(PUSH_REF);
         return this.checkpoint(entry.step.input.scope.checkpoint);
       case 'stepEnded':
         if (this.steps.request) this.approvals.set(PUSH_REF, this.steps.request);
-        return this.checkpoint(entry.step.name === 'runCheck' ? entry.step.outcome.checkpoint : undefined);
+        return;
       case 'childStarted':
-        return this.addChild({ link: entry.child, booked: false });
+        return this.addChild({ link: entry.child, booked: false, reported: isReviewer(entry.child.id) });
       case 'childResult': {
         const child = this.children.get(entry.result.id);
         if (child) child.result = entry.result;

@@ -1,6 +1,6 @@
 import { parseArguments } from '../../workflows/contract/messages';
 import { addUsage, emptyUsage, type Usage } from '../../workflows/contract/usage';
-import { blockedIn, type Entry } from './entries';
+import { effectsOf, type Entry } from './entries';
 import { approvalRequest, type EventBody, requestId } from './events';
 import { JobSteps } from './job-steps';
 
@@ -23,7 +23,7 @@ export class Narrator {
   constructor(private readonly runId: string) {}
 
   tell(entry: Entry): EventBody[] {
-    const blocked = blockedIn(entry)?.map((host) => ({ type: 'hostBlocked', host }) as const) ?? [];
+    const blocked = effectsOf(entry).blockedHosts?.map((host) => ({ type: 'hostBlocked', host }) as const) ?? [];
     return [...blocked, ...this.steps.apply(entry), ...this.tellOfLoop(entry)];
   }
 

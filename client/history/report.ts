@@ -60,11 +60,14 @@ export async function readTree(client: Client, ref: AgentRef) {
     children.sort((a, b) => byNumber.compare(refOf(a), refOf(b)));
   }
 
-  const { check, published } = ledger.steps;
+  const { published } = ledger.steps;
+  const { check, inspection, blocked } = closed?.result ?? ledger.steps;
   const isRoot = terms?.rootId === ref.id;
   const result = {
     ...{ id: ref.id, status: 'running' as const, text, ...tally, rounds, checkpoint, ...closed?.ending },
     ...(check && { check }),
+    ...(inspection && { inspection }),
+    ...(blocked !== undefined && { blocked }),
     ...(published && { published }),
     ...(isRoot && { checkpointSource: terms.checkpointSource }),
     ...(closed && !closed.result && unread.length > 0 && { undelivered: unread }),
