@@ -103,6 +103,34 @@ describe.each(LATER)('release %s', (release) => {
     expect(await useEveryCapability(stage)).toMatchObject(ALL_KNOWN);
     expect(git(stage.repo, 'ls-tree', '--name-only', 'cyberine/job')).toContain('job');
   });
+
+  test('runs the workflows, which are offered no report_blocked and refused a review', async () => {
+    const { pod, start, asked } = await deploy();
+    await Promise.all([pod(release, 'workflows'), pod(undefined, 'activities')]);
+
+    const refused = await (await start('checked', { ...JOB, review: true })).result();
+    expect([refused.error, asked('checked')]).toEqual([expect.stringContaining('older release'), []]);
+    const result = await (await start('checked', JOB)).result();
+    expect([result.check.passed, result.inspection]).toEqual([true, undefined]);
+    expect(JSON.stringify(asked('checked')[0].body)).not.toContain('report_blocked');
+  });
+
+  test("takes over today's job from a lost pod, which waits for today's look and check", async () => {
+    const done = held('Done.');
+    const { pod, start, asked } = await deploy({ checked: [bash('touch job'), done] });
+    const [today] = await Promise.all([pod(undefined, 'activities'), pod(undefined, 'workflows')]);
+    const run = await start('checked', { ...JOB, publish: {} });
+    await until(() => asked('checked').length === 2, 60_000);
+    await pod(release, 'activities');
+    await today.end('SIGKILL');
+    done.release();
+    await until(async () => (await run.report()).waiting?.includes('lookAtWork'), 120_000);
+    await pod(undefined, 'activities');
+
+    const { check, inspection, published } = await run.result();
+    expect([check.passed, inspection.checked]).toEqual([true, published.commit]);
+    await expectToReplay([run]);
+  });
 });
 
 // It knows no batches: its workflows take one for an agent, and its pods refuse the label of a batch's runs.
