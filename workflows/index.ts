@@ -61,7 +61,7 @@ export default async function agent(input: RunInput, start?: AgentStart): Promis
   run?.show(ending.status);
   await run?.pod.leave(progress.processes !== undefined);
   if (run && ending.status === 'completed') ending = unfinishedJob(run) ?? ending;
-  await listing.end(scope.consideredCancelled ? 'cancelled' : ending.status, progress.tally);
+  await listing.end(scope.consideredCancelled ? 'cancelled' : ending.status, progress);
   if (scope.consideredCancelled) throw new CancelledFailure('The run was cancelled.');
 
   const whole = { id: workflowInfo().workflowId, ...ending, ...resultOf(progress, inbox), ...run?.workLocation() };

@@ -71,6 +71,10 @@ export async function publish(run: Run): Promise<Ending> {
   run.inbox.close();
   const { progress } = run;
   if (earlierWork && run.inspects) await lookAt(run, plan.repo, earlierWork);
+  if (earlierWork?.check) {
+    const { command, ...check } = earlierWork.check;
+    progress.check = check;
+  }
   const work = { ...(earlierWork ?? finishedWork(run)), inspection: progress.inspection };
 
   const pushed = await push(run, plan, work);

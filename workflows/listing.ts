@@ -8,10 +8,9 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import { knows } from './capabilities';
-import type { AgentStart } from './contract/tree';
+import type { AgentStart, Progress } from './contract/tree';
 import { ATTRIBUTES, type LocalActivities, RUN_MEMO, type RunMemo } from './contract/listing';
 import { labelPairs, type Labels, type RunInput, type RunStatus } from './contract/run';
-import type { Tally } from './contract/usage';
 import { labelsProblem } from './contract/limits';
 import { head } from './support/text';
 
@@ -70,13 +69,14 @@ export class Listing {
     return value;
   }
 
-  async end(status: RunStatus, booked: Tally): Promise<void> {
+  async end(status: RunStatus, { tally: booked, blocked }: Progress): Promise<void> {
     if (!knows('listing')) return;
     const tally = status !== 'cancelled' ? booked : this.isRoot ? await ask('readTally') : undefined;
     const memo = workflowInfo().memo?.[RUN_MEMO] as RunMemo | undefined;
     // A continued run that was handed no memo cannot tell when its agent began.
     const startedAt = this.isContinued ? memo?.startedAt : workflowInfo().startTime.toISOString();
-    if (startedAt) this.writeMemo({ startedAt, ending: { status, tally } });
+    const ending = { status, tally, ...(status === 'failed' && blocked !== undefined && { blocked: true as const }) };
+    if (startedAt) this.writeMemo({ startedAt, ending });
     const costUsd = tally?.usage.costUsd;
     await this.writeAttributes(() => [
       { key: ATTRIBUTES.status, value: status },

@@ -29,9 +29,10 @@ export async function judge(run: Run): Promise<Ending | undefined> {
     // Steering may have come meanwhile.
     if (ending && (ending.status === 'failed' || !run.isSteered())) return ending;
   }
-  // The agent goes on working, so what it has answered and a check that has passed are out of date.
+  // The agent goes on working, so its answer, a check that has passed and a review's approval are out of date.
   progress.result = progress.blocked = undefined;
   if (progress.check?.passed) progress.check = undefined;
+  if (progress.inspection?.findings?.length === 0) progress.inspection.findings = undefined;
   return undefined;
 }
 
@@ -99,14 +100,12 @@ async function checkCommit(run: Run, { commit, checkFiles, withOldCheckFiles }: 
     (recordOf(run, id).check ??= await runCommand(run, 'checkCommit', { command, commit: id }, step));
 
   const { passed, output, blocked, setupOfStart } = await checkOnce(commit, `check ${commit.slice(0, 7)}`);
+  // A pass counts only once it is known what it relies on.
+  const old = passed && withOldCheckFiles && (await checkOnce(withOldCheckFiles, 'check with the old check files'));
+  progress.check = { passed, output, reliesOn: old && !old.passed ? checkFiles : undefined };
   const inspection = Object.assign(progress.inspection ?? {}, { checked: commit, setupOfStart });
-  const check: CheckResult = (progress.check = { passed, output });
   if (blocked) return failed(`The check did not run: ${output}`);
-  if (passed) {
-    const unchanged = withOldCheckFiles && (await checkOnce(withOldCheckFiles, 'check with the old check files'));
-    if (unchanged && !unchanged.passed) check.reliesOn = checkFiles;
-    return COMPLETED;
-  }
+  if (passed) return COMPLETED;
 
   const atStart = progress.inspection?.checkAtStart ?? (await checkOnce(finishedWork(run).base, 'check the start'));
   Object.assign(inspection, { checkAtStart: { passed: atStart.passed, output: atStart.output } });

@@ -132,11 +132,11 @@ type Judged = Partial<Pick<FinishedWork, 'inspection'>> & { check?: CheckResult 
 
 /** What a reader should know before trusting the work, gravest first. The sentences hold the model's text. */
 export function doubtsOf({ check, inspection }: Judged): string[] {
-  const { checkFiles, setupOfStart, concerns = [], findings = [] } = inspection ?? {};
+  const { checkFiles, checked, setupOfStart, concerns = [], findings = [] } = inspection ?? {};
   const changed = check?.reliesOn
     ? `The check passes only with the agent's changes to ${check.reliesOn.join(', ')}. It fails without them.`
     : checkFiles &&
-      `The agent changed check files: ${checkFiles.join(', ')}.${check?.passed ? ' The check passes without those changes too.' : ''}`;
+      `The agent changed check files: ${checkFiles.join(', ')}.${check?.passed && checked ? ' The check passes without those changes too.' : ''}`;
   const setup =
     check && setupOfStart && "The check had the starting commit's setup, since the setup fails without setupAccess.";
   return [changed, ...findings.map((finding) => `Review: ${finding}`), ...concerns, setup].flatMap((it) => it ?? []);

@@ -23,7 +23,7 @@ export interface RunMemo {
   labels?: Labels;
   /** When the first Temporal run began. Neither a continue-as-new nor a Reset changes it. */
   startedAt: string;
-  ending?: { status: RunStatus; tally?: Tally };
+  ending?: { status: RunStatus; tally?: Tally; blocked?: true };
 }
 
 /**
