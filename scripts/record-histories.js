@@ -8,6 +8,7 @@ const { parseArgs } = require('node:util');
 const { Client, Connection } = require('@temporalio/client');
 const { createJiti } = require('jiti');
 const { historyToJSON } = require('@temporalio/common/proto-utils');
+const { currentUser } = require('../dist/client/agent-run');
 const { directOnLoopback } = require('../dist/workers/connection');
 const { temporalBinary } = require('../dist/workers/embedded/binary');
 const { freePort, startDevServer } = require('../dist/workers/embedded/dev-server');
@@ -35,7 +36,7 @@ const DROPPED = new Set([
 
 /** JSON with one event on each line, and with nothing of this machine, inside payloads either. */
 function anonymous(histories, scratch) {
-  const hide = (text) => text.replaceAll(scratch, '/scratch');
+  const hide = (text) => text.replaceAll(scratch, '/scratch').replaceAll(currentUser(), 'user');
   const text = JSON.stringify(histories, (key, value) => {
     if (DROPPED.has(key)) return undefined;
     if (key === 'taskQueue' && value.normalName) return { name: value.normalName };
@@ -83,10 +84,12 @@ async function startBatch(runs, client, agentId, tasks, options) {
 async function record(name, scenario, { dist, client, address, scratch, serverOutage }) {
   const { status = 'completed', repo, builtIns, cassette, input, batch, act, beside } = scenario;
   const script = replies();
-  const model = await startScriptedModel(({ task }) => script[task]?.shift() ?? 'A summary.');
+  const model = await startScriptedModel(
+    ({ task, tools }) => script[tools.includes('submit_result') ? 'reviewer' : task]?.shift() ?? 'A summary.',
+  );
   const agent = { ...(builtIns ? builtInsAgent : smallAgent), baseURL: model.baseURL };
   const settings = { workspaceRoots: [scratch], sandbox: 'off', podTimeoutSeconds: POD_TIMEOUT_SECONDS };
-  const source = repo && sourceRepo(FILES);
+  const source = repo && sourceRepo({ ...FILES, ...scenario.files });
   const forge = input?.publish?.pullRequest && (await forgeFor(source));
   const publishing = forge && { forges: [forge.forge] };
   const config = { agents: [agent], ...settings, publishing, ...scenario.config };

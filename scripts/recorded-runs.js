@@ -56,6 +56,13 @@ const replies = () => ({
     'Done.',
   ],
   job: [calls(write('.github/workflows/ci.yml')), 'Done.', calls(write('b.txt')), 'Done.'],
+  verdicts: [
+    ...[calls(write('b.txt')), 'Done.'],
+    ...[calls(bash('echo true > check.sh')), 'Done.'],
+    ...[calls(write('c.txt')), 'Done.'],
+  ],
+  reviewer: [['Add c.txt.'], []].map((findings) => calls(['submit_result', { findings }])),
+  blocked: [calls(write('b.txt')), calls(['report_blocked', { reason: 'Which file?' }])],
   isolated: [calls(isolated('left'), isolated('right')), 'Done.'],
   left: [calls(write('left.txt')), 'Written.'],
   right: [calls(write('right.txt')), 'Written.'],
@@ -98,7 +105,7 @@ const killedInCall = (sameHome) => async (stage) => {
 /**
  * `status`: how it ends, if not as completed. `repo`: in a checkout. `builtIns`: with the default prompt and tools.
  * `cassette`: keep one too, as `exported` from history or as written `in code`. `history: false`: keep none.
- * `input`: more of the run's input. `batch`: its `tasks` and `options`, in place of one run.
+ * `input`, `files`: more of the run's input, and of its repo. `batch`: its `tasks` and `options`, in place of one run.
  * `beside`: an older `release` takes some of the workflow tasks, or with `takesAll` every one.
  * `act` may return another run to keep.
  */
@@ -178,6 +185,15 @@ const SCENARIOS = {
   // These were recorded from b09a857, which cannot replay them.
   stranded: { repo: true, beside: { release: '3c65ac1', takesAll: true } },
   'stranded-claims': { input: { budget: { maxCostUsd: 1 } }, beside: { release: '4854d15' } },
+
+  // These need the capability `verdicts`. The first fails its check, weakens it, and is sent back by its review.
+  verdicts: {
+    repo: true,
+    builtIns: true,
+    files: { 'check.sh': 'test -e missing\n' },
+    input: { check: 'sh check.sh', review: true, publish: { branch: 'cyberine/verdicts', pullRequest: true } },
+  },
+  blocked: { status: 'failed', repo: true, builtIns: true, input: { check: 'true' } },
 };
 
 module.exports = { replies, SCENARIOS };

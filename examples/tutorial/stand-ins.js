@@ -6,6 +6,7 @@ const { createJiti } = require('jiti');
 
 const PROJECT = join(__dirname, '../demo/project');
 const LOCK_FILE = { name: 'cart', lockfileVersion: 3, packages: { '': { name: 'cart' } } };
+const SETTINGS = 'setup: npm ci\ncheck: npm test\n';
 
 async function main() {
   const jiti = createJiti(__filename);
@@ -16,7 +17,11 @@ async function main() {
   process.on('SIGTERM', () => Promise.all([model.close(), gitea.stop()]));
 
   const files = Object.fromEntries(readdirSync(PROJECT).map((name) => [name, readFileSync(join(PROJECT, name))]));
-  const repo = await gitea.createRepo({ ...files, 'package-lock.json': JSON.stringify(LOCK_FILE) });
+  const repo = await gitea.createRepo({
+    ...files,
+    'package-lock.json': JSON.stringify(LOCK_FILE),
+    '.cyberine.yml': SETTINGS,
+  });
   rmSync(repo.dir, { recursive: true });
   // So that a browser needs no login to see it.
   await gitea.api('PATCH', `/repos/${repo.project}`, { private: false });
