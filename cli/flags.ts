@@ -24,7 +24,9 @@ export interface Flags {
   subdir?: string;
   setup?: string;
   check?: string;
+  review?: true | string;
   branch?: string;
+  message?: string;
   pr?: boolean;
   outputSchema?: string;
   scratch?: boolean;
@@ -59,6 +61,12 @@ export const atLeast = (minimum: number) => (text: string) => {
 export function dollars(text: string): number {
   if (/^\d*\.?\d+$/.test(text)) return Number(text);
   throw new InvalidArgumentError('Expected an amount such as 2.50.');
+}
+
+/** `--review` takes the next word if there is one, and that may have been meant as the task. */
+export function reviewer(text: string): string {
+  if (/^\S+$/.test(text)) return text;
+  throw new InvalidArgumentError("Expected an agent's id. If this is the task, put it before --review.");
 }
 
 export function host(text: string, earlier: string[] = []): string[] {

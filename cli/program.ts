@@ -1,13 +1,14 @@
 import { Command, Option } from 'commander';
 import { VERSION } from '../workers/package-paths';
-import { atLeast, dollars, type Flags, host, label, time } from './flags';
+import { atLeast, dollars, type Flags, host, label, reviewer, time } from './flags';
 import { EXIT, UsageError } from './terminal';
 
 /** A command that has no other outcome than success or an error gives no exit code. */
 type Handler = (flags: Flags, ...args: string[]) => Promise<number> | Promise<void>;
 
 /** These flags do not go with `--retry`, which takes its tasks as they were. */
-const TASK_DEFAULTS = 'task dir repo ref subdir scratch from setup check branch pr outputSchema label'.split(' ');
+const TASK_DEFAULTS =
+  'task dir repo ref subdir scratch from setup check review branch message pr outputSchema label'.split(' ');
 
 /** Each command's code is loaded when it runs, so that `--help` does not wait for Temporal's SDK. */
 function lazily<Module>(load: () => Promise<Module>) {
@@ -44,11 +45,13 @@ export function createProgram(exit: (code: number) => void): Command {
   const publishing = (sub: Command) =>
     sub
       .option('--branch <name>', "push the work to this branch of the run's repo")
+      .option('--message <text>', 'push the work, with this message for what the agent left uncommitted')
       .option('--pr', 'push the work, and open a pull request');
   const describing = (sub: Command) =>
     publishing(withWorker(sub))
       .option('--setup <command>', 'run this before the first model call, such as "npm ci"')
       .option('--check <command>', 'complete only when this passes, such as "npm test"')
+      .option('--review [agent]', "have the diff reviewed, by the run's own agent or by this one", reviewer)
       .option('--output-schema <file>', 'a JSON Schema for the result')
       .option('--agent <id>', 'the agent')
       .option('--max-rounds <n>', 'the limit on tool rounds', atLeast(0))

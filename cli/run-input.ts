@@ -12,16 +12,16 @@ export function workspaceOf({ dir, repo, ref, subdir, scratch, from }: Flags): R
   return (dir ?? !(scratch ?? from)) ? { dir: resolve(dir ?? '.') } : undefined;
 }
 
-export function publishOf({ branch, pr }: Flags): PublishOptions | undefined {
-  return branch === undefined && !pr ? undefined : { branch, pullRequest: pr };
+export function publishOf({ branch, message, pr }: Flags): PublishOptions | undefined {
+  return (branch ?? message ?? pr) === undefined ? undefined : { branch, message, pullRequest: pr };
 }
 
 /** What the flags say of a run, but for its task, its workspace and its origin. */
 export async function runOptionsOf(flags: Flags): Promise<Omit<RunInput, 'task'>> {
-  const { label: labels, maxRounds: maxToolRounds, maxCost, setup, check } = flags;
+  const { label: labels, maxRounds: maxToolRounds, maxCost, setup, check, review } = flags;
   const budget = maxCost === undefined ? undefined : { maxCostUsd: maxCost };
   const outputSchema = flags.outputSchema === undefined ? undefined : await readSchema(flags.outputSchema);
-  return { labels, maxToolRounds, budget, setup, check, publish: publishOf(flags), outputSchema };
+  return { labels, maxToolRounds, budget, setup, check, review, publish: publishOf(flags), outputSchema };
 }
 
 async function readSchema(file: string): Promise<object> {

@@ -22,6 +22,7 @@ export interface OwnLaunch extends Launch {
   taskQueue: string;
   /** The workspace roots, unless the config names them. */
   roots: string[];
+  agent?: string;
 }
 
 const fileOf = (id: string) => join(cyberineHome(), 'launches', `r${digest(id)}.json`);
@@ -36,11 +37,14 @@ export async function findLaunch(id: string): Promise<OwnLaunch | undefined> {
   return text ? (JSON.parse(text) as OwnLaunch) : undefined;
 }
 
-/** Removes what the own worker of an ended run has left. That includes the checkout, if its process had died. */
-export async function forgetLaunch(id: string): Promise<void> {
+/**
+ * Removes what the own worker of an ended run has left. That includes the checkout, if its process had died.
+ * The launch itself stays while an error names a follow-up, which needs the same flags.
+ */
+export async function forgetLaunch(id: string, namesFollowUp = false): Promise<void> {
   const launch = await findLaunch(id);
   if (launch) await remove(podOf(cyberineHome(), launch.taskQueue).dir);
-  await rm(fileOf(id), { force: true });
+  if (!namesFollowUp) await rm(fileOf(id), { force: true });
 }
 
 /** Starts a worker in this process, with the command's settings and these options on top. */
@@ -75,9 +79,9 @@ export async function withOwnWorker<Started extends { id: string }>(
   begin: (runs: AgentClient) => Promise<Started>,
   finish: (context: CommandContext, started: Started) => Promise<number>,
 ): Promise<number> {
-  const { config, baseUrl, model, sandbox, allowHost } = context.flags;
+  const { config, baseUrl, model, sandbox, allowHost, agent } = context.flags;
   const taskQueue = ownQueue(context.flags.taskQueue, name);
-  const launch = { cwd: process.cwd(), config, baseUrl, model, sandbox, allowHost, taskQueue, roots };
+  const launch = { cwd: process.cwd(), config, baseUrl, model, sandbox, allowHost, agent, taskQueue, roots };
   const worker = await startOwnWorker(context, launch);
   try {
     const started = await asUsage(() => begin(new AgentClient(context.client, { taskQueue })));

@@ -2,20 +2,23 @@ import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import { type Client, WorkflowExecutionAlreadyStartedError, WorkflowFailedError } from '@temporalio/client';
 import {
+  ASKED_BY_MEMO,
   BATCH_LIMITS,
   BATCH_TYPE,
   type BatchInput,
   type BatchMemo,
   budgetIsSpent,
   inBatch,
+  isBlocked,
   runIdOf,
   STATUSES,
+  type TaskStatus,
 } from '../workflows/contract/batch';
 import { labelsProblem, startProblem } from '../workflows/contract/limits';
-import type { RunInput, RunResult, RunStatus } from '../workflows/contract/run';
+import type { RunInput, RunResult } from '../workflows/contract/run';
 import { addUsage, emptyTally, type Usage } from '../workflows/contract/usage';
 import { errorMessage } from '../workflows/support/text';
-import { AgentRun } from './agent-run';
+import { AgentRun, currentUser } from './agent-run';
 import {
   type BatchDescription,
   type BatchStatus,
@@ -54,8 +57,8 @@ export interface BatchProgressReport {
   taskCount: number;
   /** Tasks start in order, so these are the first so many. */
   started: number;
-  /** How many runs have ended with each status. */
-  counts: Partial<Record<RunStatus, number>>;
+  /** How many runs have ended with each status. Those that are `blocked` are not among the `failed`. */
+  counts: Partial<Record<TaskStatus, number>>;
   running: RunReport[];
   /** It includes what the running ones have spent so far. */
   usage: Usage;
@@ -115,10 +118,10 @@ export class AgentBatch {
     return readTasks(this.client, this.id);
   }
 
-  /** Waits for the end, and gives the tasks that did not complete, for another batch. */
+  /** Waits for the end, and gives the tasks for another batch that finishes this one. Those that are blocked are left out. */
   async unfinishedTasks(): Promise<RunInput[]> {
     const { runs } = await this.result();
-    return (await this.tasks()).filter((_, index) => runs[index]?.status !== 'completed');
+    return (await this.tasks()).flatMap((task, index) => (runs[index] ? restOf(task, runs[index]) : task));
   }
 
   /** @internal Resolves when the batch has closed, and so have its runs. */
@@ -142,7 +145,9 @@ export class AgentBatch {
     if (task > batch.started) return { ...blank, ...whyNotStarted(batch), notStarted: true };
     const result = await this.run(task).result().catch(unlessExpired);
     const status = STATUSES[Number(batch.statuses[task - 1])] ?? 'terminated';
-    return result ?? { ...blank, status, error: "The run's history has expired.", historyMissing: true };
+    const error = "The run's history has expired.";
+    const ending = status === 'blocked' ? { status: 'failed' as const, blocked: error } : { status };
+    return result ?? { ...blank, ...ending, error, historyMissing: true };
   }
 
   private async progressAt(batch: BatchDescription): Promise<BatchProgressReport> {
@@ -162,6 +167,21 @@ export class AgentBatch {
   private run(task: number): AgentRun {
     return new AgentRun(this.client, runIdOf(this.id, task), this.outputSchemas[task - 1]);
   }
+}
+
+/** A run that has pushed its work has been paid for, so only its publishing is left. */
+function restOf(given: RunInput, run: TaskResult): RunInput[] {
+  if (run.status === 'completed' || isBlocked(run)) return [];
+  if (!run.published || given.from?.publishOnly) return [given];
+  const { task, workspace, labels } = given;
+  return [
+    {
+      task: task.trim() || `Publish the work of ${run.id}.`,
+      workspace,
+      labels,
+      from: { id: run.id, publishOnly: true },
+    },
+  ];
 }
 
 function whyNotStarted({ status, maxCostUsd }: BatchDescription): Pick<RunResult, 'status' | 'error'> {
@@ -211,7 +231,7 @@ export async function startBatch(
       workflowId: id,
       taskQueue,
       args: [input],
-      memo: { cyberinePlan: plan } satisfies BatchMemo,
+      memo: { cyberinePlan: plan, [ASKED_BY_MEMO]: currentUser() } satisfies BatchMemo,
       staticSummary: `A batch of ${tasks.length} tasks`,
       workflowIdReusePolicy: 'REJECT_DUPLICATE',
     });

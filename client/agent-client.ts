@@ -1,13 +1,14 @@
 import { randomBytes } from 'node:crypto';
 import { type Client, WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import type { ZodType } from 'zod';
+import { ASKED_BY_MEMO } from '../workflows/contract/batch';
 import { publisherId } from '../workflows/contract/job';
 import { startProblem } from '../workflows/contract/limits';
 import { runSummary } from '../workflows/contract/listing';
 import { DEFAULT_TASK_QUEUE } from '../workflows/contract/names';
 import type { PublishOptions, RunInput, RunResult } from '../workflows/contract/run';
 import { AgentBatch, type BatchOptions, startBatch } from './agent-batch';
-import { AgentRun } from './agent-run';
+import { AgentRun, currentUser } from './agent-run';
 import { type CostOptions, type CostReport, sumCosts } from './history/costs';
 import { type ListOptions, listRuns, type RunSummary } from './history/listing';
 import { findOrigin } from './history/origin';
@@ -42,6 +43,7 @@ export class AgentClient {
         workflowId: id,
         taskQueue: this.taskQueue,
         args: [input],
+        memo: { [ASKED_BY_MEMO]: currentUser() },
         staticSummary: runSummary(input),
         workflowIdReusePolicy: 'REJECT_DUPLICATE',
       });

@@ -133,7 +133,7 @@ export class AgentRun<Output = unknown> {
   }
 }
 
-function currentUser(): string {
+export function currentUser(): string {
   try {
     return `${userInfo().username}@${hostname()}`;
   } catch {

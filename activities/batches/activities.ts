@@ -6,8 +6,8 @@ import { discardTasks, isRunOf, readPage } from '../../client/history/batches';
 import { readAll } from '../../client/history/listing';
 import { awaitResult } from '../../client/history/report';
 import { isNotFound, RunNotFoundError } from '../../client/support/service-errors';
-import { type BatchActivities, runIdOf, type TaskEnding } from '../../workflows/contract/batch';
-import { emptyTally, tallyOf } from '../../workflows/contract/usage';
+import { type BatchActivities, endingOf, runIdOf, type TaskEnding } from '../../workflows/contract/batch';
+import { emptyTally } from '../../workflows/contract/usage';
 import type { Calls } from '../pod/calls';
 
 /** A pod that drains waits for its activities, so a wait for runs to close is kept short. */
@@ -31,16 +31,15 @@ export function batchActivities(client: Client, calls: Calls): BatchActivities {
         const idOf = (task: number) => runIdOf(batchId, task);
         const closedIds = await closings.first(tasks.map(idOf), signal);
         const closed = tasks.filter((task) => closedIds.has(idOf(task)));
-        return readAll(closed, (task) => endingOf(client, batchId, task));
+        return readAll(closed, (task) => readEnding(client, batchId, task));
       }),
   };
 }
 
 /** A run that was deleted counts as terminated, or the batch would wait for it for ever. */
-async function endingOf(client: Client, batchId: string, task: number): Promise<TaskEnding> {
+async function readEnding(client: Client, batchId: string, task: number): Promise<TaskEnding> {
   try {
-    const result = await awaitResult(client, runIdOf(batchId, task));
-    return { task, status: result.status, tally: tallyOf(result) };
+    return endingOf(task, await awaitResult(client, runIdOf(batchId, task)));
   } catch (error) {
     if (!(error instanceof RunNotFoundError)) throw error;
     return { task, status: 'terminated', tally: emptyTally() };

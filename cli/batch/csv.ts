@@ -9,13 +9,14 @@ function number(cell: string): number {
   throw new Error(`"${cell}" is not a number such as 2 or 2.50.`);
 }
 
+const [YES, NO] = [/^(true|yes|y|1)$/i, /^(false|no|n|0)$/i];
+
 function yesOrNo(cell: string): boolean {
-  if (/^(true|yes|y|1)$/i.test(cell)) return true;
-  if (/^(false|no|n|0)$/i.test(cell)) return false;
+  if (YES.test(cell) || NO.test(cell)) return YES.test(cell);
   throw new Error(`"${cell}" is neither yes nor no.`);
 }
 
-/** Each column is named after the flag of `run` that it stands for. */
+/** Each column is named after the flag of `run`, or the field of its input, that it stands for. */
 const COLUMNS: Record<string, Read> = {
   task: (task) => ({ task }),
   repo: (repo) => ({ workspace: { repo } }),
@@ -24,6 +25,8 @@ const COLUMNS: Record<string, Read> = {
   dir: (dir) => ({ workspace: { dir } }),
   setup: (setup) => ({ setup }),
   check: (check) => ({ check }),
+  'check-files': (cell) => ({ checkFiles: cell.split(/\s+/) }),
+  review: (cell) => ({ review: YES.test(cell) || (!NO.test(cell) && cell) }),
   branch: (branch) => ({ publish: { branch } }),
   pr: (cell) => ({ publish: { pullRequest: yesOrNo(cell) } }),
   message: (message) => ({ publish: { message } }),

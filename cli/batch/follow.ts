@@ -7,8 +7,9 @@ import { flatten } from '../../client/history/report';
 import { runIdOf } from '../../workflows/contract/batch';
 import { errorMessage, oneLine } from '../../workflows/support/text';
 import { cancelOnInterrupt } from '../follow';
+import { followUpIn, forReader } from '../for-reader';
 import { describeRequest, Screen } from '../render/progress';
-import { cost } from '../render/results';
+import { cost, doubtLines } from '../render/results';
 import { type CommandContext, uiLink } from '../settings';
 import { EXIT, exitCodeOf, print, printError, printJson, UsageError } from '../terminal';
 import { forgetLaunch } from '../worker';
@@ -30,9 +31,9 @@ export async function finishBatch(context: CommandContext, batch: AgentBatch): P
   const view = new BatchView(context, batch, process.stderr);
   const wasInterrupted = cancelOnInterrupt('batch', batch, view);
   await view.follow();
-  const code = await printResult(context, batch);
-  await forgetLaunch(batch.id);
-  return wasInterrupted() ? EXIT.interrupted : code;
+  const runs = await printResult(context, batch);
+  await forgetLaunch(batch.id, runs.some(followUpIn));
+  return wasInterrupted() ? EXIT.interrupted : exitCodeOfAll(runs);
 }
 
 export async function watchBatch(context: CommandContext, batch: AgentBatch): Promise<number> {
@@ -44,27 +45,31 @@ export async function watchBatch(context: CommandContext, batch: AgentBatch): Pr
       if (line !== last) print((last = line));
     }
   }
-  return printResult(context, batch);
+  return exitCodeOfAll(await printResult(context, batch));
 }
 
 export async function showBatch(context: CommandContext, batch: AgentBatch): Promise<void> {
   const { flags } = context;
   const [report, tasks] = [await batch.report(), await batch.tasks()];
+  report.runs = report.runs.map(await forReader(context, batch.id));
   if (flags.json) printJson({ ...report, tasks });
   else print(flags.csv ? batchAsCsv(report, tasks) : renderBatch(report, tasks, uiLink(context, batch.id)));
 }
 
-/** Waits for the batch's end, prints its result, and gives the exit code. */
-export async function printResult(context: CommandContext, batch: AgentBatch): Promise<number> {
+/** Waits for the batch's end, prints its result, and gives its runs. */
+export async function printResult(context: CommandContext, batch: AgentBatch): Promise<TaskResult[]> {
   const { flags } = context;
   const result = await batch.result();
+  result.runs = result.runs.map(await forReader(context, batch.id));
   if (flags.json) printJson(result);
   else {
     const [report, tasks] = [{ ...(await batch.progress()), ...result }, await batch.tasks()];
     print(flags.csv ? batchAsCsv(report, tasks) : `\n${renderBatch(report, tasks, uiLink(context, batch.id))}`);
   }
-  return exitCodeOf(result.runs.every(({ status }) => status === 'completed'));
+  return result.runs;
 }
+
+const exitCodeOfAll = (runs: TaskResult[]) => exitCodeOf(runs.every(({ status }) => status === 'completed'));
 
 const MIN_PAUSE_MS = 1000;
 /** A look reads the history of each run in progress, so the pause after it is this many times as long as it took. */
@@ -131,7 +136,7 @@ class BatchView extends Screen {
 
   private async logEnding(task: number): Promise<void> {
     const describe = (run: TaskResult) =>
-      `${run.id}  ${statusOf(run)}  ${cost(run.usage)}  ${run.error ?? publishedAt(run) ?? ''}`;
+      `${run.id}  ${statusOf(run)}  ${cost(run.usage)}  ${run.blocked ?? run.error ?? doubtLines(run)[0] ?? publishedAt(run) ?? ''}`;
     const line = await this.batch.resultOf(task).then(describe, errorMessage);
     this.log(oneLine(line, 300));
   }

@@ -1,15 +1,19 @@
 import { newBatchId, optionsProblem, shareFolder } from '../../client/agent-batch';
 import type { AgentClient } from '../../client/agent-client';
 import { findOrigin } from '../../client/history/origin';
+import { isBlocked } from '../../workflows/contract/batch';
 import type { RunInput } from '../../workflows/contract/run';
 import { errorMessage } from '../../workflows/support/text';
 import type { Flags } from '../flags';
+import { forReader } from '../for-reader';
+import { linesOf } from '../render/results';
 import { defaultsOf } from '../run-input';
 import { type CommandContext, connect, loadSettings, noAgent, warnOfWorkerFlags } from '../settings';
-import { asUsage, EXIT, printError, UsageError, warn } from '../terminal';
+import { asUsage, exitCodeOf, printError, UsageError, warn } from '../terminal';
 import { checkAgent, rootsOf, withOwnWorker } from '../worker';
 import { readBatchFile } from './file';
 import { finishBatch } from './follow';
+import { notesOn } from './render';
 
 interface Order {
   id: string;
@@ -26,6 +30,8 @@ export async function batch(flags: Flags, path?: string): Promise<number> {
   const problem = optionsProblem({ id: flags.id, concurrency });
   if (problem) throw new UsageError(problem);
   if (retry !== undefined && path === undefined) return runAgain(flags, retry);
+  if (path === undefined && typeof flags.review === 'string')
+    throw new UsageError(`--review took "${flags.review}" for an agent's id. Put the file of tasks before it.`);
   if (retry !== undefined || path === undefined) throw new UsageError('Give either a file of tasks or --retry.');
 
   const { id = newBatchId() } = flags;
@@ -56,10 +62,15 @@ async function runAgain(flags: Flags, earlierId: string): Promise<number> {
     ...task,
     maxToolRounds: maxRounds ?? task.maxToolRounds,
   }));
+  const blocked = (await earlier.result()).runs.filter(isBlocked).map(await forReader(context, earlierId));
+  if (blocked.length > 0)
+    printError(linesOf('Blocked tasks are not run again. Each needs its answer:', ...blocked.map(notesOn)));
   if (tasks.length === 0) {
-    printError(`Every task of "${earlierId}" has completed.`);
-    return EXIT.ok;
+    printError(`Every ${blocked.length > 0 ? 'other ' : ''}task of "${earlierId}" has completed.`);
+    return exitCodeOf(blocked.length === 0);
   }
+  const pushed = tasks.filter(({ from }) => from?.publishOnly).length;
+  if (pushed > 0) printError(`Tasks that only finish their publishing, and call no model: ${pushed}.`);
   const [, stem = earlierId, count = 0] = /^(.+)\.retry-(\d+)$/.exec(earlierId) ?? [];
   const { id = `${stem}.retry-${Number(count) + 1}` } = flags;
   const agent = flags.agent ?? (flags.baseUrl ? context.agents[0]?.id : undefined) ?? plan.agent;

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { findBatch, printResult } from '../batch/follow';
 import type { Flags } from '../flags';
+import { followUpIn } from '../for-reader';
 import { renderResult } from '../render/results';
 import { type CommandContext, connect } from '../settings';
 import { printAnswer } from '../terminal';
@@ -16,14 +17,14 @@ export async function cancel(flags: Flags, id = ''): Promise<void> {
   if (batch) {
     await batch.cancel();
     await untilStopped(context, id, batch.ended());
-    await printResult(context, batch);
+    await forgetLaunch(id, (await printResult(context, batch)).some(followUpIn));
   } else {
     const run = context.runs.attach(id);
     await run.cancel();
     const result = await untilStopped(context, id, run.result());
     printAnswer(flags, result, renderResult({ ...result, text: '' }));
+    await forgetLaunch(id);
   }
-  await forgetLaunch(id);
 }
 
 async function untilStopped<Result>(context: CommandContext, id: string, ending: Promise<Result>): Promise<Result> {

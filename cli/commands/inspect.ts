@@ -7,6 +7,7 @@ import { oneLine } from '../../workflows/support/text';
 import { findBatch, showBatch, watchBatch } from '../batch/follow';
 import type { Flags } from '../flags';
 import { follow } from '../follow';
+import { forReader } from '../for-reader';
 import { cost, csv, renderMessage, renderResult, renderTree, table } from '../render/results';
 import { connect, uiLink } from '../settings';
 import { asUsage, exitCodeOf, print, printAnswer, printJson } from '../terminal';
@@ -16,13 +17,13 @@ export async function show(flags: Flags, id = ''): Promise<void> {
   const batch = await findBatch(context, id);
   if (batch) return showBatch(context, batch);
   const run = context.runs.attach(id);
-  const report = await run.report();
+  const report = (await forReader(context, id))(await run.report());
   const transcript = flags.transcript ? await run.transcript() : undefined;
   if (flags.json) return printJson({ ...report, transcript });
   for (const message of transcript ?? []) print(`${renderMessage(message)}\n`);
   const child = flatten(report)[1];
   if (transcript && child) print(`A subagent has its own conversation: cyberine show ${child.id} --transcript\n`);
-  print(`${renderTree(report)}\n\n${renderResult(report, uiLink(context, id))}`);
+  print(renderResult(report, uiLink(context, id), renderTree(report)));
   if (report.labels) print(`labels:  ${labelPairs(report.labels).join(', ')}`);
   if (flatten(report).some(({ wasReset }) => wasReset)) {
     print('These totals leave out what a Reset took back. See "cyberine costs".');
@@ -36,7 +37,7 @@ export async function watch(flags: Flags, id = ''): Promise<number> {
   const run = context.runs.attach(id);
   if (flags.json) for await (const event of run.events()) printJson(event);
   else await follow(context, run, process.stdout, false);
-  const result = await run.result();
+  const result = (await forReader(context, id))(await run.result());
   if (!flags.json) print(`\n${renderResult(result, uiLink(context, id))}`);
   return exitCodeOf(result.status === 'completed');
 }

@@ -1,5 +1,6 @@
 import { create, type LogUpdate } from 'log-update';
-import type { AgentEvent, ApprovalRequest } from '../../client/history/events';
+import type { AgentEvent, ApprovalRequest, EventOf, JobStep } from '../../client/history/events';
+import { isReviewer } from '../../client/history/job-steps';
 import { describeCall } from '../../workflows/contract/messages';
 import { positionOf } from '../../workflows/contract/names';
 import { addUsage, describeBlocked, describeSpend, emptyUsage, type Usage } from '../../workflows/contract/usage';
@@ -7,6 +8,12 @@ import { oneLine, tail } from '../../workflows/support/text';
 import { isNews, safe } from '../terminal';
 
 const MAX_ROWS = 12;
+
+const STEP_NAMES: Partial<Record<JobStep, string>> = {
+  checkAtStart: 'check on the starting commit',
+  checkWithOldFiles: 'check with the old check files',
+};
+const nameOf = ({ step }: { step: JobStep }) => STEP_NAMES[step] ?? step;
 
 interface LiveAgent {
   task: string;
@@ -69,6 +76,8 @@ export class ProgressView extends Screen {
   /** The cost of each reply whose calls still run. It joins `spent` when its turn ends. */
   private readonly openTurns = new Map<string, Usage>();
   private spent = emptyUsage();
+  /** The root's answer. The result shows only the last, so one that is sent back is printed here. */
+  private answer?: string;
 
   constructor(
     private readonly rootId: string,
@@ -94,6 +103,7 @@ export class ProgressView extends Screen {
       this.spent = addUsage(this.spent, event.usage);
     }
     if (event.type === 'runEnd') this.agents.delete(runId);
+    if (runId === this.rootId) this.noteAnswer(event);
 
     const line = describe(event, this.rootId);
     if (line) this.log(this.prefix(runId) + line);
@@ -103,6 +113,13 @@ export class ProgressView extends Screen {
   override close(): void {
     this.agents.clear();
     super.close();
+  }
+
+  private noteAnswer(event: AgentEvent): void {
+    if (event.type === 'messageEnd' && event.message.toolCalls.length === 0) this.answer = event.message.content;
+    if (event.type !== 'turnStart' || !this.answer) return;
+    this.log(`The agent had answered: ${this.answer}`);
+    this.answer = undefined;
   }
 
   private prefix(id: string): string {
@@ -126,7 +143,7 @@ function doing(event: AgentEvent): string | undefined {
   if (event.type === 'textProgress') return `turn ${event.turnIndex} ${tail(event.text, 40)}`;
   if (event.type === 'toolStart') return describeCall(event.toolName, event.input);
   if (event.type === 'waiting') return `waiting: ${event.reason}`;
-  if (event.type === 'stepStart') return `${event.step}: ${event.subject}`;
+  if (event.type === 'stepStart') return `${nameOf(event)}: ${event.subject}`;
   if (event.type === 'subagentStart') return 'waiting for subagents';
   return event.type === 'permissionRequest' ? `waiting for approval ${event.request.id}` : undefined;
 }
@@ -135,6 +152,7 @@ function describe(event: AgentEvent, rootId: string): string | undefined {
   const isChild = event.runId !== rootId;
   switch (event.type) {
     case 'runStart':
+      if (isReviewer(event.runId)) return `reviewer: ${event.agent}`;
       return `${isChild ? 'subagent' : event.agent}: ${oneLine(event.task, 100)}`;
     case 'messageEnd':
       return isChild || event.message.toolCalls.length > 0 ? oneLine(event.message.content, 160) : undefined;
@@ -147,9 +165,9 @@ function describe(event: AgentEvent, rootId: string): string | undefined {
     case 'waiting':
       return `waiting: ${oneLine(event.reason, 600)}`;
     case 'stepStart':
-      return `> ${event.step}: ${oneLine(event.subject, 120)}`;
+      return `> ${nameOf(event)}: ${oneLine(event.subject, 120)}`;
     case 'stepEnd':
-      return event.passed ? undefined : `! ${event.step}: ${oneLine(tail(event.output, 300), 300)}`;
+      return describeStepEnd(event);
     case 'hostBlocked':
       return isNews(describeBlocked([event.host])) ? `! ${describeBlocked([event.host])}` : undefined;
     case 'compaction':
@@ -165,6 +183,13 @@ function describe(event: AgentEvent, rootId: string): string | undefined {
     default:
       return undefined;
   }
+}
+
+function describeStepEnd(event: EventOf<'stepEnd'>): string | undefined {
+  const { step, passed, output, notice } = event;
+  if (passed) return notice && `! ${step}: ${oneLine(notice, Infinity)}`;
+  // A command's output ends with its cause, and every concern or finding counts.
+  return `! ${nameOf(event)}: ${oneLine(step === 'look' || step === 'review' ? output : tail(output, 300), Infinity)}`;
 }
 
 export function describeRequest(rootId: string, { id, toolName, input }: ApprovalRequest): string {

@@ -1,5 +1,8 @@
 import { stringify } from 'csv-stringify/sync';
+import { isReviewer } from '../../client/history/job-steps';
 import { flatten, type RunReport } from '../../client/history/report';
+import { isBlocked } from '../../workflows/contract/batch';
+import { doubtsOf } from '../../workflows/contract/job';
 import type { Message, SummaryMessage } from '../../workflows/contract/messages';
 import { positionOf } from '../../workflows/contract/names';
 import type { RunResult } from '../../workflows/contract/run';
@@ -37,21 +40,62 @@ function totals({ usage, usageByModel = {}, unmeteredCalls, unpricedCalls }: Tal
   );
 }
 
-export function renderResult(result: Omit<RunResult, 'status'> & { status: string }, link?: string): string {
+/** A result, or a report of a run as it stands. */
+export type Shown = Omit<RunResult, 'status'> & { status: string };
+
+/** A pass that relies on changed check files is never called a plain one. */
+export function describeCheck({ check }: Shown): string | undefined {
+  if (check?.reliesOn) return `relies on the agent's changes to ${oneLine(check.reliesOn.join(', '), Infinity)}`;
+  return check && (check.passed ? 'passed' : 'failed');
+}
+
+export const describeStart = ({ inspection }: Shown) =>
+  inspection?.checkAtStart && (inspection.checkAtStart.passed ? 'passed' : 'failed');
+
+export const describeReview = ({ inspection }: Shown) =>
+  inspection?.findings && (inspection.findings.length === 0 ? 'approved' : 'not approved');
+
+/** Each is one line, so that no file's name and no finding can pass for a line of ours. */
+export const doubtLines = (run: Shown) => doubtsOf(run).map((doubt) => oneLine(doubt, Infinity));
+
+export function verdictOf(run: Shown): string {
+  if (isBlocked(run)) return 'blocked';
+  return run.status === 'completed' && doubtsOf(run).length > 0 ? 'completed with doubts' : run.status;
+}
+
+/** The verdict on a job comes before the model's own account of it. */
+function renderVerdict(run: Shown): string | false {
+  if ((run.check ?? run.inspection ?? run.blocked) === undefined) return false;
+  const check = run.check ? `The check ${describeCheck(run) ?? ''}.` : 'The work is not checked.';
+  return `${linesOf(`verdict: ${verdictOf(run)}. ${check}`, ...doubtLines(run).map((doubt) => `doubt:   ${doubt}`))}\n`;
+}
+
+export function renderResult(result: Shown, link?: string, tree?: string): string {
   const { id, text, status, error, checkpoint, checkpointSource, undelivered = [] } = result;
-  const { output, check, published, notPublished, blockedHosts } = result;
+  const { output, check, inspection, blocked, published, notPublished, blockedHosts } = result;
   const source = checkpointSource ? ` in ${checkpointSource.remote}; "cyberine diff ${id}" prints the patch` : '';
+  const [atStart, review] = [describeStart(result), describeReview(result)];
+  const isEarlier = inspection?.checked !== inspection?.commit;
   return linesOf(
+    renderVerdict(result),
+    tree && `${tree}\n`,
     text && `${text}\n`,
+    blocked && !error?.includes(blocked) && `blocked: ${blocked}`,
     `status:  ${status}${error ? `. ${error}` : ''}`,
     `run:     ${id}`,
     totals(result),
     checkpoint && `commit:  ${checkpoint}${source}`,
     output !== undefined && `output:  ${JSON.stringify(output)}`,
-    check && `check:   ${check.passed ? 'passed' : `failed\n${check.output}`}`,
+    check && `check:   ${describeCheck(result) ?? ''}${check.passed ? '' : `\n${check.output}`}`,
+    check &&
+      inspection?.checked &&
+      `checked: ${inspection.checked}${isEarlier ? ', which is not the latest work' : ''}`,
+    atStart && `before:  the check ${atStart} on the starting commit`,
+    review && `review:  ${review}`,
     blockedHosts && `network: ${describeBlocked(blockedHosts)}`,
     published && `branch:  ${published.branch} at ${published.commit}`,
     published?.pullRequestUrl && `request: ${published.pullRequestUrl}`,
+    published?.notice,
     notPublished,
     ...undelivered.map((steering) => `steering that was never read: ${oneLine(steering, 100)}`),
     link && `UI:      ${link}`,
@@ -66,7 +110,7 @@ export function renderTree(root: RunReport): string {
     const spent = historyMissing ? unlisted(report) : { tokens: totalTokens(ownUsage), costUsd: ownUsage.costUsd };
     const position = id === root.id ? '' : positionOf(id, root.id);
     const name = position ? `${'  '.repeat(position.split('/').length - 1)}${position.slice(1)}` : id;
-    const about = `${historyMissing ? '(history expired) ' : ''}${oneLine(task ?? '', 60)}`;
+    const about = `${historyMissing ? '(history expired) ' : ''}${isReviewer(id) ? '(review)' : oneLine(task ?? '', 60)}`;
     return [name, agent ?? '-', status, `${rounds}`, elapsed(report), `${spent.tokens}`, cost(spent), about];
   });
   const requests = agents.flatMap(({ approvals }) => approvals);

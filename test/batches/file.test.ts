@@ -135,3 +135,13 @@ test('the cells of the CSV that a batch prints are no formulas', () => {
 
   expect(row).toMatchObject({ id: "'=id", branch: "'-b", task: "'+1 2", error: "' @SUM(1);=2", started: 'yes' });
 });
+
+test('a review is a yes, a no or an agent, and check files are parted by spaces', async () => {
+  const { tasks } = await read('t.csv', 'task;review;checkFiles\na;Yes;*.{c,h} t/**\nb;no;\nc;reader;\n');
+
+  expect(tasks).toEqual([
+    { task: 'a', review: true, checkFiles: ['*.{c,h}', 't/**'] },
+    { task: 'b', review: false },
+    { task: 'c', review: 'reader' },
+  ]);
+});

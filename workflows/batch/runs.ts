@@ -10,10 +10,12 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import {
+  ASKED_BY_MEMO,
   type BatchActivities,
   type BatchInput,
   type BatchPlan,
   type BatchState,
+  endingOf,
   inBatch,
   type Membership,
   MEMBERSHIP_MEMO,
@@ -103,7 +105,10 @@ export class Runs {
       const child = await startChild<(input: RunInput) => Promise<RunResult>>(plan.agent, {
         workflowId: runIdOf(batchId, task),
         args: [input],
-        memo: membership && { [MEMBERSHIP_MEMO]: membership },
+        memo: {
+          [ASKED_BY_MEMO]: workflowInfo().memo?.[ASKED_BY_MEMO],
+          ...(membership && { [MEMBERSHIP_MEMO]: membership }),
+        },
         staticSummary: runSummary(input),
         workflowIdReusePolicy: 'REJECT_DUPLICATE',
         // Any other policy would end the run when the batch continues as new.
@@ -119,8 +124,10 @@ export class Runs {
     }
   }
 
-  book({ task, status, tally }: TaskEnding): void {
+  book(ending: TaskEnding): void {
     const { state } = this;
+    const { task, tally } = ending;
+    const status = ending.blocked ? 'blocked' : ending.status;
     state.running = state.running.filter((other) => other !== task);
     state.counts[status] = (state.counts[status] ?? 0) + 1;
     state.statuses = `${state.statuses.slice(0, task - 1)}${STATUSES.indexOf(status)}${state.statuses.slice(task)}`;
@@ -138,7 +145,7 @@ export class Runs {
       if (!(error instanceof ChildWorkflowFailure)) throw error;
       return resultInFailure(error.cause);
     });
-    if (result) this.endings.push({ task, status: result.status, tally: result });
+    if (result) this.endings.push(endingOf(task, result));
     else await this.readEndings([task]);
   }
 

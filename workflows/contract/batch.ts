@@ -1,6 +1,6 @@
 import type { Account, Amount, Claim } from './budget';
-import type { RunInput, RunStatus } from './run';
-import type { Tally } from './usage';
+import type { RunInput, RunResult, RunStatus } from './run';
+import { type Tally, tallyOf } from './usage';
 
 /** The workflow type of a batch. Every other type is an agent's id. */
 export const BATCH_TYPE = 'cyberineBatch';
@@ -57,7 +57,7 @@ export interface BatchProgress {
   /** Tasks that could not start, because another workflow has their id. */
   displaced: number[];
   /** `counts` and `tally` cover the tasks that have ended. */
-  counts: Partial<Record<RunStatus, number>>;
+  counts: Partial<Record<TaskStatus, number>>;
   tally: Tally;
 }
 
@@ -74,6 +74,12 @@ export interface BatchState extends BatchProgress {
   dearestCalls?: Record<string, Amount>;
 }
 
+/** A run that is blocked has failed, but it waits for an answer and is counted apart. */
+export type TaskStatus = RunStatus | 'blocked';
+
+export const isBlocked = ({ status, blocked }: { status: string; blocked?: unknown }) =>
+  status === 'failed' && blocked !== undefined;
+
 /** Histories hold these indexes, so the order stays. */
 export const STATUSES = [
   'completed',
@@ -83,7 +89,8 @@ export const STATUSES = [
   'failed',
   'cancelled',
   'terminated',
-] as const satisfies RunStatus[];
+  'blocked',
+] as const satisfies TaskStatus[];
 
 /** A batch's memo, from which it is read with no worker. */
 export interface BatchMemo {
@@ -91,6 +98,7 @@ export interface BatchMemo {
   cyberineProgress?: BatchProgress;
   /** Written when a Temporal run of the batch closes, since the histories of early tasks may expire first. */
   cyberineStatuses?: string;
+  [ASKED_BY_MEMO]?: string;
 }
 
 /** In the memo of a root whose batch has a budget, and from there in its tree's `TreeSettings`. */
@@ -101,11 +109,23 @@ export interface Membership {
 
 export const MEMBERSHIP_MEMO = 'cyberineMembership';
 
+/** In the memo of a batch or a root: who started it. An older pod would refuse a new field of the input. */
+export const ASKED_BY_MEMO = 'cyberineAskedBy';
+
 export interface TaskEnding {
   task: number;
   status: RunStatus;
+  /** It stands beside the status, which the workflows of older releases must be able to read. */
+  blocked?: true;
   tally: Tally;
 }
+
+export const endingOf = (task: number, result: RunResult): TaskEnding => ({
+  task,
+  status: result.status,
+  blocked: isBlocked(result) || undefined,
+  tally: tallyOf(result),
+});
 
 /** On the moves queue, which full pods poll too. */
 export interface BatchActivities {
