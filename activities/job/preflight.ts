@@ -1,9 +1,94 @@
+import { access, constants } from 'node:fs/promises';
+import { join } from 'node:path';
+import { journal } from '../../client/history/journal';
+import { readLedger } from '../../client/history/ledger';
+import { unlessExpired } from '../../client/support/service-errors';
 import type { PublishPlan } from '../../workflows/contract/job';
+import { errorMessage } from '../../workflows/support/text';
 import type { Services } from '../pod/services';
 import type { ActivityContext } from '../support/activity-context';
+import { RunFault } from '../support/failures';
+import { checkRepo } from '../workspaces/git/addresses';
+import { withScratchRepository } from '../workspaces/git/directory';
+import { EMPTY_TREE, findCommit, isAncestor, makeCommit } from '../workspaces/git/objects';
+import { GitError, type GitOptions, gitText, isDiskFull } from '../workspaces/git/run';
+import { signingFor } from '../workspaces/git/signing';
+import { BranchTakenError } from '../workspaces/publish';
+import { checkSource } from '../workspaces/roots';
 import { preparePullRequest } from './pull-request';
 
-/** Tries all that publishing needs and that can be known before the model is paid. `base` is in the source's clone. */
-export function preflight(services: Services, plan: PublishPlan, base: string, activity: ActivityContext) {
+/**
+ * Tries all that publishing needs and that can be known before the model is paid. It changes nothing in the source.
+ * A run that `onlyPublishes`, or that was Reset, may find its own push on the branch, which only the push can tell.
+ */
+export async function preflight(
+  services: Services,
+  plan: PublishPlan,
+  base: string,
+  activity: ActivityContext,
+  onlyPublishes = false,
+): Promise<PublishPlan> {
+  const { checkpoints, roots, client } = services;
+  const { repo, branch } = plan;
+  await checkSource(repo, roots, false);
+  await checkLocalSource(plan, activity.signal);
+  const source = checkpoints.source(repo);
+  await withScratchRepository(undefined, [await source.createClone()], async (gitDir) => {
+    const options = { gitDir, signal: activity.signal };
+    const signature = { author: await checkpoints.author(), signing: await signingFor(source, options) };
+    const empty = { tree: EMPTY_TREE, parents: [], message: 'Trial\n' };
+    const trial = await makeCommit({ ...empty, ...signature }, options).catch((error: unknown) => {
+      if (!signature.signing || !(error instanceof GitError) || isDiskFull(error)) throw error;
+      const remedy = 'Give it a key that needs no passphrase typed (user.signingkey), or turn commit.gpgsign off.';
+      throw new RunFault(`The worker's git is set to sign commits, and cannot. ${remedy} ${error.message}`);
+    });
+    await source
+      .exchange(['push', '--dry-run'], [`${trial}:refs/heads/${branch}-${trial}`], options)
+      .catch((error: unknown) => {
+        if (!(error instanceof RunFault)) throw error;
+        throw new RunFault(
+          `${error.message}\nGive the worker's git the right to push there, or run without publishing.`,
+        );
+      });
+
+    const tip = findTip(plan, await source.exchange(['ls-remote', '--heads'], [], options));
+    if (tip === undefined || onlyPublishes || (await mayMoveFrom(tip, plan, base, options))) return;
+    const own = await readLedger(journal(client, { id: activity.workflowId })).catch(unlessExpired);
+    if (!own?.wasReset) throw new BranchTakenError(plan, tip);
+  });
   return preparePullRequest(services, plan, base, activity);
+}
+
+/** A trial push does not show these, since the source meets them only when it writes. */
+async function checkLocalSource({ repo, branch }: PublishPlan, signal: AbortSignal): Promise<void> {
+  const { local } = checkRepo(repo);
+  if (local === undefined) return;
+  for (const name of ['objects', 'refs']) {
+    await access(join(local, name), constants.W_OK).catch((error: unknown) => {
+      throw new RunFault(`The worker cannot push to the repo ${repo}. Make it writable: ${errorMessage(error)}`);
+    });
+  }
+  const workTrees = await gitText(['worktree', 'list', '--porcelain'], { gitDir: local, signal });
+  if (!workTrees.split('\n').includes(`branch refs/heads/${branch}`)) return;
+  throw new RunFault(
+    `The branch ${branch} is checked out in ${repo}. Switch away from it there, or publish to another.`,
+  );
+}
+
+/** Where the branch is in this output of `git ls-remote`. It throws if the branch cannot be made. */
+function findTip({ repo, branch }: PublishPlan, listing: string): string | undefined {
+  const tips = new Map([...listing.matchAll(/^(\w+)\trefs\/heads\/(.+)/gm)].map(([, id, name = '']) => [name, id]));
+  const clash = [...tips.keys()].find((name) => name.startsWith(`${branch}/`) || branch.startsWith(`${name}/`));
+  if (clash === undefined) return tips.get(branch);
+  throw new RunFault(
+    `The branch ${branch} cannot be made in ${repo}, which has a branch ${clash}: to git, one would be a folder of the ` +
+      "other. Rename that branch, or publish to another name that the worker's publishing.branches allow.",
+  );
+}
+
+/** Whether the run will build on `tip`. With no `base` on this pod to compare, that is left to the push. */
+async function mayMoveFrom(tip: string, { previous }: PublishPlan, base: string, options: GitOptions) {
+  if (tip === previous?.commit || !(await findCommit(base, options))) return true;
+  const isInBase = async (id: string) => (await findCommit(id, options)) !== undefined && isAncestor(id, base, options);
+  return (await isInBase(tip)) && (!previous || (await isInBase(previous.commit)));
 }

@@ -5,15 +5,17 @@ import type { PushOutcome } from '../../workflows/contract/job';
 import { LIMITS } from '../../workflows/contract/limits';
 import { clip, oneLine } from '../../workflows/support/text';
 import { ciFiles, findCiIncludes } from '../forges/ci-files';
-import { commitMessage } from '../forges/text';
 import { findAgent } from '../pod/caller';
 import type { Services } from '../pod/services';
 import { RunFault } from '../support/failures';
 import { scrub } from '../support/secrets';
 import type { ActivityContext } from '../support/activity-context';
 import { checkRef } from '../workspaces/git/addresses';
-import { BranchTakenError, type Outgoing, publishBranch } from '../workspaces/publish';
+import type { GitOptions } from '../workspaces/git/run';
+import { BranchTakenError, filesOf, pathsTouched, publishBranch } from '../workspaces/publish';
 import { checkSource } from '../workspaces/roots';
+import { commitWork } from './commits';
+import { type Commits, concernsOfCommits } from './look/concerns';
 
 const DEFAULT_BRANCHES = ['cyberine/**'];
 const MAX_FILES_SHOWN = 50;
@@ -33,14 +35,17 @@ export async function pushBranch(
   input: ActivityInput<'pushBranch'>,
   activity: ActivityContext,
 ): Promise<PushOutcome> {
-  const { branch, previous } = input.plan;
+  const { plan } = input;
   try {
-    return await push(services, input, previous?.commit, activity).catch(async (error: unknown) => {
+    return await push(services, input, activity).catch(async (error: unknown) => {
       // A Reset takes back the history but not the push. The work then goes on top of that, as a follow-up's does.
       const beforeReset =
-        error instanceof BranchTakenError && (await publishedBeforeReset(services.client, activity.workflowId, branch));
+        error instanceof BranchTakenError &&
+        (await publishedBeforeReset(services.client, activity.workflowId, plan.branch));
       if (!beforeReset) throw error;
-      const outcome = await push(services, input, beforeReset.commit, activity);
+      // The commits are made anew from the same checkpoint, so they end in the tree that was checked.
+      const onTop = { ...input, plan: { ...plan, previous: beforeReset }, commit: undefined };
+      const outcome = await push(services, onTop, activity);
       return outcome.kind === 'unchanged' ? { kind: 'pushed', commit: beforeReset.commit } : outcome;
     });
   } catch (error) {
@@ -52,38 +57,49 @@ export async function pushBranch(
 async function push(
   services: Services,
   { scope, plan, work, commit, decision }: ActivityInput<'pushBranch'>,
-  previous: string | undefined,
   activity: ActivityContext,
 ): Promise<PushOutcome> {
   const { publishing, checkpoints } = services;
-  const { repo, branch, message = commitMessage(work.task) } = plan;
+  const { repo, branch } = plan;
   const agent = findAgent(services, activity.agentId);
   if (agent.cassettes?.replay()) return { kind: 'unchanged' };
-  if (decision?.allow === false)
-    throw new RunFault(`The change to CI files was not approved. ${decision.reason ?? ''}`.trim());
   checkBranch(branch, publishing);
   await checkSource(repo, services.roots, false);
 
-  const askAboutCiFiles = async (outgoing: Outgoing): Promise<PushOutcome | undefined> => {
-    const files = decision || publishing.allowCiChanges ? [] : await changedCiFiles(outgoing);
-    if (files.length === 0) return activity.confirm().then(() => undefined);
-    const subject = `a change to ${files.length} CI ${files.length === 1 ? 'file' : 'files'}: ${files.join(', ')}`;
-    return {
-      kind: 'ask',
-      files: files.slice(0, MAX_FILES_SHOWN),
-      subject: oneLine(subject, LIMITS.errorText),
-      timeoutMs: agent.approvalTimeoutMs,
-      ...(agent.hooks.onApprovalRequest && { hasHook: true }),
-    };
-  };
   const { folder } = await services.runs.enter(scope);
-  return checkpoints.withScratchRepository({ repo, folder, signal: activity.signal }, (options) =>
-    publishBranch(checkpoints, { ...work, repo, branch, message, previous, commit }, askAboutCiFiles, options),
-  );
+  return checkpoints.withScratchRepository({ repo, folder, signal: activity.signal }, async (options) => {
+    const commits = await commitWork(checkpoints, { repo, work, plan, commit, earlier: [] }, options);
+    const holdBack = async (): Promise<PushOutcome | undefined> => {
+      const { files, subject } = await whatNeedsApproval(services, commits, options);
+      if (decision?.allow === false) {
+        throw new RunFault(`The push was not approved${subject && `: ${subject}`} ${decision.reason ?? ''}`.trim());
+      }
+      if (decision || !subject) return activity.confirm().then(() => undefined);
+      const hook = agent.hooks.onApprovalRequest && ({ hasHook: true } as const);
+      return { kind: 'ask', files, subject, timeoutMs: agent.approvalTimeoutMs, ...hook };
+    };
+    return publishBranch(checkpoints, { ...commits, repo, branch }, holdBack, options);
+  });
 }
 
-async function changedCiFiles(outgoing: Outgoing): Promise<string[]> {
-  const files = await outgoing.baseFiles();
+/** The subject is empty if nothing does. It throws for what no approval can let through. */
+async function whatNeedsApproval({ checkpoints, publishing }: Services, commits: Commits, options: GitOptions) {
+  const concerns = await concernsOfCommits(checkpoints, commits, options);
+  const grave = concerns.filter(({ weight }) => weight === 'never').map(({ text }) => text);
+  if (grave.length > 0) throw new RunFault(`Nothing was pushed. ${grave.join(' ')}`);
+  const asked = concerns.filter(({ weight }) => weight === 'approval');
+  const ci = publishing.allowCiChanges ? [] : await changedCiFiles(commits, options);
+  const changes = `a change to ${ci.length} CI ${ci.length === 1 ? 'file' : 'files'}: ${ci.join(', ')}.`;
+  const parts = [...(ci.length > 0 ? [changes] : []), ...asked.map(({ text }) => text)];
+  return {
+    files: [...new Set([...asked.flatMap(({ paths }) => paths), ...ci])].slice(0, MAX_FILES_SHOWN),
+    // Each part has its share, so that a long list of files cannot hide another.
+    subject: parts.map((part) => oneLine(part, Math.floor(LIMITS.errorText / parts.length) - 1)).join(' '),
+  };
+}
+
+async function changedCiFiles({ base, start, commit }: Commits, options: GitOptions): Promise<string[]> {
+  const files = await filesOf(base, options);
   const included = await findCiIncludes([...files.keys()], async (path) => (await files.get(path)?.()) ?? '');
-  return ciFiles(await outgoing.paths(), included);
+  return ciFiles(await pathsTouched([commit, `^${start}`], options), included);
 }

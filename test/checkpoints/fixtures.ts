@@ -2,8 +2,10 @@ import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { lstatSync, mkdirSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
+import { commitWork } from '../../activities/job/commits';
 import { Checkout, CheckpointStore } from '../../activities/workspaces/checkout';
 import { takeCheckpoint } from '../../activities/workspaces/checkpoint';
+import { newLine } from '../../activities/workspaces/git/remote';
 import { mergeCheckpoints } from '../../activities/workspaces/merge';
 import { openAtOtherRun, openAtSource, rebuild, rollBack } from '../../activities/workspaces/open';
 import { publishBranch } from '../../activities/workspaces/publish';
@@ -88,10 +90,24 @@ function onNewPod({ remote, repo, author }, operation) {
 
 export const merge = (request) => onNewPod(request, (store, options) => mergeCheckpoints(store, request, options));
 
-export const publish = (publication, holdBack = async () => undefined) =>
-  onNewPod(publication, (store, options) =>
-    publishBranch(store, publication, (outgoing) => holdBack(outgoing, options), options),
-  );
+function commitsOf(store, { repo, branch, message, previous, earlier = [], commit, ...work }, options) {
+  const plan = branch && { repo, branch, message, previous: previous && { branch, commit: previous } };
+  return commitWork(store, { repo, work: { task: '', ...work }, plan, earlier, commit }, options);
+}
+
+/** Makes the commits and keeps them on the remote, as a look does. */
+export const commitAndKeep = (request) =>
+  onNewPod(request, async (store, options) => {
+    const { commit } = await commitsOf(store, request, options);
+    await store.remote.push([`${commit}:${newLine(request.key)}`], options);
+    return commit;
+  });
+
+export const publish = (request, holdBack = async () => undefined) =>
+  onNewPod(request, async (store, options) => {
+    const publication = { ...request, ...(await commitsOf(store, request, options)) };
+    return publishBranch(store, publication, () => holdBack(publication, options), options);
+  });
 
 /** Runs `action` with an `ssh` that runs its command on this machine. */
 export function overSsh(action) {

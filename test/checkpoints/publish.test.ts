@@ -3,6 +3,7 @@ import { chmodSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { RunFault } from '../../activities/support/failures';
 import { CheckpointStore } from '../../activities/workspaces/checkout';
+import { filesOf, pathsTouched } from '../../activities/workspaces/publish';
 import { folder } from '../support/files';
 import { until } from '../support/wait';
 import { begun, commitFiles, git, overSsh, publish, shell, signal, sourceRepo, withEnv, write } from './fixtures';
@@ -10,10 +11,12 @@ import { begun, commitFiles, git, overSsh, publish, shell, signal, sourceRepo, w
 const author = { name: 'Agent', email: 'agent@example.com' };
 const branch = 'cyberine/fix';
 
+const touched = ({ start, commit }, options) => pathsTouched([commit, `^${start}`], options);
+
 function publisher(repo, { key, base, remote }) {
   const at = (checkpoint, more, holdBack) =>
     publish({ remote, author, key, repo, base, checkpoint, branch, message: 'Leftovers', ...more }, holdBack);
-  return { publish: at, paths: (checkpoint) => at(checkpoint, {}, (outgoing) => outgoing.paths()) };
+  return { publish: at, paths: (checkpoint) => at(checkpoint, {}, touched) };
 }
 
 const history = (repo) => git(repo, 'log', '--format=%an: %s', '--name-only', `trunk..${branch}`).replace(/\n+/g, ' ');
@@ -92,8 +95,8 @@ test('a refused push is permanent and in git’s words, and a checked-out branch
 test('what would be pushed can be held back, after a look at the files of the base', async () => {
   const repo = sourceRepo({ 'ci/ü.yml': 'é\n' });
   const run = await begun({ repo });
-  const look = async (outgoing) => {
-    const files = await outgoing.baseFiles();
+  const look = async ({ base }, options) => {
+    const files = await filesOf(base, options);
     return [[...files.keys()], await files.get('ci/ü.yml')()];
   };
   const checkpoint = await run.edit({ 'ci/ü.yml': 'changed', new: '' });

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { git, type GitOptions, gitText } from './run';
+import { git, type GitOptions, gitOnline, gitText, silenceSeconds } from './run';
 
 /** `MODE ID` by path. Paths are held as latin1, one character to a byte, because a name need not be valid UTF-8. */
 export type Entries = Map<string, string>;
@@ -15,11 +15,14 @@ export interface Signature {
   author: Author;
   /** In seconds since 1970. Default: now. */
   time?: number;
+  /** The settings of the worker's git with which the commit is signed. */
+  signing?: Record<string, string>;
 }
 
 /** For a worker that has no identity, and for commits that only carry data. */
 export const NOBODY: Author = { name: 'cyberine', email: 'noreply@cyberine.invalid' };
 export const EMPTY_FILE = '100644 e69de29bb2d1d6434b8b29ae775ad8c2e48c5391';
+export const EMPTY_TREE = '4b825dc642cb6eb9a060e54bf8d69288fbee4904';
 export const GITLINK = '160000';
 
 export const idOf = (entry: string) => entry.slice(-40);
@@ -83,19 +86,52 @@ export function treeOf(entries: Entries, options: GitOptions, under?: string): P
 }
 
 /** `env` may set `GIT_AUTHOR_NAME` and its kind apart from the committer's. */
-export function makeCommit(
+export async function makeCommit(
   commit: Signature & { tree: string; parents: string[]; message: string; env?: NodeJS.ProcessEnv },
   options: GitOptions,
 ): Promise<string> {
-  const { tree, parents, message, author, time = Math.floor(Date.now() / 1000) } = commit;
-  const signedAs = (role: string) => ({
-    [`GIT_${role}_NAME`]: author.name,
-    [`GIT_${role}_EMAIL`]: author.email,
+  const { tree, parents, message, author, signing, time = Math.floor(Date.now() / 1000) } = commit;
+  const madeBy = (role: string, { name, email }: Author) => ({
+    [`GIT_${role}_NAME`]: name,
+    [`GIT_${role}_EMAIL`]: email,
     [`GIT_${role}_DATE`]: `@${time} +0000`,
   });
-  const env = { ...signedAs('AUTHOR'), ...signedAs('COMMITTER'), ...commit.env };
+  // A forge verifies a signature against the committer, and gpg picks its default key by them.
+  const committer = { name: signing?.['user.name'] || author.name, email: signing?.['user.email'] || author.email };
+  const env = { ...madeBy('AUTHOR', author), ...madeBy('COMMITTER', committer), ...commit.env };
   const args = ['commit-tree', tree, ...parents.flatMap((parent) => ['-p', parent])];
-  return gitText(args, { ...options, input: message, env });
+  if (!signing) return gitText(args, { ...options, input: message, env });
+  const settings = { ...signing, 'i18n.commitEncoding': 'UTF-8' };
+  // A signer that waits for a passphrase would otherwise wait for ever.
+  const id = await gitOnline([...args, '-S'], { ...options, input: message, env, settings }, silenceSeconds() * 1000);
+  return String(id).trim();
+}
+
+/** The commits that these arguments of `git log` name, parents first. `date` is the author's, `time` the committer's. */
+export async function commitsIn(range: string[], options: GitOptions) {
+  const format = '--format=%H%n%T%n%P%n%ct%n%an%n%ae%n%ad%n%B';
+  const log = await list(['log', '-z', '--topo-order', '--reverse', '--date=raw', format, ...range, '--'], options);
+  return log.map((row) => {
+    const [id = '', tree = '', above = '', time, name, email, date = '', ...message] = readable(row).split('\n');
+    const parents = above.split(' ').filter(Boolean);
+    return { id, tree, parents, time: Number(time), name, email, date, message: message.join('\n') };
+  });
+}
+
+/** Equal for two commits whose histories since `start` have the same shape and these same fields, whatever their ids. */
+export async function outlineOf(
+  commit: string,
+  start: string,
+  fields: ('tree' | 'name' | 'email' | 'message')[],
+  options: GitOptions,
+): Promise<string> {
+  const commits = await commitsIn([commit, `^${start}`], options);
+  const places = new Map(commits.map(({ id }, at) => [id, at]));
+  const rows = commits.map((each) => [
+    each.parents.map((id) => places.get(id) ?? id),
+    fields.map((name) => each[name]),
+  ]);
+  return JSON.stringify(rows);
 }
 
 /** The commit that each name stands for, for those that stand for one which the repository has. */

@@ -34,6 +34,7 @@ const NO_PROMPTS = {
 export const FETCH = ['fetch', '--no-tags', '--no-recurse-submodules', '--no-auto-gc'];
 
 const SILENCE_SECONDS = 60;
+const GRACE_MS = 15_000;
 const PACKET_TRACE = /[\d:.]{15} \S+ +packet: .*\n/g;
 const PROGRESS =
   /^(remote: )?((Enumerating|Counting|Compressing|Receiving|Writing|Unpacking|(Up|Down)loading LFS) objects|Resolving deltas|Delta compression|Checking connectivity|Total \d+ \(| [*+-] \[(new|deleted))/;
@@ -61,6 +62,15 @@ export const isDiskFull = (error: unknown) => DISK_FULL.test(errorMessage(error)
 export const isNoSuchRef = (error: unknown) => error instanceof GitError && NO_SUCH_REF.test(error.message);
 
 export const silenceSeconds = () => Number(process.env.GIT_HTTP_LOW_SPEED_TIME) || SILENCE_SECONDS;
+
+/** For a write whose outcome must be known in spite of a cancel: it aborts some seconds after `signal` does. */
+export function outlasting(signal: AbortSignal | undefined): AbortSignal {
+  const later = new AbortController();
+  const begin = () => void setTimeout(() => later.abort(), GRACE_MS).unref();
+  if (signal?.aborted) begin();
+  else signal?.addEventListener('abort', begin, { once: true });
+  return later.signal;
+}
 
 /** Runs git with no configuration but that of `gitDir`. */
 export function git(args: readonly string[], options: GitOptions): Promise<Buffer> {
