@@ -98,7 +98,7 @@ export class JobSteps {
     if (step.name === 'openPullRequest') {
       const { url, notice } = step.outcome;
       const pushed = this.published ?? step.input.plan.previous;
-      this.published = pushed && { ...pushed, pullRequestUrl: url, notice };
+      this.published = pushed && { ...pushed, pullRequestUrl: url, ...(notice && { notice }) };
       return { passed: true, output: url };
     }
     if (step.name === 'pushBranch') {

@@ -13,6 +13,8 @@ export interface RunSummary {
   id: string;
   agent: string;
   status: RunReport['status'];
+  /** It has failed because its model gave up or asked a question. */
+  blocked?: true;
   task: string;
   startedAt: string;
   /** Once the run has ended. */
@@ -28,7 +30,7 @@ export interface ListOptions extends RunFilter {
 }
 
 /** A root as one of Temporal's entries has it. A run that was reset has several, all with one `identity`. */
-export interface Root extends Omit<RunMemo, 'ending'>, Pick<RunSummary, 'agent' | 'status'> {
+export interface Root extends Omit<RunMemo, 'ending'>, Pick<RunSummary, 'agent' | 'status' | 'blocked'> {
   ref: AgentRef;
   identity: string;
   /** Once the run has ended. */
@@ -94,15 +96,15 @@ async function memoFromHistory(client: Client, ref: AgentRef): Promise<RunMemo> 
 async function endOf(client: Client, info: WorkflowExecutionInfo, ref: AgentRef, ending: RunMemo['ending']) {
   // A run can be terminated or cancelled in the very moment in which it writes another ending.
   const shown = ending && EXECUTION_STATUSES[ending.status][0]?.toUpperCase().replace('CANCELED', 'CANCELLED');
-  if (ending?.tally && shown === info.status.name) return { status: ending.status, tally: ending.tally };
+  if (ending?.tally && shown === info.status.name) return ending;
   const { report } = await readTree(client, ref);
   return { status: report.status, tally: report };
 }
 
 async function summarise(client: Client, root: Root, shortTasks = false): Promise<RunSummary> {
-  const { ref, agent, status, startedAt, tally, labels } = root;
+  const { ref, agent, status, blocked, startedAt, tally, labels } = root;
   const { task } = root.taskCut && !shortTasks ? await memoFromHistory(client, ref) : root;
-  const summary = { id: ref.id, agent, status, task, startedAt };
+  const summary = { id: ref.id, agent, status, ...(blocked && { blocked }), task, startedAt };
   return { ...summary, ...(tally && { usage: tally.usage }), ...(labels && { labels }) };
 }
 

@@ -34,6 +34,9 @@ describe('with a worker of its own', () => {
     expect(retry.stderr).toMatch(/Blocked tasks are not run again.*Which one\?/s);
     expect([JSON.parse(retry.stdout).runs.length, asked()]).toEqual([1, 1]);
 
+    const list = () => cyberine(['list', '--task-queue', "it's mine"], { cwd, env });
+    await until(async () => /b\.task-1 .* blocked/.test((await list()).stdout));
+
     const { stdout } = await cyberine(['show', 'b.task-1'], { cwd: folder(), env });
     const PATH = programs({ cyberine: `#!/bin/sh\nexec '${process.execPath}' '${CLI}' "$@"\n` });
     const options = { env: { ...process.env, ...env, PATH: PATH + delimiter + process.env.PATH } };
