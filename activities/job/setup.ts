@@ -30,9 +30,9 @@ export function runSetup(
     const { workspace } = place;
     try {
       if (scope.checkpoint === undefined)
-        return await workspace.asWriter(undefined, activity, () => setUp(place, command));
+        return await workspace.asWriter(undefined, activity, () => setUpOrThrow(place, command));
       let outcome: CommandOutcome = FROM_CACHE;
-      const setUpAtBase = async () => void (outcome = await setUp(place, command));
+      const setUpAtBase = async () => void (outcome = await setUpOrThrow(place, command));
       await workspace.restore(scope.checkpoint, activity, setUpAtBase, true);
       return outcome;
     } catch (error) {
@@ -51,22 +51,29 @@ export async function restoreWorkspace(services: JobServices, scope: Scope, acti
   const workspace = await services.runs.enter(scope);
   const setUpAgain = async () => {
     activity.waitingFor = `Its checkout is new, so its setup runs again: ${setup}`;
-    await setUp({ services, scope, activity, workspace }, setup).finally(() => (activity.waitingFor = undefined));
+    await setUpOrThrow({ services, scope, activity, workspace }, setup).finally(
+      () => (activity.waitingFor = undefined),
+    );
   };
   await workspace.restore(scope.checkpoint, activity, setup ? setUpAgain : undefined);
   return workspace;
 }
 
-async function setUp(place: JobPlace, command: string): Promise<CommandOutcome> {
-  const privileges = privilegesOf(place, command);
-  const run = (final: string, context: ToolContext) => runCached(place, final, context, privileges);
-  const outcome = await throughPipeline(place, { name: 'setup', command, run });
+async function setUpOrThrow(place: JobPlace, command: string): Promise<CommandOutcome> {
+  const outcome = await setUp(place, command);
   if (!outcome.passed) throw new SetupFailed(outcome);
   return outcome;
 }
 
+/** Sets up the model's checkout, which stands at the base, or else a new checkout of the commit `checked`. */
+export function setUp(place: JobPlace, command: string, checked?: string): Promise<CommandOutcome> {
+  const privileges = privilegesOf(place, command);
+  const run = (final: string, context: ToolContext) => runCached(place, final, context, privileges, checked);
+  return throughPipeline(place, { name: 'setup', command, run });
+}
+
 /** Only the agent's own command gets its privileges, and only in a checkout: a folder may hold what a model wrote earlier. */
-function privilegesOf(place: JobPlace, command: string): Privileges | undefined {
+export function privilegesOf(place: JobPlace, command: string): Privileges | undefined {
   const { setup, setupPrivileges } = rootAgent(place);
   return command === setup && place.scope.workspace.kind === 'checkout' ? setupPrivileges : undefined;
 }
@@ -76,6 +83,7 @@ async function runCached(
   command: string,
   context: ToolContext,
   privileges?: Privileges,
+  checked?: string,
 ): Promise<CommandOutcome> {
   const { services, scope, workspace, activity } = place;
   const source = scope.workspace;
@@ -84,41 +92,51 @@ async function runCached(
 
   const { signal, confinement } = context;
   const { ownFolders, network, sandboxed } = confinement;
+  const commit = checked ?? source.base;
+  // Any other commit has the model's files, so its setup may do only what the model may.
+  const isTrusted = commit === source.base;
   // When a checkout is made again on its pod, these hold the model's files, which must neither run nor reach the cache.
   const clear = () => Promise.all(Object.values(ownFolders).map(remove));
   const run = async () => {
     await clear();
+    if (!isTrusted) return runInSandbox(command, context);
     const inNetwork = (wide?: TreeNetwork) => runInSandbox(command, context, { privileges, network: wide });
     return network ? network.forSetup(inNetwork) : inNetwork();
   };
   if (source.repo === undefined) return run();
 
-  const workTree = workspace.root;
+  const places = { workTree: workspace.root, ...ownFolders };
   await clear();
   const fingerprint = await setupFingerprint({
     command,
-    workTree,
+    workTree: workspace.root,
     repo: source.repo,
     subdir: source.subdir,
-    commit: source.base,
-    blobs: await workspace.baseBlobs(signal),
+    commit,
+    blobs: await workspace.baseBlobs(signal, commit),
     sandboxed,
     // A setup may pass without a download that was refused, so it runs again when other hosts are allowed.
     extra: [privileges && rootAgent(place).id, network?.listed, confinement.homeFiles],
   });
+  // A check only reads the cache.
+  if (checked) return (await services.setupCache.restore(fingerprint, places, signal, true)) ? FROM_CACHE : run();
+
   let outcome: CommandOutcome = FROM_CACHE;
+  let edited = false;
   const steps = {
     async run() {
       outcome = await run();
       if (!outcome.passed) return undefined;
-      const ignored = await workspace.ignoredPaths(signal);
+      const changes = await workspace.changes(signal);
+      ({ edited } = changes);
       // Without the sandbox, a setup that leaves nothing in the checkout has probably installed where no copy is taken.
-      return sandboxed || ignored.length > 0 ? ignored : undefined;
+      return sandboxed || changes.added.length > 0 ? changes.added : undefined;
     },
-    hosts: () => network?.setupHosts,
+    facts: () => ({ hosts: network?.setupHosts.slice(), notice: outcome.notice, edited }),
     onWait: (reason?: string) => (activity.waitingFor = reason),
   };
-  const cached = await services.setupCache.restoreOrRun(fingerprint, { workTree, ...ownFolders }, steps, signal);
-  if (cached) network?.allow(cached.hosts ?? []);
-  return outcome;
+  const cached = await services.setupCache.restoreOrRun(fingerprint, places, steps, signal);
+  if (!cached) return outcome;
+  network?.allow(cached.hosts ?? []);
+  return { ...FROM_CACHE, notice: cached.notice };
 }

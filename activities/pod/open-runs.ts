@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { existsSync, renameSync } from 'node:fs';
 import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -40,6 +41,7 @@ export class OpenRuns {
   private readonly runs = new Map<string, OpenRun>();
   /** The folders that are being removed. */
   private readonly removals = new Map<string, Promise<void>>();
+  private readonly lent = new Set<string>();
 
   constructor(private readonly options: OpenRunsOptions) {}
 
@@ -74,6 +76,23 @@ export class OpenRuns {
     return run.workspace;
   }
 
+  /**
+   * Lends an empty second workspace for a run, which takes no place. Its folder is named like a run's, since the setup
+   * cache moves binaries only between paths of one length. No run has that key, so the sweep removes what a crash leaves.
+   */
+  async lend<Value>(ref: RunRef & Pick<Scope, 'isolation'>, use: (workspace: RunWorkspace) => Promise<Value>) {
+    const model = await this.enter(ref);
+    const folder = join(this.options.dir, randomUUID());
+    this.lent.add(folder);
+    try {
+      const workspace = await RunWorkspace.open({ ...ref, key: treeKeyOf(ref) }, folder, this.options, model);
+      return await use(workspace).finally(() => workspace.close());
+    } finally {
+      this.lent.delete(folder);
+      this.discard(folder);
+    }
+  }
+
   /** Kills the background processes of the agent at `position` and of its descendants. Default: the whole tree's. */
   async stopProcesses(runKey: string, position?: string): Promise<void> {
     await (await this.workspaceOf(runKey))?.stopProcesses(position);
@@ -103,7 +122,7 @@ export class OpenRuns {
     await this.releaseEnded();
     for (const name of await readdir(this.options.dir).catch(() => [])) {
       const folder = join(this.options.dir, name);
-      if (this.runs.has(name) || this.removals.has(folder)) continue;
+      if (this.runs.has(name) || this.lent.has(folder) || this.removals.has(folder)) continue;
       const rootId = await readFile(join(folder, OWNER_FILE), 'utf8').catch(() => '');
       if ((!rootId || (await this.hasEnded(rootId, name))) && !this.runs.has(name)) await remove(folder);
     }

@@ -3,7 +3,7 @@ import { checkRepo } from './git/addresses';
 import type { Checkpoint } from './git/checkpoint-format';
 import { withScratchRepository } from './git/directory';
 import type { ModelRepository } from './git/model-repository';
-import { type Author, NOBODY } from './git/objects';
+import { type Author, NOBODY, readable } from './git/objects';
 import { Remote } from './git/remote';
 import { GitError, type GitOptions, gitOnline } from './git/run';
 import { Source } from './git/source';
@@ -50,11 +50,17 @@ export class Checkout {
 
   /**
    * It uses the names `work`, `git` and `git-draft` in `dir`, and leaves the rest. `checkSubmodule` throws for the
-   * address of a submodule that the run may not use.
+   * address of a submodule that the run may not use. `lender` is another checkout of the run, whose objects it reads.
    */
   constructor(
     readonly store: CheckpointStore,
-    readonly run: { key: string; dir: string; repo?: string; checkSubmodule?: (repo: string) => Promise<void> },
+    readonly run: {
+      key: string;
+      dir: string;
+      repo?: string;
+      lender?: WorkTree;
+      checkSubmodule?: (repo: string) => Promise<void>;
+    },
   ) {
     this.files = new WorkTree(resolve(run.dir));
     this.source = run.repo === undefined ? undefined : store.source(run.repo);
@@ -64,8 +70,33 @@ export class Checkout {
   /** What git needs to read, outside the work tree, when the model runs it there. */
   get readable(): string[] {
     const { gitDir, usesLfs } = this.files;
-    const dirs = [gitDir, this.source?.clone, ...this.submodules.gitDirs, usesLfs && join(gitDir, 'lfs')];
+    const lenders = [this.source?.clone, this.run.lender?.gitDir];
+    const dirs = [gitDir, ...lenders, ...this.submodules.gitDirs, usesLfs && join(gitDir, 'lfs')];
     return dirs.flatMap((dir) => (dir ? join(dir, 'objects') : []));
+  }
+
+  /** Its own files, and those of its submodules. */
+  get workTrees(): Submodules['workTrees'] {
+    return [{ prefix: '', files: this.files }, ...this.submodules.workTrees];
+  }
+
+  /** The top-most paths that git ignores, from the top of the checkout. */
+  async ignoredPaths(signal: AbortSignal): Promise<string[]> {
+    const found: string[][] = [];
+    for (const { files, prefix } of this.workTrees)
+      found.push((await files.ignoredPaths(signal)).map((path) => prefix + path));
+    return found.flat();
+  }
+
+  /** The top-most paths that are new since the files were written, and whether any other file has changed. */
+  async changes(signal: AbortSignal): Promise<{ added: string[]; edited: boolean }> {
+    const all = { added: [] as string[], edited: false };
+    for (const { files, prefix } of this.workTrees) {
+      const { added, edited } = await files.changes(signal);
+      all.added = all.added.concat(added.map((path) => prefix + readable(path)));
+      all.edited ||= edited;
+    }
+    return all;
   }
 
   author(): Promise<Author> {

@@ -1,13 +1,25 @@
+import { settleAll } from '../../workflows/support/concurrency';
 import { RunFault } from '../support/failures';
 import type { Checkout } from './checkout';
 import { saveCheckpoint } from './checkpoint';
-import { type Checkpoint, type GitState, initialState, readCheckpoint, type Revision } from './git/checkpoint-format';
+import {
+  type Checkpoint,
+  type GitState,
+  initialState,
+  onBranch,
+  originTips,
+  readCheckpoint,
+  readFirstState,
+  type Revision,
+  withBranches,
+} from './git/checkpoint-format';
 import { removeStaleLocks } from './git/directory';
 import { copyLfs, fetchLfsOfBase, fetchLfsOfCheckpoint, lfsFilter, offlineLfsFilter, sendLfs } from './git/lfs';
 import { ModelRepository } from './git/model-repository';
-import { type Entries, entriesOf, findCommit, makeCommit, show } from './git/objects';
+import { changesBetween, type Entries, entriesOf, findCommit, makeCommit, show } from './git/objects';
 import { newLine } from './git/remote';
 import { gitText } from './git/run';
+import { ignoreSetupFiles } from './git/setup-files';
 import { gitlinksIn, Submodules } from './git/submodules';
 
 /** All scratch workspaces have this one base, which the remote stores once. */
@@ -18,6 +30,9 @@ const SCRATCH_BASE = {
   time: Date.UTC(2000, 0) / 1000,
 };
 
+/** The branch that a commit is checked on. Every other one stays at the source's commit, so a check can compare with it. */
+const CHECK_BRANCH = 'cyberine-check';
+
 /** Writes a run's first files, from `ref` of its source. Afterwards any pod can restore them from the remote alone. */
 export async function openAtSource(
   checkout: Checkout,
@@ -27,9 +42,10 @@ export async function openAtSource(
   const { files, source } = checkout;
   const options = { gitDir: files.gitDir, signal };
   if (ref !== undefined && !source) throw new RunFault(`The ref ${ref} needs a repo.`);
-  const fetched = await source?.update(ref ?? 'HEAD', signal);
+  const fetched = await source?.fetchStart(ref ?? 'HEAD', signal);
   await clear(checkout);
-  const base = fetched ?? (await makeCommit({ ...SCRATCH_BASE, tree: await gitText(['mktree'], options) }, options));
+  const base =
+    fetched?.base ?? (await makeCommit({ ...SCRATCH_BASE, tree: await gitText(['mktree'], options) }, options));
   const start = await readCheckpoint({ base, commit: base }, options);
   const entries = await entriesOf(base, options);
 
@@ -39,14 +55,15 @@ export async function openAtSource(
   const uses = [usesLfs && 'lfs', usesSubmodules && 'submodules'].filter(Boolean).join(' ') || undefined;
 
   const trees = await files.writeAsClone(start.tree, [...entries.keys()], signal);
-  const state = initialState(base, start.tree, await source?.tagsUpTo(base, signal));
+  const withTags = initialState(base, start.tree, await source?.tagsUpTo(base, signal));
+  const state = fetched ? withBranches(withTags, fetched) : withTags;
   const opened = (checkout.opened = {
     repository: await writeRepositories(checkout, base, state, signal),
     last: start,
   });
   await files.markComplete();
-  await pushStart(checkout, opened, signal);
-  // The base serves as the first checkpoint, unless there is more to keep, such as tags.
+  await pushStart(checkout, opened, signal, originTips(state));
+  // In a scratch workspace there is no more to keep, so the base serves as the first checkpoint.
   return { base, commit: await saveCheckpoint(checkout, { ...trees, state, uses }, signal) };
 }
 
@@ -72,14 +89,11 @@ export async function rollBack(checkout: Checkout, revision: Revision, signal: A
   // A remote that is down for a moment is no reason to lose the ignored files, so its failure is thrown.
   await store.remote.obtain(run.key, [revision.commit], options);
   return load(checkout, revision, signal)
-    .then(({ checkpoint }) => writeCheckpointFiles(checkout, checkpoint, signal))
+    .then((checkpoint) => writeCheckpointFiles(checkout, checkpoint, signal))
     .then(() => true, pastRepair);
 }
 
-/**
- * Makes the checkout anew at a checkpoint. `setUp` runs on the way, while the files stand at the base. Only what it
- * leaves in ignored files stays, and if it throws, the checkout is not made.
- */
+/** Makes the checkout anew at a checkpoint. `setUp` runs on the way, at the base. If it throws, the checkout is not made. */
 export async function rebuild(
   checkout: Checkout,
   { key = checkout.run.key, ...revision }: Revision & { key?: string },
@@ -91,27 +105,58 @@ export async function rebuild(
   const options = { gitDir: files.gitDir, signal };
   await clear(checkout);
   await store.remote.obtain(key, [commit, base], options);
-  const { checkpoint, baseEntries } = await load(checkout, revision, signal);
+  const checkpoint = await load(checkout, revision, signal);
   if (setUp) {
-    const { tree, exactTree } = await files.writeAsClone(
-      await show('%T', base, options),
-      [...baseEntries.keys()],
-      signal,
-    );
-    const tags = Object.entries(checkpoint.state.refs).filter(([name]) => name.startsWith('refs/tags/'));
-    await writeRepositories(checkout, base, initialState(base, tree, Object.fromEntries(tags)), signal);
-    await setUp();
-    // Of the setup's files, only those stay that the base's .gitignore covers. The setup cache keeps the same ones.
-    await files.writeExactly(exactTree, signal);
+    await writeCommit(checkout, revision, base, signal);
+    await prepare(checkout, checkpoint, setUp, signal);
   }
-  const opened = await writeCheckpointFiles(checkout, checkpoint, signal);
+  const opened = checkout.opened ?? (await writeCheckpointFiles(checkout, checkpoint, signal));
   await files.markComplete();
   return opened;
 }
 
+/** Runs `setUp` on files that stand at the base, and then writes a checkpoint. Of what the setup did, its new files stay. */
+export async function prepare(checkout: Checkout, last: Checkpoint, setUp: () => Promise<void>, signal: AbortSignal) {
+  checkout.at = checkout.opened = undefined;
+  await setUp();
+  const work = await changesBetween(last.base, last.tree, { gitDir: checkout.files.gitDir, signal }, 'A');
+  for (const { files, prefix } of checkout.workTrees) {
+    await ignoreSetupFiles(files.gitDir, (await files.changes(signal)).added, prefix ? [] : [...work.keys()]);
+  }
+  await writeCheckpointFiles(checkout, last, signal);
+}
+
+/** Makes the checkout a clone of `commit`, which is the base or is among the run's refs. It takes no checkpoints. */
+export async function openAsClone(checkout: Checkout, revision: Revision, commit: string, signal: AbortSignal) {
+  await clear(checkout);
+  await load(checkout, revision, signal);
+  await writeCommit(checkout, revision, commit, signal);
+}
+
+/** Writes a commit's files, with a .git that has the source's refs and none of the model's. `over` is the commit that they are at. */
+export async function writeCommit(
+  checkout: Checkout,
+  revision: Revision,
+  commit: string,
+  signal: AbortSignal,
+  over?: string,
+): Promise<void> {
+  const { files, store, run } = checkout;
+  const options = { gitDir: files.gitDir, signal };
+  await store.remote.obtainOnly(run.key, commit, options);
+  const [first, index, entries] = await settleAll([
+    readFirstState(revision, options),
+    show('%T', commit, options),
+    entriesOf(commit, options),
+  ]);
+  await files.writeAsClone(index, [...entries.keys()], signal, over);
+  const state = commit === revision.base ? first : onBranch({ ...first, index }, CHECK_BRANCH, commit);
+  await writeRepositories(checkout, commit, state, signal);
+}
+
 async function clear(checkout: Checkout): Promise<void> {
   checkout.at = checkout.opened = undefined;
-  await checkout.files.clear(await checkout.source?.createClone());
+  await checkout.files.clear(await checkout.source?.createClone(), checkout.run.lender?.gitDir);
 }
 
 /** Reads a checkpoint, fetches its LFS objects and finds its submodules. */
@@ -122,7 +167,7 @@ async function load(checkout: Checkout, revision: Revision, signal: AbortSignal)
   const [lfs, submodules] = ['lfs', 'submodules'].map((name) => checkpoint.uses?.includes(name));
   if (lfs) await fetchLfsOfCheckpoint(checkout.store.remote, checkpoint, options);
   await configure(checkout, baseEntries, { lfs, submodules }, signal);
-  return { checkpoint, baseEntries };
+  return checkpoint;
 }
 
 async function configure(
@@ -155,20 +200,22 @@ async function writeRepositories(checkout: Checkout, tree: string, state: GitSta
   return ModelRepository.create(files, state, await checkout.author(), config, signal);
 }
 
-/** The ref that this makes never moves, which lets later runs on the same source see that the remote has its history. */
+/** The refs that this makes never move, which lets later runs see that the remote has their history, and that of `tips`. */
 async function pushStart(
   { store: { remote }, files, source, run }: Checkout,
   { repository, last }: NonNullable<Checkout['opened']>,
   signal: AbortSignal,
+  tips: string[] = [],
 ): Promise<void> {
   const options = { gitDir: files.gitDir, signal };
-  const push = () => remote.push([`${last.commit}:${newLine(run.key)}`], options);
+  const refspecs = () => [...new Set([last.commit, ...tips])].map((commit) => `${commit}:${newLine(run.key)}`);
+  const push = () => remote.push(refspecs(), options);
   await remote.createIfNew();
   if (files.usesLfs) await sendLfs([last.tree], repository, remote, options);
   await push().catch(async (error: unknown) => {
     if (!(files.usesLfs && source && error instanceof RunFault)) throw error;
     // Some hosts take no commit unless they have the LFS objects of all the commits before it.
-    await copyLfs([last.base], source.address, remote.address, { gitDir: source.clone, signal });
+    await copyLfs([last.base, ...tips], source.address, remote.address, { gitDir: source.clone, signal });
     await push();
   });
 }

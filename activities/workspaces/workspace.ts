@@ -16,7 +16,8 @@ import { takeCheckpoint } from './checkpoint';
 import type { Revision } from './git/checkpoint-format';
 import { entriesOf, idOf, readable } from './git/objects';
 import { isDiskFull } from './git/run';
-import { openAtOtherRun, openAtSource, rebuild, rollBack } from './open';
+import { leftBySetup } from './git/setup-files';
+import { openAsClone, openAtOtherRun, openAtSource, prepare, rebuild, rollBack, writeCommit } from './open';
 import { allowedFolder, checkSource, checkSubdir, findSubdir, type Roots } from './roots';
 
 /** Holds the root's workflow id, so that a restarted worker can find out whether the checkout is still needed. */
@@ -46,9 +47,13 @@ export interface RunRef {
 
 /** One tree's files on this pod. It lets one call write at a time. */
 export class RunWorkspace {
+  /** Where long output is kept, if not in its own temp folder. Set it before anything runs. */
+  outputs?: Confinement['outputs'];
   private readonly writer = new Mutex();
   private base = '';
   private isBare = false;
+  /** Nothing has run since the files were written from the source, so a setup needs no new ones. */
+  private isUntouched = false;
   private remade = false;
   private lastPushFailed = false;
   private ranAtLastWrite = false;
@@ -64,7 +69,13 @@ export class RunWorkspace {
     private readonly subdir?: string,
   ) {}
 
-  static async open({ key, rootId, workspace }: RunRef, folder: string, settings: WorkspaceSettings) {
+  /** With `model`, it is a second checkout beside that one, and reads its objects. */
+  static async open(
+    { key, rootId, workspace }: RunRef,
+    folder: string,
+    settings: WorkspaceSettings,
+    model?: RunWorkspace,
+  ) {
     const { sandbox } = settings;
     if (workspace.kind === 'none') return new RunWorkspace('', folder, sandbox);
     if (workspace.kind === 'dir')
@@ -77,7 +88,8 @@ export class RunWorkspace {
     if (isNew) await writeFile(join(folder, BARE_FILE), '');
     await writeFile(join(folder, OWNER_FILE), rootId);
     const checkSubmodule = (address: string) => checkSource(address, settings, true);
-    const checkout = new Checkout(settings.checkpoints, { key, dir: folder, repo, checkSubmodule });
+    const lender = model?.onlyCheckout.files;
+    const checkout = new Checkout(settings.checkpoints, { key, dir: folder, repo, lender, checkSubmodule });
     const opened = new RunWorkspace(checkout.files.path, folder, sandbox, checkout, subdir);
     opened.base = base ?? '';
     opened.isBare = isNew || existsSync(join(folder, BARE_FILE));
@@ -98,8 +110,10 @@ export class RunWorkspace {
       isUsers: this.root !== '' && !this.checkout,
     };
     const places = JSON.stringify(wanted);
-    if (this.confined?.places !== places)
-      this.confined = { places, confinement: this.sandbox.confine(wanted, this.confined?.confinement) };
+    if (this.confined?.places !== places) {
+      const earlier = this.confined?.confinement ?? ({ outputs: this.outputs } as Confinement);
+      this.confined = { places, confinement: this.sandbox.confine(wanted, earlier) };
+    }
     return this.confined.confinement;
   }
 
@@ -138,8 +152,17 @@ export class RunWorkspace {
         throw new RunFault(`The subdir ${name} is not a folder inside the repo, at the starting commit.`);
       }
       this.base = revision.base;
+      this.isUntouched = !from;
       return revision;
     });
+  }
+
+  /** Writes `commit` as a clone would. `setUp` runs before that, at the base, and what it leaves gives way to the commit's changes. */
+  async clone(checkpoint: string, commit: string, signal: AbortSignal, setUp?: () => Promise<void>): Promise<void> {
+    const { base, onlyCheckout: checkout } = this;
+    const revision = { base, commit: checkpoint };
+    await openAsClone(checkout, revision, setUp ? base : commit, signal);
+    await setUp?.().then(() => writeCommit(checkout, revision, commit, signal, base));
   }
 
   /**
@@ -158,7 +181,10 @@ export class RunWorkspace {
 
       // Background processes would go on in a folder that is gone.
       await this.background?.stopAll();
-      await rebuild(checkout, revision, activity.signal, setUp);
+      const last = this.isUntouched && checkout.at === commit && checkout.opened?.last;
+      this.isUntouched = false;
+      if (last && setUp) await prepare(checkout, last, setUp, activity.signal);
+      else await rebuild(checkout, revision, activity.signal, setUp);
       this.remade = !again;
       if (!needsSetup) return;
       await rm(join(this.folder, BARE_FILE), { force: true });
@@ -174,6 +200,7 @@ export class RunWorkspace {
       // A frozen worker that thaws still holds tasks which have timed out.
       await beforeAnyEffect(() => activity.confirm());
       if (checkout) checkout.at = undefined;
+      this.isUntouched = false;
       return body();
     });
   }
@@ -204,15 +231,26 @@ export class RunWorkspace {
     return remade;
   }
 
-  /** The top-most paths that git ignores, relative to `root`. */
-  async ignoredPaths(signal: AbortSignal): Promise<string[]> {
-    const { files, submodules } = this.onlyCheckout;
-    return [...(await files.ignoredPaths(signal)), ...(await submodules.ignoredPaths(signal))];
+  ignoredPaths(signal: AbortSignal): Promise<string[]> {
+    return this.onlyCheckout.ignoredPaths(signal);
   }
 
-  /** The id of each file's content at the starting commit, by its path relative to `root`. */
-  async baseBlobs(signal: AbortSignal): Promise<Map<string, string>> {
-    const entries = await entriesOf(this.base, { gitDir: this.onlyCheckout.files.gitDir, signal });
+  changes(signal: AbortSignal): ReturnType<Checkout['changes']> {
+    return this.onlyCheckout.changes(signal);
+  }
+
+  /** The files that checkpoints leave out for their size. */
+  get tooLargePaths(): string[] {
+    return [...(this.checkout?.files.tooLarge ?? [])].map(readable);
+  }
+
+  get leftBySetup(): ReturnType<typeof leftBySetup> {
+    return leftBySetup(this.onlyCheckout.files.gitDir);
+  }
+
+  /** The id of each file's content at `commit`, by its path relative to `root`. */
+  async baseBlobs(signal: AbortSignal, commit = this.base): Promise<Map<string, string>> {
+    const entries = await entriesOf(commit, { gitDir: this.onlyCheckout.files.gitDir, signal });
     return new Map([...entries].map(([path, entry]) => [readable(path), idOf(entry)]));
   }
 

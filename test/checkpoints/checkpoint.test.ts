@@ -6,10 +6,15 @@ import { begun, contents, git, refs, shell, sourceRepo, withEnv, write } from '.
 
 test('checkpoints form a line on one ref, and an unchanged tree needs no remote', async () => {
   const run = await begun({ repo: sourceRepo() });
-  expect(await run.edit({})).toBe(run.base);
+  expect(await run.edit({})).toBe(run.commit);
   const first = await run.edit({ 'a.txt': 'two\n' });
   const second = await run.edit({ 'a.txt': 'six\n' });
-  expect(git(run.remote, 'rev-list', second).split('\n')).toEqual([second, first, run.base]);
+  expect(git(run.remote, 'rev-list', '--first-parent', second).split('\n')).toEqual([
+    second,
+    first,
+    run.commit,
+    run.base,
+  ]);
   expect(refs(run.remote)).toHaveLength(2);
 
   renameSync(run.remote, `${run.remote}.away`);

@@ -6,31 +6,40 @@ import { commitFiles, contents, git, opened, shell, signal, sourceRepo } from '.
 
 const files = { 'a.txt': 'one\n', lock: 'v1\n', '.gitignore': 'deps/\n*.log\n' };
 
-test('a new checkout is prepared at the starting commit, and only ignored files stay of that', async () => {
+test("a checkout is prepared at the starting commit, and the setup's new files stay, out of the work", async () => {
   const repo = sourceRepo(files);
   const seen = [];
   const prepareBase = async (workspace) => {
-    const script = `git rev-parse HEAD; git status --short; cat a.txt
-      mkdir -p deps/x out; echo 1 > deps/x/y; echo 2 > out/z.log; echo v2 > lock; echo stray | tee stray > new; rm a.txt`;
-    const blobs = await workspace.baseBlobs(signal);
-    seen.push([shell(workspace.root, script), await workspace.ignoredPaths(signal), blobs.get('lock')]);
+    const script = `git rev-parse HEAD; git status --short; git tag; cat a.txt; mkdir -p deps out/in empty
+      echo 1 | tee deps/y out/in/z out/made new 'é [*] ' > 'line\nbreak'; echo v2 > lock; rm a.txt`;
+    seen.push([shell(workspace.root, script), await workspace.changes(signal)]);
   };
-  const { workspace, work, base, commit, reopen } = await opened({ repo });
+  const { workspace, work, base, commit, remote, reopen } = await opened({ repo });
+  const edit = (place, at, script) => place.write(at, work, async () => void shell(place.root, script));
+  const added = (checkpoint) => git(remote, 'diff', '--name-only', '--diff-filter=A', base, checkpoint);
   await workspace.restore(commit, work, () => prepareBase(workspace), true);
-  const prepared = { ...files, 'deps/x/y': '1\n', 'out/z.log': '2\n' };
+  const left = ['deps/y', 'out/in/z', 'out/made', 'new', 'é [*] ', 'line\nbreak'].map((path) => [path, '1\n']);
+  const prepared = { ...files, ...Object.fromEntries(left) };
+  expect(await edit(workspace, commit, 'git add -A; git stash -u')).toEqual({});
   expect(contents(workspace.root)).toEqual(prepared);
-  expect(await workspace.write(commit, work, async () => ({}))).toEqual({});
-  const edit = async () => void shell(workspace.root, 'echo two > a.txt; echo mine > new');
-  const { checkpoint } = await workspace.write(commit, work, edit);
+
+  const mine = 'git tag mine; echo mine | tee new out/more > out/in/z; git add -A; git add -f new out/in/z';
+  const { checkpoint } = await edit(workspace, commit, mine);
+  expect(added(checkpoint)).toBe('new\nout/in/z');
   await workspace.restore(commit, work, () => prepareBase(workspace));
-  expect(seen).toHaveLength(1);
+  expect([seen.length, contents(workspace.root)['out/made']]).toEqual([1, '1\n']);
 
   const moved = await reopen();
   await expect(moved.restore(checkpoint, work, () => Promise.reject(new Error('No luck')))).rejects.toThrow('No luck');
   await moved.restore(checkpoint, work, () => prepareBase(moved));
-  expect(contents(moved.root)).toEqual({ ...prepared, 'a.txt': 'two\n', new: 'mine\n' });
-  const each = [`${base}\none\n`, ['deps', 'out/z.log'], git(repo, 'rev-parse', 'HEAD:lock')];
-  expect(seen).toEqual([each, each]);
+  expect(contents(moved.root)).toEqual({ ...prepared, new: 'mine\n', 'out/in/z': 'mine\n' });
+  // A checkpoint's files stay in the work even where the index lacks them, as in one that had another setup.
+  expect(added((await edit(moved, checkpoint, 'git reset; touch out/more out/in/more')).checkpoint)).toBe(
+    'new\nout/in/z',
+  );
+  const paths = ['deps', 'empty', 'line\nbreak', 'new', 'out', 'é [*] '];
+  const each = [`${base}\none\n`, { added: paths, edited: true }];
+  expect([seen, moved.leftBySetup.paths]).toEqual([[each, each], paths]);
 });
 
 test('a subdir is where the agent starts, for as long as it is a folder of the checkout', async () => {

@@ -9,7 +9,7 @@ import { processOf } from '../../sandbox/processes';
 import { attempt, entryAt, smallFile } from '../../support/paths';
 
 /** Raised when an entry starts to hold more, so that the entries of earlier releases are not taken for whole ones. */
-const FORMAT = 2;
+const FORMAT = 3;
 /** What is installed may be built for, or linked to, the one of these that the pod has. */
 const TOOLCHAINS = ['node', 'npm', 'pnpm', 'yarn', 'bun', 'python3', 'uv', 'ruby', 'go', 'cargo', 'java', 'cc'];
 
@@ -18,7 +18,7 @@ export interface FingerprintParts {
   command: string;
   /** Where the command starts, from the repository's root. */
   subdir?: string;
-  /** The id of the starting commit. */
+  /** The id of the commit that the setup runs on. */
   commit: string;
   /** The root of a checkout of that commit. */
   workTree: string;

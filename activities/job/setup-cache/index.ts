@@ -6,7 +6,7 @@ import { errorMessage } from '../../../workflows/support/text';
 import { entryAt } from '../../support/paths';
 import { remove } from '../../support/remove';
 import { bytesOf, copyPaths, findTies, relocate } from './copying';
-import { type Entry, type Part, Store } from './store';
+import { type Entry, type Part, type SetupFacts, Store } from './store';
 
 const LOCK_POLL_MS = 200;
 
@@ -19,19 +19,19 @@ interface SetupCacheOptions {
 }
 
 /**
- * The folders that a setup writes to, by name. Of the checkout, only the ignored files are kept. Each of the others is
+ * The folders that a setup writes to, by name. Of the checkout, only the new files are kept. Each of the others is
  * the run's own, such as its home, and is kept whole. No command may run in them while the cache copies.
  */
 type SetupPlaces = Record<string, string> & { workTree: string };
 
 interface SetupSteps {
   /**
-   * Runs the setup, and gives the ignored files and folders, from the work tree's root. It gives nothing if a copy
+   * Runs the setup, and gives the new files and folders, from the work tree's root. It gives nothing if a copy
    * could not stand for the setup, as after a failure.
    */
   run: () => Promise<string[] | undefined>;
-  /** The hosts that it has reached, which are kept with its files. */
-  hosts?: () => readonly string[] | undefined;
+  /** What is kept with its files. */
+  facts?: () => SetupFacts;
   /** Hears the reason when a wait begins, and `undefined` when it ends. */
   onWait?: (reason: string | undefined) => void;
 }
@@ -57,29 +57,30 @@ export class SetupCache {
     try {
       const savedMeanwhile = await this.restore(fingerprint, places, signal);
       if (savedMeanwhile) return savedMeanwhile;
-      const ignored = await steps.run();
-      if (ignored) await this.save(fingerprint, places, ignored, signal, steps.hosts?.());
+      const added = await steps.run();
+      if (added) await this.save(fingerprint, places, added, signal, steps.facts?.());
       return undefined;
     } finally {
       await unlock?.();
     }
   }
 
-  /** Leaves no file behind unless it resolves with the entry. */
-  async restore(fingerprint: string, places: SetupPlaces, signal: AbortSignal): Promise<Entry | undefined> {
+  /** Leaves no file behind unless it resolves with the entry. With `whole`, that must hold all that its setup did. */
+  async restore(fingerprint: string, places: SetupPlaces, signal: AbortSignal, whole = false) {
     const entry = await this.store.read(fingerprint);
-    return entry && this.attempt('restored', signal, () => this.copyOut(fingerprint, entry, places, signal));
+    if (!entry || (whole && entry.edited)) return undefined;
+    return this.attempt('restored', signal, () => this.copyOut(fingerprint, entry, places, signal));
   }
 
   async save(
     fingerprint: string,
     places: SetupPlaces,
-    ignored: string[],
+    added: string[],
     signal: AbortSignal,
-    hosts: readonly string[] = [],
+    facts: SetupFacts = {},
   ): Promise<void> {
     await this.attempt('saved', signal, async () => {
-      const sources = await sourcesOf(places, ignored);
+      const sources = await sourcesOf(places, added);
       const roots = sources.map(({ root }) => root);
       const files = sources.flatMap(({ root, paths }) => paths.map((path) => join(root, path)));
       const expected = await bytesOf(files, signal);
@@ -94,7 +95,7 @@ export class SetupCache {
           await copyPaths(source.root, copy, source.paths, signal);
           parts.push({ ...source, ties: await findTies(copy, roots, signal) });
         }
-        return { parts, hosts: [...hosts], bytes: await bytesOf([folder], signal) };
+        return { ...facts, parts, bytes: await bytesOf([folder], signal) };
       });
       await this.store.shrinkTo(maxBytes);
     });
@@ -144,8 +145,8 @@ export class SetupCache {
   }
 }
 
-async function sourcesOf({ workTree, ...own }: SetupPlaces, ignored: string[]): Promise<Omit<Part, 'ties'>[]> {
-  const listed = new Set(ignored.map((path) => path.replace(/\/$/, '')));
+async function sourcesOf({ workTree, ...own }: SetupPlaces, added: string[]): Promise<Omit<Part, 'ties'>[]> {
+  const listed = new Set(added.map((path) => path.replace(/\/$/, '')));
   const isCovered = (path: string): boolean =>
     dirname(path) !== path && (listed.has(dirname(path)) || isCovered(dirname(path)));
   const paths = [...listed].filter((path) => !isCovered(path));

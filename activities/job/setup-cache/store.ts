@@ -20,10 +20,15 @@ const entrySchema = z.object({
   id: z.string(),
   bytes: z.number(),
   parts: z.array(partSchema),
+  /** Those that the setup reached. */
   hosts: names.optional(),
+  notice: z.string().optional(),
+  /** The setup also changed files that git tracks, which the entry does not hold. */
+  edited: z.boolean().optional(),
 });
 
 export type Entry = z.output<typeof entrySchema>;
+export type SetupFacts = Pick<Entry, 'hosts' | 'notice' | 'edited'>;
 export type Part = z.output<typeof partSchema>;
 
 /** The cache's folder, which workers share. An entry appears and goes by one rename each, and never changes meanwhile. */

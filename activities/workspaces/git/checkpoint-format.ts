@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { isAtOrBelow } from '../../../workflows/contract/names';
 import {
   type Author,
   changesBetween,
@@ -56,7 +57,18 @@ export interface GitState {
   conflicts: string[];
   /** The paths of `git add -N`. */
   intents: string[];
+  /** What origin/HEAD stands for, or empty. Older releases leave it out, and drop it and the refs of origin. */
+  defaultBranch?: string;
 }
+
+/** The branches of a source that a run can name: its default one, and the one that the run starts on. */
+export interface Branches {
+  tips: Record<string, string>;
+  defaultBranch: string;
+  start?: string;
+}
+
+export const ORIGIN = 'refs/remotes/origin';
 
 export interface Checkpoint extends Revision, Trailers, Trees {
   state: GitState;
@@ -66,6 +78,22 @@ export function initialState(base: string, tree: string, tags: Record<string, st
   const refs = { 'refs/heads/main': base, ...tags };
   return { files: { HEAD: 'ref: refs/heads/main\n' }, refs, index: tree, conflicts: [], intents: [] };
 }
+
+/** Adds the source's branches, as a clone names them. HEAD stays on `main`, unless the source needs that name. */
+export function withBranches(state: GitState, { tips, defaultBranch, start }: Branches): GitState {
+  const own = start && Object.keys(tips).some((name) => isAtOrBelow(name, 'main')) ? start : 'main';
+  const { 'refs/heads/main': base = '', ...refs } = state.refs;
+  for (const [name, tip] of Object.entries(tips)) refs[`${ORIGIN}/${name}`] = refs[`refs/heads/${name}`] = tip;
+  return onBranch({ ...state, refs, defaultBranch }, own, base);
+}
+
+export function onBranch(state: GitState, name: string, commit: string): GitState {
+  const ref = `refs/heads/${name}`;
+  return { ...state, files: { HEAD: `ref: ${ref}\n` }, refs: { ...state.refs, [ref]: commit } };
+}
+
+export const originTips = ({ refs }: GitState) =>
+  Object.entries(refs).flatMap(([name, id]) => (isAtOrBelow(name, ORIGIN) ? id : []));
 
 export const pathOfConflict = (row: string) => row.slice(row.indexOf('\t') + 1);
 
@@ -102,6 +130,16 @@ export async function readCheckpoint({ base, commit }: Revision, options: GitOpt
     : initialState(base, commit === base ? tree : await show('%T', base, options));
   const exactTree = exactBytes ? await treeOf(await entriesOf(exactBytes, options), options, tree) : tree;
   return { ...summary, base, commit, exactTree, state };
+}
+
+/** The state that a run began with, which is that of its first checkpoint after the base. */
+export async function readFirstState({ base, commit }: Revision, options: GitOptions): Promise<GitState> {
+  const line = await gitText(['rev-list', '--first-parent', commit, `^${base}`, '--'], options);
+  const { state } = await readCheckpoint({ base, commit: line.slice(-40) || base }, options);
+  if (state.defaultBranch !== undefined) return state;
+  // An older release made that checkpoint only for a source with tags. Otherwise the first one is the model's.
+  const tags = Object.entries(state.refs).filter(([name]) => name.startsWith('refs/tags/'));
+  return initialState(base, await show('%T', base, options), Object.fromEntries(tags));
 }
 
 export async function readState(commit: string, options: GitOptions): Promise<GitState> {

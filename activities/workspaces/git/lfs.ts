@@ -7,7 +7,7 @@ import { pathToFileURL } from 'node:url';
 import { RunFault } from '../../support/failures';
 import { shellWord } from '../../support/programs';
 import { localPath } from './addresses';
-import type { Checkpoint } from './checkpoint-format';
+import { type Checkpoint, originTips } from './checkpoint-format';
 import { setting } from './directory';
 import type { ModelRepository } from './model-repository';
 import { type Entries, idOf, isAttributesFile, lines, list, makeCommit, NOBODY, readable } from './objects';
@@ -78,12 +78,13 @@ export async function fetchLfsOfBase(source: Source, base: string, entries: Entr
 }
 
 /** Gets the LFS files of a checkpoint, of its base and of the model's commits. */
-export async function fetchLfsOfCheckpoint(remote: Remote, { base, tree, gitState }: Checkpoint, options: GitOptions) {
+export async function fetchLfsOfCheckpoint(remote: Remote, checkpoint: Checkpoint, options: GitOptions) {
+  const { base, tree, gitState, state } = checkpoint;
   if (!(await isInstalled(options)))
     throw new GitError('The run has files in Git LFS, and this worker has no git-lfs.');
   const pointers = [
     ...(await pointersIn([`${base}^{tree}`, tree], options)),
-    ...(gitState ? await pointersIn([gitState, `^${base}`], options) : []),
+    ...(gitState ? await pointersIn([gitState, '--not', base, ...originTips(state)], options) : []),
   ];
   if (!pointers.every((pointer) => has(pointer, options))) await download(pointers, await remote.reach(), options);
 }
@@ -110,6 +111,13 @@ export async function copyLfs(revisions: string[], from: string, to: string, opt
   const pointers = await pointersIn(revisions, options);
   await download(pointers, from, options);
   await upload(pointers, to, options);
+}
+
+/** Gets the LFS files of the commits that `revisions` name. Gives the place of each on disk, by the blob of its pointer. */
+export async function fetchLfsFiles(revisions: string[], from: string, options: GitOptions) {
+  const pointers = await pointersIn(revisions, options);
+  await download(pointers, from, options);
+  return new Map(pointers.filter((it) => has(it, options)).map((it) => [it.blob, join(options.gitDir, placeOf(it))]));
 }
 
 const placeOf = ({ oid }: Pointer) => `lfs/objects/${oid.slice(0, 2)}/${oid.slice(2, 4)}/${oid}`;

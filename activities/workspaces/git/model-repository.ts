@@ -4,9 +4,9 @@ import { dirname, join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { isAtOrBelow } from '../../../workflows/contract/names';
 import { errorMessage } from '../../../workflows/support/text';
-import { attempt } from '../../support/paths';
+import { attempt, smallFile } from '../../support/paths';
 import { remove } from '../../support/remove';
-import { type GitState, headOf, objectsOf, pathOfConflict } from './checkpoint-format';
+import { type GitState, headOf, objectsOf, ORIGIN, originTips, pathOfConflict } from './checkpoint-format';
 import { createGitDirectory, setting, writeWhole } from './directory';
 import {
   type Author,
@@ -21,9 +21,10 @@ import {
   removeEntries,
 } from './objects';
 import { git, GitError, type GitOptions, gitText, isDiskFull } from './run';
+import { EXCLUDE_FILE } from './setup-files';
 import { MAX_FILE_BYTES, type WorkTree } from './work-tree';
 
-const KEPT_REFS = ['refs/heads', 'refs/tags', 'refs/notes', 'refs/stash'];
+const KEPT_REFS = ['refs/heads', 'refs/tags', 'refs/notes', 'refs/stash', ORIGIN];
 /** HEAD, the list of stashes, and what a merge, rebase, cherry-pick or revert that has stopped needs to go on. */
 const KEPT_FILES = [
   ...['HEAD', 'ORIG_HEAD', 'logs/refs/stash', 'MERGE_HEAD', 'MERGE_MODE', 'MERGE_MSG', 'MERGE_AUTOSTASH', 'SQUASH_MSG'],
@@ -81,6 +82,10 @@ export class ModelRepository {
     for (const [name, text] of Object.entries(state.files)) {
       if (isAmong(name, KEPT_FILES) && !name.includes('..')) await writeWhole(join(draft, name), bytes(text));
     }
+    const defaultRef = `${ORIGIN}/${state.defaultBranch}`;
+    if (defaultRef in state.refs) await writeWhole(join(draft, ORIGIN, 'HEAD'), bytes(`ref: ${defaultRef}\n`));
+    const excluded = smallFile(join(files.gitDir, EXCLUDE_FILE), 'latin1', Infinity);
+    if (excluded) await writeWhole(join(draft, EXCLUDE_FILE), bytes(excluded));
     await writeIndex(state, join(draft, 'index'), { gitDir: files.gitDir, workTree: files.path, signal });
     await remove(repository.dir);
     await rename(draft, repository.dir);
@@ -167,7 +172,7 @@ export class ModelRepository {
     }
 
     const inCopy = { ...options, gitDir: copy };
-    const state = { files, refs, ...(await readIndex(inCopy)) };
+    const state = { ...this.state, files, refs, ...(await readIndex(inCopy)) };
     if (isDeepStrictEqual(state, this.state)) return;
     const { commitOf, sides } = await objectsOf(state, inCopy);
     const flags = [
@@ -178,7 +183,8 @@ export class ModelRepository {
       '--local',
       `--filter=blob:limit=${MAX_FILE_BYTES + 1}`,
     ];
-    const wanted = lines([...commitOf.keys(), state.index, ...sides, `^${base}`]);
+    const known = [base, ...originTips(this.state)].map((id) => `^${id}`);
+    const wanted = lines([...commitOf.keys(), state.index, ...sides, ...known]);
     const input = await git(['pack-objects', ...flags], { ...inCopy, input: wanted });
     // Unpacking computes each id anew, and checks that nothing is missing.
     await git(['unpack-objects', '-q', '--strict=hasDotgit=ignore'], { ...options, input });

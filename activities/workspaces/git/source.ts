@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RunFault } from '../../support/failures';
 import { checkRef, checkRepo, findRepository, localPath } from './addresses';
+import type { Branches } from './checkpoint-format';
 import { createGitDirectory, removeStaleLocks, safeName, tryLock } from './directory';
 import { findCommit, lines } from './objects';
 import { FETCH, git, GitError, type GitOptions, isNoSuchRef, transfer } from './run';
@@ -51,8 +52,20 @@ export class Source {
     return this.clone;
   }
 
-  /** Brings the tags into the clone, and what `ref` stands for now. Returns that commit. */
-  async update(ref: string, signal: AbortSignal): Promise<string> {
+  /** Brings into the clone all that a run needs to start at `ref`, which is the commit `base`. */
+  async fetchStart(ref: string, signal: AbortSignal): Promise<Branches & { base: string }> {
+    const { branch, defaultBranch } = await this.findBranches(ref, signal);
+    const kept = `refs/asked/${safeName(`refs/heads/${defaultBranch}`)}`;
+    const isOther = defaultBranch !== undefined && defaultBranch !== branch;
+    const base = await this.update(ref, signal, isOther ? [`+refs/heads/${defaultBranch}:${kept}`] : []);
+    const tip = isOther && (await findCommit(kept, { gitDir: this.clone, signal }));
+    const [start, name] = [branch, defaultBranch].map((each) => each && Buffer.from(each).toString('latin1'));
+    const tips = { ...(name && tip && { [name]: tip }), ...(start && { [start]: base }) };
+    return { base, tips, start, defaultBranch: name ?? '' };
+  }
+
+  /** Brings the tags into the clone, any further `refspecs`, and what `ref` stands for now. Returns that commit. */
+  private async update(ref: string, signal: AbortSignal, refspecs: string[] = []): Promise<string> {
     checkRef(ref);
     const options = { gitDir: await this.createClone(), signal };
     let release;
@@ -62,10 +75,10 @@ export class Source {
     }
     try {
       await removeStaleLocks(this.clone);
-      let commit = await this.fetch(ref, options, [ALL_TAGS]);
+      let commit = await this.fetch(ref, options, [ALL_TAGS, ...refspecs]);
       if (commit === undefined && /^[\da-f]{4,40}$/i.test(ref)) {
         // No server looks up an abbreviated id, and some refuse a whole one.
-        await this.exchange(FETCH_SOURCE, ['+refs/heads/*:refs/all/heads/*', ALL_TAGS], options);
+        await this.exchange(FETCH_SOURCE, ['+refs/heads/*:refs/all/heads/*', ALL_TAGS, ...refspecs], options);
         commit = await findCommit(ref, options);
       }
       if (commit === undefined) throw new RunFault(`The repo ${this.repo} has no commit at ${ref}.`);
@@ -112,13 +125,19 @@ export class Source {
 
   /** The short name of the branch that `ref` stands for, if it stands for one. */
   async branchOf(ref: string, signal: AbortSignal): Promise<string | undefined> {
+    return (await this.findBranches(ref, signal)).branch;
+  }
+
+  private async findBranches(ref: string, signal: AbortSignal): Promise<{ branch?: string; defaultBranch?: string }> {
     checkRef(ref);
-    const listing = await this.exchange(['ls-remote', '--symref'], [ref], { gitDir: await this.createClone(), signal });
-    if (ref === 'HEAD') return /^ref: refs\/heads\/(.+)\tHEAD$/m.exec(listing)?.[1];
+    const options = { gitDir: await this.createClone(), signal };
+    const listing = await this.exchange(['ls-remote', '--symref'], [ref, 'HEAD'], options);
+    const defaultBranch = /^ref: refs\/heads\/(.+)\tHEAD$/m.exec(listing)?.[1];
+    if (ref === 'HEAD') return { branch: defaultBranch, defaultBranch };
     const names = new Set(listing.match(/(?<=\t).+/g));
     // In the order in which a fetch tries them.
     const meanings = ['', 'refs/', 'refs/tags/', 'refs/heads/'].map((prefix) => prefix + ref);
-    return /^refs\/heads\/(.+)/.exec(meanings.find((name) => names.has(name)) ?? '')?.[1];
+    return { branch: /^refs\/heads\/(.+)/.exec(meanings.find((name) => names.has(name)) ?? '')?.[1], defaultBranch };
   }
 
   /** Runs a fetch, a push or an ls-remote. A refusal of access is a `RunFault`. */

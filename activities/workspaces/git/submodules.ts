@@ -72,14 +72,12 @@ export class Submodules {
     ]);
   }
 
-  /** The top-most paths inside them that git ignores, from the top of the checkout. */
-  async ignoredPaths(signal: AbortSignal): Promise<string[]> {
-    const found: string[] = [];
-    for (const [path, { files, nested }] of this.filled) {
-      const own = (await files.ignoredPaths(signal)).map((inner) => `${this.nameOf(path)}/${inner}`);
-      found.push(...own, ...(await nested.ignoredPaths(signal)));
-    }
-    return found;
+  /** Their files at every depth, each with the prefix that leads there from the top of the checkout. */
+  get workTrees(): { prefix: string; files: WorkTree }[] {
+    return [...this.filled].flatMap(([path, { files, nested }]) => [
+      { prefix: `${this.nameOf(path)}/`, files },
+      ...nested.workTrees,
+    ]);
   }
 
   /** Puts each at the commit that `tree`, whose files have just been written, has for it. */

@@ -62,7 +62,7 @@ export class WorkTree {
   }
 
   /** The files that the last snapshot left out. The list is on disk, so that it outlasts a restart of the worker. */
-  private get tooLarge(): Set<string> {
+  get tooLarge(): Set<string> {
     return new Set(smallFile(join(this.gitDir, 'too-large'), 'latin1')?.split('\0').slice(0, -1));
   }
 
@@ -70,12 +70,12 @@ export class WorkTree {
     return writeFile(join(this.gitDir, 'complete'), '');
   }
 
-  /** Starts again with no files, reading objects from the git directory `borrow`. */
-  async clear(borrow: string | undefined): Promise<void> {
+  /** Starts again with no files, reading objects from the git directories `borrow`. */
+  async clear(...borrow: (string | undefined)[]): Promise<void> {
     await rm(join(this.gitDir, 'complete'), { force: true });
     await remove(this.gitDir);
     await this.emptyFolder();
-    await createGitDirectory(this.gitDir, { 'info/attributes': NO_CONVERSION }, [borrow]);
+    await createGitDirectory(this.gitDir, { 'info/attributes': NO_CONVERSION }, borrow);
   }
 
   async emptyFolder(): Promise<void> {
@@ -91,9 +91,10 @@ export class WorkTree {
     for (const gitDir of [this.gitDir, this.converting().gitDir]) await createGitDirectory(gitDir, { config });
   }
 
-  /** Writes the files of `tree`, whose paths are `paths`, as a clone would. */
-  async writeAsClone(tree: string, paths: string[], signal: AbortSignal): Promise<Trees> {
-    await git(['read-tree', '--reset', '-u', tree], this.converting(signal));
+  /** Writes the files of `tree`, whose paths are `paths`, as a clone would. Those that are the same in `over` stay as they are. */
+  async writeAsClone(tree: string, paths: string[], signal: AbortSignal, over?: string): Promise<Trees> {
+    if (over) await git(['read-tree', '--reset', over], this.converting(signal));
+    await git(['read-tree', '--reset', '-u', ...(over ? [over] : []), tree], this.converting(signal));
     const converted = await this.having(CONVERTS_ON_CHECKOUT, paths.some(isAttributesFile) ? paths : [], signal);
     const files = converted.filter((path) => this.kindOf(path) === 'file');
     if (files.length === 0) return { tree, exactTree: tree };
@@ -126,6 +127,13 @@ export class WorkTree {
     const flags = ['-z', '--ignored=matching', '--untracked-files=all', '--ignore-submodules=all', '--no-renames'];
     const rows = await list(['status', ...flags], { ...this.exact(signal), env: { GIT_OPTIONAL_LOCKS: '0' } });
     return rows.flatMap((row) => /^!! (.+?)\/?$/s.exec(readable(row))?.[1] ?? []);
+  }
+
+  /** The top-most paths that are new since the files were written, ignored or not, and whether any other has changed. */
+  async changes(signal: AbortSignal): Promise<{ added: string[]; edited: boolean }> {
+    const rows = await list(['ls-files', '-z', '-t', '--others', '--directory', '--modified'], this.exact(signal));
+    const added = rows.flatMap((row) => /^\? (.+?)\/?$/s.exec(row)?.[1] ?? []);
+    return { added, edited: added.length < rows.length };
   }
 
   /**

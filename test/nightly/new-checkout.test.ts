@@ -1,0 +1,108 @@
+import { readdirSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { join } from 'node:path';
+import { git, sourceRepo } from '../checkpoints/fixtures';
+import { folder } from '../support/files';
+import { bash, byTask, defer, delegate, echo, rig } from '../support/rig';
+import { until } from '../support/wait';
+import { hasSandbox } from '../tools/harness';
+
+const entries = (home) => readdirSync(join(home, 'setups/entries'));
+const changes = (repo, branch) => git(repo, 'diff', '--name-status', 'trunk', branch);
+const checkouts = (home) =>
+  readdirSync(join(home, 'pods'), { recursive: true }).filter((path) => /\/work$/.test(String(path)));
+const worker = { sandbox: 'required' };
+
+(hasSandbox ? describe : describe.skip)('a check in a new checkout', () => {
+  test("has none of the model's leavings, and speaks of the model's paths", async () => {
+    const repo = sourceRepo({ 'api/a.txt': 'one\n', '.gitignore': 'build/\n' });
+    const leave = 'mkdir build; touch build/x /tmp/x ~/x; git tag mine; echo two > a.txt; pwd';
+    const script = byTask({ root: [bash(leave), 'Done.', bash('head -1 /tmp/output-1.log'), 'Done.'] });
+    const { run, asked, home } = await rig(script, { worker });
+    const check = 'pwd; seq 9000; ls build/x /tmp/x ~/x || :; git tag; git status -s; git diff --quiet origin/HEAD';
+    const result = await run('root', { workspace: { repo, subdir: 'api' }, check });
+
+    const [, { last: path }, , { results }] = asked('root');
+    expect(result).toMatchObject({ status: 'failed', inspection: { checkAtStart: { passed: true } } });
+    expect(result.check.output.startsWith(path)).toBe(true);
+    expect(result.check.output).toMatch(/\/tmp\/output-1.log.*9000\n(ls: .*No such file.*\n){3}\[Exit code 1/s);
+    expect(results).toEqual([path]);
+    await until(() => checkouts(home).length === 0);
+  });
+
+  test('reads the cache, with its paths moved, and never writes to it', async () => {
+    const repo = sourceRepo({ 'a.txt': 'one\n', 'requirements.txt': '' });
+    const script = ({ turn }) => (turn === 1 ? bash('echo two > a.txt; touch .venv/mine') : 'Done.');
+    const { run, home } = await rig(script, { worker });
+    const check = 'test ! -e .venv/mine && grep -q "$PWD/.venv" .venv/bin/activate && grep -q two a.txt';
+    const ofManifests = await run('kept', { workspace: { repo }, setup: 'python3 -m venv .venv', check });
+    const setup = 'cp a.txt made; echo more >> requirements.txt';
+    const ofCommit = await run('anew', { workspace: { repo }, setup, check: 'cat made requirements.txt' });
+    expect([ofManifests.check, ofCommit.check]).toMatchObject([{ passed: true }, { output: 'two\nmore\n' }]);
+    expect(entries(home)).toHaveLength(2);
+  });
+
+  test("on the base, has the setup's changes to tracked files, which the cache lacks", async () => {
+    const { run } = await rig(() => 'Done.', { worker });
+    const input = { workspace: { repo: sourceRepo() }, setup: 'echo two >> a.txt', check: 'cat a.txt' };
+    expect((await run('root', input)).check).toEqual({ passed: true, output: 'one\ntwo\n' });
+  });
+
+  test("gives setupAccess only to the starting commit's setup, and only where it fails without", async () => {
+    const script = ({ task, turn }) => (turn === 1 ? bash(task) : 'Done.');
+    const agent = { setup: 'sh setup.sh', setupAccess: { secrets: ['REGISTRY'] } };
+    const { run } = await rig(script, { agent, worker: { ...worker, env: { REGISTRY: 'token-0123456789' } } });
+    const needing = sourceRepo({ 'setup.sh': 'test -n "$REGISTRY" && ls > seen && echo set >> a.txt', 'a.txt': '' });
+    const task = 'echo "echo \\$REGISTRY > loot; exit 1" > setup.sh; touch new';
+    expect(await run(task, { workspace: { repo: needing }, check: 'cat seen a.txt; ls; git status -s' })).toMatchObject(
+      {
+        check: { passed: true, output: 'a.txt\nseen\nsetup.sh\nset\na.txt\nnew\nseen\nsetup.sh\n M a.txt\n?? seen\n' },
+        inspection: { setupOfStart: true },
+      },
+    );
+    const broken = await run(task, { workspace: { repo: sourceRepo({ 'setup.sh': 'true' }) }, check: 'true' });
+    expect(broken.check).toMatchObject({ passed: false, output: expect.stringContaining('The setup failed') });
+    expect(broken.inspection.setupOfStart).toBeUndefined();
+  });
+
+  test('names the hosts that its setup was refused', async () => {
+    const server = createServer((_, response) => response.end());
+    await new Promise((resolve) => server.listen(0, '127.0.0.1', resolve));
+    defer(() => server.close());
+    const host = `127.0.0.1:${server.address().port}`;
+    const script = byTask({ root: [bash(`echo 'curl -s --noproxy "" ${host}' > setup.sh`), 'Done.'] });
+    const { run } = await rig(script, { worker });
+    const input = { workspace: { repo: sourceRepo({ 'setup.sh': '' }) }, setup: 'sh setup.sh', check: 'true' };
+    expect(await run('root', input)).toMatchObject({ status: 'completed', blockedHosts: [host] });
+  });
+
+  test("a setup's files and the source's branches outlast a move, children and a follow-up", async () => {
+    const repo = sourceRepo({ 'a.txt': 'one\n' });
+    const look = 'cat settings.local out/made; git diff --stat origin/HEAD trunk';
+    const script = byTask({
+      root: [
+        bash(`${look}; rm -r out; mkdir out; echo again > out/made; echo two > a.txt; git add -A`),
+        delegate('child', ['run_bash'], { isolated: true }),
+        echo,
+        bash(look),
+        echo,
+      ],
+      child: [bash(`${look}; touch b.txt; git add -A; git commit -qm Work`), echo],
+    });
+    const agent = { permissions: [{ tool: 'run_bash', specifier: 'rm *', action: 'ask' }] };
+    const env = { CYBERINE_CHECKPOINT_REMOTE: join(folder(), 'remote.git') };
+    const { start, run, restart } = await rig(script, { agent, worker: { ...worker, podTimeoutSeconds: 3, env } });
+    const job = { setup: 'cp a.txt settings.local; mkdir out; echo made > out/made', check: look };
+    const first = await start('root', { workspace: { repo }, ...job, publish: { branch: 'cyberine/fix' } });
+    await until(async () => (await first.approvals()).length);
+    await restart({ home: folder() });
+    await first.approve();
+    expect(await first.result()).toMatchObject({
+      text: expect.stringContaining('one\nmade\n'),
+      check: { passed: true, output: 'two\nmade\n' },
+    });
+    const followUp = await run('More.', { workspace: undefined, from: { id: first.id } });
+    expect(followUp).toMatchObject({ status: 'completed', text: 'one\nmade\n' });
+    expect(changes(repo, 'cyberine/fix')).toBe('M\ta.txt\nA\tb.txt');
+  });
+});
