@@ -1,6 +1,7 @@
 import { callDigest, digest } from '../../client/support/digests';
 import type { CallTraits, ToolInput, ToolOutcome } from '../../workflows/contract/activities';
 import { LIMITS } from '../../workflows/contract/limits';
+import { parseArguments } from '../../workflows/contract/messages';
 import { clip } from '../../workflows/support/text';
 import { resolveCaller } from '../pod/caller';
 import type { Services } from '../pod/services';
@@ -9,6 +10,7 @@ import { scrub } from '../support/secrets';
 import type { ActivityContext } from '../support/activity-context';
 import { traitsOf } from '../tools/tool';
 import { type Invocation, pipeline } from './pipeline';
+import { warnOfIgnored, watchNamedFiles } from './written-files';
 
 /** Runs the pipeline with the workspace at the call's checkpoint. What hooks write is checkpointed with the rest. */
 export async function callTool(services: Services, input: ToolInput, activity: ActivityContext): Promise<ToolOutcome> {
@@ -20,7 +22,10 @@ export async function callTool(services: Services, input: ToolInput, activity: A
   const invocation = { ...input, services, caller, activity, turn, tool };
   const { workspace } = caller;
   const run = async () => {
+    const mayWriteWork = label.effect === 'writes' && input.scope.workspace.kind === 'checkout';
+    const noteWritten = mayWriteWork && watchNamedFiles(workspace, input.rewritten ?? parseArguments(input.call));
     const step = await pipeline(invocation);
+    if (noteWritten) await noteWritten();
     const processes = workspace.background?.state;
     // A parent hears of its child's processes only here, and must save what they wrote even if they have ended.
     if (processes && label.effect === 'delegates') processes.running ||= workspace.mayBeUnsaved;
@@ -30,7 +35,10 @@ export async function callTool(services: Services, input: ToolInput, activity: A
   const { notKept, ...done }: ToolOutcome & { notKept?: string } = await (label.effect === 'writes'
     ? workspace.write(input.scope.checkpoint, activity, run)
     : run());
-  const outcome = notKept ? withWarning(done, notKept, invocation) : done;
+  // No look reaches the checkout of an isolated child, so the child is told at once.
+  const isApart = input.scope.isolation && label.effect === 'writes';
+  const warning = [notKept, isApart && (await warnOfIgnored(workspace, activity.signal))].filter(Boolean).join('\n');
+  const outcome = warning ? withWarning(done, warning, invocation) : done;
   const result = outcome.kind === 'result' && !caller.recorded?.isFirstRelease;
   const fingerprint = result
     ? digest([callDigest(input.call), outcome.message.content, outcome.message.images])

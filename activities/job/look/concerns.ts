@@ -1,7 +1,14 @@
+import { createReadStream, statSync } from 'node:fs';
 import type { Concern } from '../../../workflows/contract/job';
+import { oneLine } from '../../../workflows/support/text';
+import { REDACTED, scrub } from '../../support/secrets';
 import type { CheckpointStore } from '../../workspaces/checkout';
-import type { GitState } from '../../workspaces/git/checkpoint-format';
-import type { GitOptions } from '../../workspaces/git/run';
+import { type GitState, pathOfConflict } from '../../workspaces/git/checkpoint-format';
+import { fetchLfsFiles } from '../../workspaces/git/lfs';
+import { bytes, lines, list, readable } from '../../workspaces/git/objects';
+import { git, type GitOptions, gitText } from '../../workspaces/git/run';
+import { findGenerated } from './generated';
+import { type Hit, LARGE_BYTES, scan, sizeOf, type Stream, streamOfObjects } from './scan';
 
 /** The commits after `start`, up to `commit`, with what their checkpoint says of the model's checkout. */
 export interface Commits {
@@ -14,9 +21,113 @@ export interface Commits {
 
 export type Finding = Concern & { paths: string[] };
 
+const MAX_OF_A_KIND = 5;
+const MAX_PATHS = 50;
+const MAX_PATH_LENGTH = 200;
+const NAMES = "a file's name";
+const MESSAGES = "a commit's message or author";
+
+/** Git leaves REBASE_HEAD, MERGE_MSG and their like behind when it has finished, so those are no sign. */
+const OPERATIONS = [
+  [/^rebase-apply\/applying$/, 'am'],
+  [/^rebase-(merge|apply)\//, 'rebase'],
+  [/^MERGE_HEAD$/, 'merge'],
+  [/^REVERT_HEAD$/, 'revert'],
+  [/^(CHERRY_PICK_HEAD|sequencer\/todo)$/, 'cherry-pick'],
+] as const;
+/** Files that hold secrets in a form that no rule knows. */
+const SECRETS_FILE =
+  /(^|\/)(\.env(\.[\w.-]+)?|id_(rsa|dsa|ecdsa|ed25519)|\.(netrc|pypirc|pgpass|git-credentials)|[^/]+\.(p12|pfx|jks|ppk))$/;
+const SAMPLE_FILE = /\.(example|sample|template|tmpl|dist|defaults?|schema)(\.\w+)?$/;
+
 /** What speaks against pushing these commits. It needs no checkout. */
-export const concernsOfCommits: (
-  store: CheckpointStore,
-  commits: Commits,
-  options: GitOptions,
-) => Promise<Finding[]> = () => Promise.resolve([]);
+export async function concernsOfCommits(store: CheckpointStore, commits: Commits, options: GitOptions) {
+  const { base, start, commit, state, uses } = commits;
+  if (commit === start) return stoppedOperation(state);
+  const range = [commit, `^${start}`, `^${base}`];
+  const { objects, files } = await contentsOf(range, options);
+  const old = new Set<string>();
+  for (const each of files.some(({ isAdded }) => isAdded) ? new Set([base, start]) : []) {
+    for (const path of await list(['ls-tree', '-r', '-t', '-z', '--name-only', each], options)) old.add(path);
+  }
+  const added = new Set(files.flatMap(({ path, isAdded }) => (isAdded && !old.has(path) ? path : [])));
+  const large = objects.filter((row) => sizeOf(row) > LARGE_BYTES);
+
+  async function* streams(): AsyncGenerator<Stream> {
+    const small = objects.filter((row) => sizeOf(row) <= LARGE_BYTES);
+    yield await streamOfObjects(small, options);
+    if (large.length > 0) yield { ...(await streamOfObjects(large, options)), isLarge: true };
+    yield { chunks: [bytes(lines([...added]))], parts: [{ id: NAMES, offset: 0 }] };
+    if (!uses?.includes('lfs')) return;
+    for (const [id, file] of await fetchLfsFiles(range, await store.remote.reach(), options)) {
+      yield { chunks: createReadStream(file), parts: [{ id, offset: 0 }], isLarge: statSync(file).size > LARGE_BYTES };
+    }
+  }
+  const hits = await scan(streams(), [base, start], options);
+
+  const pathsOf = (ids: Set<string>) => files.flatMap(({ path, id }) => (ids.has(id) ? path : []));
+  const idsOf = (kind: Hit['kind']) => new Set(hits.flatMap((hit) => (hit.kind === kind ? hit.id : [])));
+  const placesOf = (kind: Hit['kind']) => {
+    const ids = idsOf(kind);
+    const inCommit = objects.some((row) => row.includes(' commit ') && ids.has(row.slice(0, 40)));
+    return [...pathsOf(ids), ...(ids.has(NAMES) ? [NAMES] : []), ...(inCommit ? [MESSAGES] : [])];
+  };
+  const generated = findGenerated([...added], old, new Set(placesOf('compiled')));
+  const inNames = hits.filter(({ id, value }) => id === NAMES && value);
+  const hide = (path: string) => inNames.reduce((rest, { value }) => rest.replaceAll(value, REDACTED), path);
+  const shown = (paths: string[]) => paths.map((path) => readable(hide(generated.get(path) ?? path)));
+
+  const known = placesOf('known');
+  const byName = [...added].filter((path) => SECRETS_FILE.test(path) && !SAMPLE_FILE.test(path));
+  const likely = [...placesOf('likely'), ...byName].filter((path) => !known.includes(path));
+  const tooLarge = pathsOf(new Set(large.map((row) => row.slice(0, 40))));
+  const rewrite =
+    'If you have committed it, a further commit does not help, since every commit is pushed: ' +
+    `first run "git reset ${base.slice(0, 12)}", which undoes your commits and keeps your files.`;
+  const [takeOut, remove] = [`Take it out. ${rewrite}`, `Delete it, or name it in .gitignore. ${rewrite}`];
+  const made = shown([...generated.keys()]);
+  return [
+    ...stoppedOperation(state),
+    ...findings('never', "The commits hold a secret of the worker's in", shown(known), takeOut),
+    ...findings('approval', 'The commits seem to hold a key, a token or a password in', shown(likely), takeOut),
+    ...findings('approval', 'The commits hold a file of more than 50 MiB:', shown(tooLarge), remove),
+    ...findings('approval', 'The commits add what a tool has installed, cached, built or dumped:', made, remove),
+  ];
+}
+
+/** One for each of the first few paths, and one for all the rest. A path ends the sentence that `words` begin. */
+export function findings(weight: Concern['weight'], words: string, found: string[], advice: string): Finding[] {
+  const all = [...new Set(found)].sort();
+  const paths = all.slice(0, MAX_PATHS).map((path) => oneLine(scrub(path), MAX_PATH_LENGTH));
+  return paths.slice(0, MAX_OF_A_KIND).map((path, at) => {
+    const more = at === MAX_OF_A_KIND - 1 ? all.length - MAX_OF_A_KIND : 0;
+    const text = `${words} ${path}${more > 0 ? ` and ${more} more` : ''}.`;
+    return { weight, text, advice, paths: paths.slice(at, at + 1 + more) };
+  });
+}
+
+/** A conflict of `stash pop`, `merge --squash` or `apply --3way` shows only in the index. */
+function stoppedOperation(state: GitState | undefined): Finding[] {
+  const names = Object.keys(state?.files ?? {});
+  const operation = OPERATIONS.find(([file]) => names.some((name) => file.test(name)))?.[1];
+  const resolve = 'Resolve each conflict that "git status" lists, and "git add" the file.';
+  if (!operation) {
+    const paths = state?.conflicts.map((row) => readable(pathOfConflict(row))) ?? [];
+    return findings('never', 'Git has stopped on a conflict in', paths, resolve);
+  }
+  const name = state?.files['sequencer/todo']?.startsWith('revert') ? 'revert' : operation;
+  const advice = `${resolve} Then run "GIT_EDITOR=true git ${name} --continue". Or undo it with "git ${name} --abort".`;
+  return [{ weight: 'never', text: `A "git ${name}" has stopped, and is not finished.`, advice, paths: [] }];
+}
+
+/** The new commits and blobs as `ID TYPE SIZE`, and each version of a file that one of the commits brings. */
+async function contentsOf(range: string[], options: GitOptions) {
+  const ids = await git(['rev-list', '--objects', '--no-object-names', ...range, '--'], options);
+  const rows = (await gitText(['cat-file', '--batch-check'], { ...options, input: ids })).split('\n');
+  const objects = rows.filter((row) => / (commit|blob) /.test(row));
+  const input = lines(objects.flatMap((row) => (row.includes(' commit ') ? row.slice(0, 40) : [])));
+  const flags = ['-r', '-m', '-z', '--root', '--no-renames', '--no-commit-id', '--diff-filter=AMT'];
+  const changes = (await git(['diff-tree', '--stdin', ...flags], { ...options, input })).toString('latin1');
+  const matches = [...changes.matchAll(/:\d+ \d+ \w+ (\w+) (\w)\0([^\0]+)\0/g)];
+  return { objects, files: matches.map(([, id = '', status, path = '']) => ({ id, path, isAdded: status === 'A' })) };
+}

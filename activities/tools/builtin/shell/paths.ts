@@ -1,0 +1,27 @@
+import { posix } from 'node:path';
+import type * as Unbash from 'unbash';
+import { unbash } from './words';
+
+/** What stands around a path inside one word, as in `--config=x.js`, `x.py::test` or the script of `sh -c`. */
+const AROUND_A_PATH = /[\s'"=:;&|<>(),]+/;
+const WORKING_FOLDER = /^\$(PWD|\{PWD\}|\(pwd\))/;
+
+/** The absolute paths and globs that a script's words would be, if it starts in `start`. Most of them name no file. */
+export function pathsNamedIn(script: string, start: string): string[] {
+  const { parse, forEachChild } = unbash();
+  const paths = new Set<string>();
+  let folder = start;
+  const resolve = (word: string) => posix.resolve(folder, word.replace(WORKING_FOLDER, '.'));
+  const visit = (node: Unbash.SyntaxNode): void => {
+    const outer = folder;
+    if (node.type === 'Word')
+      for (const word of [node.value, ...node.value.split(AROUND_A_PATH)]) paths.add(resolve(word));
+    if (node.type === 'Command' && node.name?.value === 'cd') {
+      const target = node.args.at(-1);
+      folder = target?.type === 'Word' && target.value !== '-' ? resolve(target.value) : start;
+    } else forEachChild(node, visit);
+    if (node.type === 'Subshell' || node.type === 'CommandExpansion') folder = outer;
+  };
+  visit(parse(script));
+  return [...paths];
+}
