@@ -5,6 +5,7 @@ import { job } from './rows/job';
 import { largeTranscript } from './rows/large-transcript';
 import { listing } from './rows/listing';
 import { manyRounds } from './rows/many-rounds';
+import { newCheckout } from './rows/new-checkout';
 import { recovery } from './rows/recovery';
 import { report } from './rows/report';
 import { setup } from './rows/setup';
@@ -16,6 +17,7 @@ void runSuite(
     'large-transcript': largeTranscript,
     recovery,
     setup,
+    'new-checkout': newCheckout,
     job,
     isolated,
     listing,

@@ -101,7 +101,9 @@ async function runCached(
     await clear();
     if (!isTrusted) return runInSandbox(command, context);
     const inNetwork = (wide?: TreeNetwork) => runInSandbox(command, context, { privileges, network: wide });
-    return network ? network.forSetup(inNetwork) : inNetwork();
+    const outcome = await (network ? network.forSetup(inNetwork) : inNetwork());
+    if (privileges) await workspace.undoSecrets(signal);
+    return outcome;
   };
   if (source.repo === undefined) return run();
 

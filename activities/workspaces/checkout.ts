@@ -6,6 +6,7 @@ import type { ModelRepository } from './git/model-repository';
 import { type Author, NOBODY, readable } from './git/objects';
 import { Remote } from './git/remote';
 import { GitError, type GitOptions, gitOnline } from './git/run';
+import { changesIn } from './git/setup-files';
 import { Source } from './git/source';
 import { Submodules } from './git/submodules';
 import { WorkTree } from './git/work-tree';
@@ -92,7 +93,7 @@ export class Checkout {
   async changes(signal: AbortSignal): Promise<{ added: string[]; edited: boolean }> {
     const all = { added: [] as string[], edited: false };
     for (const { files, prefix } of this.workTrees) {
-      const { added, edited } = await files.changes(signal);
+      const { added, edited } = await changesIn(files, signal);
       all.added = all.added.concat(added.map((path) => prefix + readable(path)));
       all.edited ||= edited;
     }

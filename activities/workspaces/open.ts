@@ -121,7 +121,7 @@ export async function prepare(checkout: Checkout, last: Checkpoint, setUp: () =>
   await setUp();
   const work = await changesBetween(last.base, last.tree, { gitDir: checkout.files.gitDir, signal }, 'A');
   for (const { files, prefix } of checkout.workTrees) {
-    await ignoreSetupFiles(files.gitDir, (await files.changes(signal)).added, prefix ? [] : [...work.keys()]);
+    await ignoreSetupFiles(files, prefix ? [] : [...work.keys()], signal);
   }
   await writeCheckpointFiles(checkout, last, signal);
 }

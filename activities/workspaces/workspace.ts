@@ -16,7 +16,7 @@ import { takeCheckpoint } from './checkpoint';
 import type { Revision } from './git/checkpoint-format';
 import { entriesOf, idOf, readable } from './git/objects';
 import { isDiskFull } from './git/run';
-import { leftBySetup } from './git/setup-files';
+import { leftBySetup, undoSecrets } from './git/setup-files';
 import { openAsClone, openAtOtherRun, openAtSource, prepare, rebuild, rollBack, writeCommit } from './open';
 import { allowedFolder, checkSource, checkSubdir, findSubdir, type Roots } from './roots';
 
@@ -239,13 +239,17 @@ export class RunWorkspace {
     return this.onlyCheckout.changes(signal);
   }
 
+  async undoSecrets(signal: AbortSignal): Promise<void> {
+    for (const { files } of this.onlyCheckout.workTrees) await undoSecrets(files, signal);
+  }
+
   /** The files that checkpoints leave out for their size. */
   get tooLargePaths(): string[] {
     return [...(this.checkout?.files.tooLarge ?? [])].map(readable);
   }
 
   get leftBySetup(): ReturnType<typeof leftBySetup> {
-    return leftBySetup(this.onlyCheckout.files.gitDir);
+    return leftBySetup(this.onlyCheckout.files);
   }
 
   /** The id of each file's content at `commit`, by its path relative to `root`. */

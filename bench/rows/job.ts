@@ -43,7 +43,10 @@ export async function job(stage: Stage): Promise<Finding[]> {
   const cloned = () => `git clone -q file://${repo} .`;
   const saved = (edit: string) =>
     `${edit}; git add -A; git commit -qm Edit; git push -q ${plainRemote} HEAD:refs/steps/${branches}`;
-  const pushed = (commit = 'HEAD') => `git push -q origin ${commit}:refs/heads/plain-${branches++}`;
+  /** As a job does, it makes one commit of the work, keeps that on the remote, reads what it changes, and pushes it. */
+  const pushed = () =>
+    `work=$(git commit-tree -m Edit -p origin/main HEAD:); git push -q ${plainRemote} $work:refs/work/${branches}
+    git log -p origin/main..$work >/dev/null; git push -q origin $work:refs/heads/plain-${branches++}`;
   const runPlain = (commands: string[], cwd = mkdtempSync(join(stage.root, 'plain-'))) =>
     execFileSync('sh', ['-ec', commands.join('\n')], { cwd, env: GIT_ENV });
 
@@ -82,14 +85,13 @@ export async function job(stage: Stage): Promise<Finding[]> {
     const written = overWorker(writtenBy) - before;
     const folder = mkdtempSync(join(stage.root, 'plain-'));
     runPlain([cloned(), ...edits.map(saved)], folder);
-    const squashed = pushed('$(git commit-tree -m Edit -p origin/main HEAD:)');
     return {
       measure: 'Bytes written to publish one line, after a file of 30 MB was made and deleted',
       ours: bytes(written),
       floor: bytes(
         await growthOf(
           () => writtenBy(process.pid),
-          () => runPlain([squashed], folder),
+          () => runPlain([pushed()], folder),
         ),
       ),
       target: '< 5 MB',

@@ -26,7 +26,7 @@ test('the starting and the default branch are named as in a clone, and their his
   const run = await begun({ ...shared, ref: 'team/é' });
   const moved = await run.moved(await run.edit('git commit --allow-empty -m Mine'));
   const ask =
-    'git rev-parse origin/HEAD origin/trunk trunk origin/team/é; git symbolic-ref refs/remotes/origin/HEAD; git branch --show-current; git fsck';
+    'git rev-parse origin/HEAD origin/trunk trunk origin/team/é; git symbolic-ref refs/remotes/origin/HEAD; git branch --show-current; git fsck --no-dangling';
   expect(shell(moved, ask)).toBe(`${tip}\n${tip}\n${tip}\n${base}\nrefs/remotes/origin/trunk\nmain\n`);
   // A later push leaves out whatever a ref of the remote leads to, if the pod has that ref's commit.
   expect(refs(run.remote).map((ref) => git(run.remote, 'rev-parse', ref))).toContain(tip);

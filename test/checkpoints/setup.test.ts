@@ -1,6 +1,7 @@
 import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { RunFault } from '../../activities/support/failures';
+import { addSecret } from '../../activities/support/secrets';
 import { folder } from '../support/files';
 import { commitFiles, contents, git, opened, shell, signal, sourceRepo } from './fixtures';
 
@@ -40,6 +41,21 @@ test("a checkout is prepared at the starting commit, and the setup's new files s
   const paths = ['deps', 'empty', 'line\nbreak', 'new', 'out', 'é [*] '];
   const each = [`${base}\none\n`, { added: paths, edited: true }];
   expect([seen, moved.leftBySetup.paths]).toEqual([[each, each], paths]);
+});
+
+test("a setup's files stay out of the work against a rule with !, and none that git would see keeps a secret", async () => {
+  const start = { '.gitignore': '*\n!*/\n!*.c\n!.npmrc\n', 'api/.npmrc': 'fund=false\n' };
+  const { workspace, work, commit } = await opened({ repo: sourceRepo(start) });
+  const setUp = async () => {
+    shell(
+      workspace.root,
+      `mkdir out; touch out/id.c gen.c; echo ${addSecret('setup-0123456789')} | tee api/.npmrc > .npmrc`,
+    );
+    await workspace.undoSecrets(signal);
+  };
+  await workspace.restore(commit, work, setUp, true);
+  expect(contents(workspace.root)).toEqual({ ...start, 'out/id.c': '', 'gen.c': '' });
+  expect(await workspace.write(commit, work, async () => void shell(workspace.root, 'touch out/more.c'))).toEqual({});
 });
 
 test('a subdir is where the agent starts, for as long as it is a folder of the checkout', async () => {

@@ -63,7 +63,12 @@ export class WorkTree {
 
   /** The files that the last snapshot left out. The list is on disk, so that it outlasts a restart of the worker. */
   get tooLarge(): Set<string> {
-    return new Set(smallFile(join(this.gitDir, 'too-large'), 'latin1')?.split('\0').slice(0, -1));
+    return new Set(this.listed('too-large'));
+  }
+
+  /** The paths in a list of the worker's git directory. */
+  listed(name: 'too-large' | 'spared' | 'left-by-setup'): string[] | undefined {
+    return smallFile(join(this.gitDir, name), 'latin1', Infinity)?.split('\0').slice(0, -1);
   }
 
   markComplete(): Promise<void> {
@@ -116,7 +121,7 @@ export class WorkTree {
   /** Call it once the files are written, so that their own rules say what is ignored. */
   async removeUntracked(signal: AbortSignal): Promise<void> {
     // No checkpoint could bring back a file that is too large, so it is spared like an ignored one.
-    const spared = [...this.tooLarge].map((path) => `--exclude=/${readable(path).replace(/[^\w/]/gu, '\\$&')}`);
+    const spared = excluding([...this.tooLarge, ...(this.listed('spared') ?? [])]);
     // Removing a .gitignore, or the folder that holds one, uncovers what it hid.
     while (/(\.gitignore|\/)"?$/m.test(await gitText(['clean', '-ffd', ...spared], this.exact(signal))));
   }
@@ -127,13 +132,6 @@ export class WorkTree {
     const flags = ['-z', '--ignored=matching', '--untracked-files=all', '--ignore-submodules=all', '--no-renames'];
     const rows = await list(['status', ...flags], { ...this.exact(signal), env: { GIT_OPTIONAL_LOCKS: '0' } });
     return rows.flatMap((row) => /^!! (.+?)\/?$/s.exec(readable(row))?.[1] ?? []);
-  }
-
-  /** The top-most paths that are new since the files were written, ignored or not, and whether any other has changed. */
-  async changes(signal: AbortSignal): Promise<{ added: string[]; edited: boolean }> {
-    const rows = await list(['ls-files', '-z', '-t', '--others', '--directory', '--modified'], this.exact(signal));
-    const added = rows.flatMap((row) => /^\? (.+?)\/?$/s.exec(row)?.[1] ?? []);
-    return { added, edited: added.length < rows.length };
   }
 
   /**
@@ -193,8 +191,9 @@ export class WorkTree {
     const isCurrent = listing === this.listing;
     this.listing = undefined;
     if (!isCurrent) await rm(index, { force: true }).then(() => setEntries(tracked, options));
+    const spared = excluding(this.listed('spared') ?? []);
     for (;;) {
-      const paths = await list(['ls-files', '-z', '--others', '--exclude-standard'], options);
+      const paths = await list(['ls-files', '-z', '--others', '--exclude-standard', ...spared], options);
       const folders = [...suspects, ...paths.flatMap((path) => (path.endsWith('/') ? path.slice(0, -1) : []))].filter(
         (path) => !listing.entered.has(path) && !submodules.has(path) && this.kindOf(path) === 'folder',
       );
@@ -255,7 +254,7 @@ export class WorkTree {
     return fields.filter((_, at) => at % 3 === 0 && attribute.test(fields.slice(at + 1, at + 3).join('=')));
   }
 
-  private exact(signal: AbortSignal): GitOptions {
+  exact(signal: AbortSignal): GitOptions {
     return { gitDir: this.gitDir, workTree: this.path, signal };
   }
 
@@ -283,6 +282,9 @@ export class WorkTree {
     return lstatSync(pathIn(this.path, path), { throwIfNoEntry: false })?.size ?? 0;
   }
 }
+
+/** Flags that have git ignore these paths, whatever any .gitignore says. */
+const excluding = (paths: string[]) => paths.map((path) => `--exclude=/${readable(path).replace(/[^\w/]/gu, '\\$&')}`);
 
 async function addFiles(paths: string[], options: GitOptions): Promise<void> {
   if (paths.length === 0) return;
