@@ -26,7 +26,7 @@ export async function job(files) {
     const input = { scope: { workspace: { kind: 'none' } }, repo, work, check, earlier: [] };
     return lookAtWork({ checkpoints, runs: { enter: async () => on } }, input, { signal });
   };
-  return { ...run, call, look };
+  return { ...run, repo, call, look };
 }
 
 /** Each concern as its weight and the place that ends its text. */

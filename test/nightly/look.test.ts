@@ -1,8 +1,9 @@
 import { dirname } from 'node:path';
 import { addSecret } from '../../activities/support/secrets';
-import { write } from '../checkpoints/fixtures';
+import { commitFiles, git, sourceRepo, write } from '../checkpoints/fixtures';
 import { job, places } from '../job/look';
 import { program } from '../support/conda';
+import { bash, byTask, call, delegate, echo, rig } from '../support/rig';
 
 const SECRET = addSecret('s3cret-of-the-w0rker');
 
@@ -30,4 +31,35 @@ test('a file in Git LFS is searched too, and is not large', async () => {
   const { call, look } = await job({ '.gitattributes': '*.bin filter=lfs diff=lfs merge=lfs -text\n' });
   await call(`echo ${SECRET} > data.bin; truncate -s 60M big.bin`);
   expect(places(await look())).toEqual(['never data.bin']);
+});
+
+test("what the model merges from the default branch is not taken for the model's", async () => {
+  const { call, look, repo } = await job();
+  commitFiles(repo, { 'vendor/a.go': 'package a\n', 'fixture.txt': `ghp_${'b2'.repeat(18)}\n` });
+  await call(`echo A=b > .env; git add .env; git commit -qm Mine; git pull -q --no-rebase --no-edit ${repo} trunk`);
+  expect(places(await look())).toEqual(['approval .env']);
+});
+
+test('a run is told once of what it and its subagents wrote, and publishes when that is mended', async () => {
+  const repo = sourceRepo({ 'a.txt': 'one\n', '.gitignore': 'lib/\nbuild/\n' });
+  const write = (path) => call('write_file', { path, content: 'true\n' });
+  const script = byTask({
+    root: [
+      delegate('near', ['write_file']),
+      delegate('apart', ['write_file'], { isolated: true }),
+      bash('echo ". src/lib/util.sh" > main.sh; mkdir build env; echo x > build/out.o; touch env/pyvenv.cfg'),
+      'Done.',
+      bash('git add -f src/lib/util.sh; rm -r env'),
+      'Done.',
+    ],
+    near: [write('src/lib/util.sh'), 'Done.'],
+    apart: [write('lib/other.sh'), echo],
+  });
+  const { start, asked } = await rig(script);
+  const run = await start('root', { workspace: { repo }, publish: { branch: 'cyberine/look' } });
+  expect(await run.result()).toMatchObject({ status: 'completed' });
+  expect(asked('apart')[1].last).toContain('Git ignores lib/other.sh');
+  expect(asked('root')[4].last).toMatch(/: env\/\..*ignores it: src\/lib\/util\.sh\./s);
+  expect(asked('root')[4].last).not.toContain('out.o');
+  expect(git(repo, 'diff', '--name-only', 'trunk', 'cyberine/look')).toBe('main.sh\nsrc/lib/util.sh');
 });

@@ -7,6 +7,7 @@ import { type GitState, pathOfConflict } from '../../workspaces/git/checkpoint-f
 import { fetchLfsFiles } from '../../workspaces/git/lfs';
 import { bytes, lines, list, readable } from '../../workspaces/git/objects';
 import { git, type GitOptions, gitText } from '../../workspaces/git/run';
+import type { Source } from '../../workspaces/git/source';
 import { findGenerated } from './generated';
 import { type Hit, LARGE_BYTES, scan, sizeOf, type Stream, streamOfObjects } from './scan';
 
@@ -17,6 +18,7 @@ export interface Commits {
   commit: string;
   state?: GitState;
   uses?: string;
+  source?: Source;
 }
 
 export type Finding = Concern & { paths: string[] };
@@ -42,12 +44,22 @@ const SAMPLE_FILE = /\.(example|sample|template|tmpl|dist|defaults?|schema)(\.\w
 
 /** What speaks against pushing these commits. It needs no checkout. */
 export async function concernsOfCommits(store: CheckpointStore, commits: Commits, options: GitOptions) {
-  const { base, start, commit, state, uses } = commits;
-  if (commit === start) return stoppedOperation(state);
-  const range = [commit, `^${start}`, `^${base}`];
+  const { base, start, commit, state, source } = commits;
+  const before = [...new Set([base, start])];
+  let found = commit === start ? [] : await concernsSince(before, store, commits, options);
+  // What the model has merged from the default branch is on the source already, and is other people's.
+  const upstream = found.length > 0 && (await source?.fetch('HEAD', options));
+  if (upstream && !before.includes(upstream))
+    found = await concernsSince([...before, upstream], store, commits, options);
+  return [...stoppedOperation(state), ...found];
+}
+
+async function concernsSince(before: string[], store: CheckpointStore, commits: Commits, options: GitOptions) {
+  const { base, commit, uses } = commits;
+  const range = [commit, ...before.map((id) => `^${id}`)];
   const { objects, files } = await contentsOf(range, options);
   const old = new Set<string>();
-  for (const each of files.some(({ isAdded }) => isAdded) ? new Set([base, start]) : []) {
+  for (const each of files.some(({ isAdded }) => isAdded) ? before : []) {
     for (const path of await list(['ls-tree', '-r', '-t', '-z', '--name-only', each], options)) old.add(path);
   }
   const added = new Set(files.flatMap(({ path, isAdded }) => (isAdded && !old.has(path) ? path : [])));
@@ -63,7 +75,7 @@ export async function concernsOfCommits(store: CheckpointStore, commits: Commits
       yield { chunks: createReadStream(file), parts: [{ id, offset: 0 }], isLarge: statSync(file).size > LARGE_BYTES };
     }
   }
-  const hits = await scan(streams(), [base, start], options);
+  const hits = await scan(streams(), before, options);
 
   const pathsOf = (ids: Set<string>) => files.flatMap(({ path, id }) => (ids.has(id) ? path : []));
   const idsOf = (kind: Hit['kind']) => new Set(hits.flatMap((hit) => (hit.kind === kind ? hit.id : [])));
@@ -87,7 +99,6 @@ export async function concernsOfCommits(store: CheckpointStore, commits: Commits
   const [takeOut, remove] = [`Take it out. ${rewrite}`, `Delete it, or name it in .gitignore. ${rewrite}`];
   const made = shown([...generated.keys()]);
   return [
-    ...stoppedOperation(state),
     ...findings('never', "The commits hold a secret of the worker's in", shown(known), takeOut),
     ...findings('approval', 'The commits seem to hold a key, a token or a password in', shown(likely), takeOut),
     ...findings('approval', 'The commits hold a file of more than 50 MiB:', shown(tooLarge), remove),

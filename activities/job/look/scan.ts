@@ -125,7 +125,7 @@ async function withoutOld(hits: Hit[], before: string[], options: GitOptions): P
   const linesOf = ({ value }: Hit): string[] => value.match(/[^\0\s][^\0\r\n]*/g) ?? [];
   const wanted = [...new Set(hits.flatMap(linesOf))].slice(0, MAX_COMPARED);
   if (wanted.length === 0) return hits;
-  const args = ['grep', '--text', '--only-matching', '-h', '--fixed-strings', '-f', '-', ...new Set(before), '--'];
+  const args = ['grep', '--text', '--only-matching', '-h', '--fixed-strings', '-f', '-', ...before, '--'];
   const output = await git(args, { ...options, input: bytes(lines(wanted)) }).catch((error: unknown) => {
     // With this status and no words, git says that it has found nothing.
     if (!(error instanceof GitError && error.message.endsWith('failed: 1'))) throw error;
