@@ -60,7 +60,9 @@ export async function lookAt(run: Run, repo: string, finished: FinishedWork): Pr
   const look = await run.pod.callOrFail('lookAtWork', input, 'look at the commits');
   const { commit, changes, changedFiles, checkFiles } = look;
   const concerns = look.concerns.length > 0 ? look.concerns.map(({ text }) => text) : undefined;
-  progress.inspection = { ...inspection, commit, changes, changedFiles, checkFiles, concerns };
+  // A run that only publishes has no checkout, so an earlier look at the same files has seen more.
+  const seenBefore = job.earlierWork && (commit === inspection?.commit || check?.passed) ? inspection : undefined;
+  progress.inspection = { ...inspection, checkFiles, concerns, ...seenBefore, commit, changes, changedFiles };
   return look;
 }
 
