@@ -86,3 +86,7 @@ export async function runInSandbox(
   const network = access?.network ?? context.confinement.network;
   return { passed: !isError, output: withNote(content, network?.explain(command, content)) };
 }
+
+/** Runs a setup as `runInSandbox` runs a check. */
+export const runSetupInSandbox = (command: string, context: ToolContext, access?: CommandAccess) =>
+  runInSandbox(command, context, access);
