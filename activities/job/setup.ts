@@ -115,7 +115,7 @@ async function runCached(
     repo: source.repo,
     subdir: source.subdir,
     commit,
-    blobs: await workspace.baseBlobs(signal, commit),
+    blobs: await workspace.blobsOf(commit, signal),
     sandboxed,
     // A setup may pass without a download that was refused, so it runs again when other hosts are allowed.
     extra: [privileges && rootAgent(place).id, network?.listed, confinement.homeFiles],

@@ -16,7 +16,7 @@ import { takeCheckpoint } from './checkpoint';
 import type { Revision } from './git/checkpoint-format';
 import { entriesOf, idOf, readable } from './git/objects';
 import { isDiskFull } from './git/run';
-import { leftBySetup, undoSecrets } from './git/setup-files';
+import { undoSecrets } from './git/setup-files';
 import { openAsClone, openAtOtherRun, openAtSource, prepare, rebuild, rollBack, writeCommit } from './open';
 import { allowedFolder, checkSource, checkSubdir, findSubdir, type Roots } from './roots';
 
@@ -248,12 +248,8 @@ export class RunWorkspace {
     return [...(this.checkout?.files.tooLarge ?? [])].map(readable);
   }
 
-  get leftBySetup(): ReturnType<typeof leftBySetup> {
-    return leftBySetup(this.onlyCheckout.files);
-  }
-
   /** The id of each file's content at `commit`, by its path relative to `root`. */
-  async baseBlobs(signal: AbortSignal, commit = this.base): Promise<Map<string, string>> {
+  async blobsOf(commit: string, signal: AbortSignal): Promise<Map<string, string>> {
     const entries = await entriesOf(commit, { gitDir: this.onlyCheckout.files.gitDir, signal });
     return new Map([...entries].map(([path, entry]) => [readable(path), idOf(entry)]));
   }

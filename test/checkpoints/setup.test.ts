@@ -40,7 +40,7 @@ test("a checkout is prepared at the starting commit, and the setup's new files s
   );
   const paths = ['deps', 'empty', 'line\nbreak', 'new', 'out', 'é [*] '];
   const each = [`${base}\none\n`, { added: paths, edited: true }];
-  expect([seen, moved.leftBySetup.paths]).toEqual([[each, each], paths]);
+  expect(seen).toEqual([each, each]);
 });
 
 test("a setup's files stay out of the work against a rule with !, and none that git would see keeps a secret", async () => {

@@ -1,7 +1,7 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
-import { entryAt, smallFile } from '../../support/paths';
+import { smallFile } from '../../support/paths';
 import { scrub } from '../../support/secrets';
 import { writeWhole } from './directory';
 import { bytes, lines, list, readable, records } from './objects';
@@ -40,6 +40,7 @@ export async function undoSecrets(files: WorkTree, signal: AbortSignal): Promise
 export async function ignoreSetupFiles(files: WorkTree, kept: string[], signal: AbortSignal): Promise<void> {
   const { gitDir } = files;
   const { added } = await changesIn(files, signal);
+  if (added.length === 0) return;
   const rules = new Set(added.map(ruleFor));
   const isAdded = new Set(added);
   for (const file of kept) {
@@ -49,8 +50,6 @@ export async function ignoreSetupFiles(files: WorkTree, kept: string[], signal: 
     for (const path of top < 0 ? [] : way.slice(top)) rules.add(`!${ruleFor(path)}`).add(`${ruleFor(path)}/*`);
   }
   await writeWhole(join(gitDir, EXCLUDE_FILE), bytes(lines([...rules])));
-  await writeWhole(join(gitDir, 'left-by-setup'), records(added));
-  if (added.length === 0) return;
   // A rule with `!` in a .gitignore outranks that file, so the worker's git gets what is still seen as flags.
   const flags = ['-z', '--others', '--directory', '--no-empty-directory', '--exclude-standard'];
   const seen = await list(['ls-files', ...flags], files.exact(signal));
@@ -58,12 +57,6 @@ export async function ignoreSetupFiles(files: WorkTree, kept: string[], signal: 
     join(gitDir, 'spared'),
     records(seen.filter((path) => !rules.has(`!${ruleFor(path.replace(/\/$/, ''))}`))),
   );
-}
-
-/** The top-most paths that the setup left. A file there whose ctime is after `at` has been written since. */
-export function leftBySetup(files: WorkTree): { paths: string[]; at: number } | undefined {
-  const paths = files.listed('left-by-setup')?.map(readable);
-  return paths && { paths, at: entryAt(join(files.gitDir, 'left-by-setup'))?.mtimeMs ?? 0 };
 }
 
 /** A rule cannot hold a line break, so any character may stand for one. */

@@ -66,9 +66,9 @@ export class WorkTree {
     return new Set(this.listed('too-large'));
   }
 
-  /** The paths in a list of the worker's git directory. */
-  listed(name: 'too-large' | 'spared' | 'left-by-setup'): string[] | undefined {
-    return smallFile(join(this.gitDir, name), 'latin1', Infinity)?.split('\0').slice(0, -1);
+  /** The paths in a file of the git directory. `spared` are a setup's, which a .gitignore would have git see. */
+  private listed(name: 'too-large' | 'spared'): string[] {
+    return smallFile(join(this.gitDir, name), 'latin1')?.split('\0').slice(0, -1) ?? [];
   }
 
   markComplete(): Promise<void> {
@@ -121,7 +121,7 @@ export class WorkTree {
   /** Call it once the files are written, so that their own rules say what is ignored. */
   async removeUntracked(signal: AbortSignal): Promise<void> {
     // No checkpoint could bring back a file that is too large, so it is spared like an ignored one.
-    const spared = excluding([...this.tooLarge, ...(this.listed('spared') ?? [])]);
+    const spared = excluding([...this.tooLarge, ...this.listed('spared')]);
     // Removing a .gitignore, or the folder that holds one, uncovers what it hid.
     while (/(\.gitignore|\/)"?$/m.test(await gitText(['clean', '-ffd', ...spared], this.exact(signal))));
   }
@@ -191,7 +191,7 @@ export class WorkTree {
     const isCurrent = listing === this.listing;
     this.listing = undefined;
     if (!isCurrent) await rm(index, { force: true }).then(() => setEntries(tracked, options));
-    const spared = excluding(this.listed('spared') ?? []);
+    const spared = excluding(this.listed('spared'));
     for (;;) {
       const paths = await list(['ls-files', '-z', '--others', '--exclude-standard', ...spared], options);
       const folders = [...suspects, ...paths.flatMap((path) => (path.endsWith('/') ? path.slice(0, -1) : []))].filter(
