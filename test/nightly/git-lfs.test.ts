@@ -1,12 +1,15 @@
 import { chmodSync, readFileSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { RunFault } from '../../activities/support/failures';
+import { openAsClone } from '../../activities/workspaces/open';
 import {
   begun,
+  checkoutIn,
   contents,
   git,
   publish as publishAnywhere,
   shell,
+  signal,
   sourceRepo,
   withEnv,
   write,
@@ -50,6 +53,16 @@ test('LFS files are real files, are stored as pointers, and come back from the r
   const moved = await run.moved(commit);
   expect(contents(moved)).toEqual(contents(run.work));
   expect(shell(moved, 'git status --short; git stash -q; cat a.bin b.bin')).toBe(' M a.bin\n M b.bin\nnew\nfirst\n');
+});
+
+test("a check's checkout has real files, also where the default branch has objects that the remote lacks", async () => {
+  const repo = lfsRepo();
+  git(repo, 'branch', 'older', 'HEAD^');
+  const run = await begun({ repo, ref: 'older' });
+  const commit = await run.edit('echo mine > b.bin; git add .; git commit -m b');
+  const clone = checkoutIn(run.checkout.store, { key: run.key, dir: folder(), repo, lender: run.checkout.files });
+  await openAsClone(clone, { base: run.base, commit }, git(run.work, 'rev-parse', 'HEAD'), signal);
+  expect(shell(clone.workTree, 'git status --short; cat a.bin b.bin')).toBe('old\nmine\n');
 });
 
 test('a host that wants the object of every pointer that it gets takes the checkpoints', async () => {

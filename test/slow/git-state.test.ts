@@ -49,7 +49,7 @@ test('nothing is read through the links or alternates of the model’s .git, and
   expect(run.checkout.takeWarnings()).toEqual([expect.stringContaining('cannot be saved')]);
 
   const moved = await run.moved(commit);
-  expect(shell(moved, 'git branch; git status --short')).toBe('  main\n* mine\n?? kept\n');
+  expect(shell(moved, 'git branch; git status --short')).toBe('  main\n* mine\n  trunk\n?? kept\n');
   expect(existsSync(join(moved, '.git/MERGE_MSG'))).toBe(false);
   expect(() => git(run.remote, 'cat-file', '-e', id)).toThrow();
   expect(good).not.toBe(run.base);

@@ -14,7 +14,7 @@ test('submodules are checked out at every depth, and an edit inside one is undon
     expect.stringMatching(/submodule lib cannot be kept.*lib\/new/),
   ]);
   expect(contents(run.work)).toEqual({ ...files, 'a.txt': 'kept', 'lib/lib/build/out': '3' });
-  expect(await run.checkout.submodules.ignoredPaths(signal)).toEqual(['lib/lib/build']);
+  expect(await run.checkout.ignoredPaths(signal)).toEqual(['lib/lib/build']);
   expect(await run.elsewhere(commit)).toEqual({ ...files, 'a.txt': 'kept' });
 
   expect(await run.edit('cd lib; echo 2 > a.txt; git commit -am Mine')).toBe(commit);
