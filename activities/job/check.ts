@@ -5,7 +5,14 @@ import type { CommandOutcome } from '../../workflows/contract/job';
 import { type OutputFile, OutputFiles } from '../sandbox/output';
 import type { ActivityContext } from '../support/activity-context';
 import { RunFault } from '../support/failures';
-import { type JobPlace, type JobServices, rootAgent, runInSandbox, throughPipeline } from './command';
+import {
+  type JobPlace,
+  type JobServices,
+  rootAgent,
+  runInSandbox,
+  runSetupInSandbox,
+  throughPipeline,
+} from './command';
 import { privilegesOf, restoreWorkspace, setUp } from './setup';
 
 const SETUP_FAILED = '[The setup failed, so the check could not start. This is the output of the setup.]';
@@ -62,7 +69,7 @@ export async function checkCommit(
   if (mayLackAccess && prepared?.passed === false && !prepared.blocked) {
     const withoutAccess = await inNewFolder(model, async (place) => {
       await place.workspace.clone(checkpoint, source.base, signal);
-      return throughPipeline(place, { name: 'setup', command: setup, run: runInSandbox });
+      return throughPipeline(place, { name: 'setup', command: setup, run: runSetupInSandbox });
     });
     if (!withoutAccess.passed) {
       outcome = await inNewFolder(model, async (place) => {

@@ -8,7 +8,7 @@ import { beforeAnyEffect } from '../support/failures';
 import type { ActivityContext } from '../support/activity-context';
 import type { ToolContext } from '../tools/tool';
 import { remove } from '../support/remove';
-import { type JobPlace, type JobServices, rootAgent, runInSandbox, throughPipeline } from './command';
+import { type JobPlace, type JobServices, rootAgent, runSetupInSandbox, throughPipeline } from './command';
 import { setupFingerprint } from './setup-cache/fingerprint';
 
 const FROM_CACHE = { passed: true, output: "[Its files came from the worker's cache.]" };
@@ -88,7 +88,7 @@ async function runCached(
   const { services, scope, workspace, activity } = place;
   const source = scope.workspace;
   // A folder may hold what a model wrote earlier, so its setup has the model's network.
-  if (source.kind !== 'checkout') return runInSandbox(command, context);
+  if (source.kind !== 'checkout') return runSetupInSandbox(command, context);
 
   const { signal, confinement } = context;
   const { ownFolders, network, sandboxed } = confinement;
@@ -99,8 +99,8 @@ async function runCached(
   const clear = () => Promise.all(Object.values(ownFolders).map(remove));
   const run = async () => {
     await clear();
-    if (!isTrusted) return runInSandbox(command, context);
-    const inNetwork = (wide?: TreeNetwork) => runInSandbox(command, context, { privileges, network: wide });
+    if (!isTrusted) return runSetupInSandbox(command, context);
+    const inNetwork = (wide?: TreeNetwork) => runSetupInSandbox(command, context, { privileges, network: wide });
     const outcome = await (network ? network.forSetup(inNetwork) : inNetwork());
     if (privileges) await workspace.undoSecrets(signal);
     return outcome;
