@@ -48,48 +48,53 @@ export async function checkCommit(
 ): Promise<CommandOutcome> {
   const { setup, checkpoint, workspace: source } = scope;
   if (source.kind !== 'checkout' || checkpoint === undefined) throw new RunFault('Only a checkout has commits.');
+  const { base } = source;
   // The model's checkout lends its objects, and knows the hosts that the starting setup reached.
   const model = { services, scope, activity, workspace: await restoreWorkspace(services, scope, activity) };
-  const { signal } = activity;
   const blockedHosts = new Set<string>();
-  const noted = (outcome: CommandOutcome) => (outcome.blockedHosts?.forEach((host) => blockedHosts.add(host)), outcome);
-  const check = async (place: JobPlace, prepared?: CommandOutcome): Promise<CommandOutcome> =>
-    prepared && !noted(prepared).passed
-      ? { ...prepared, output: `${SETUP_FAILED}\n${prepared.output}` }
-      : noted(await throughPipeline(place, { name: 'check', command, run: runInSandbox }));
 
-  let prepared: CommandOutcome | undefined;
-  let outcome = await inNewFolder(model, async (place) => {
-    await place.workspace.clone(checkpoint, commit, signal);
-    if (setup) prepared = await setUp(place, setup, commit);
-    return check(place, prepared);
-  });
-
-  const mayLackAccess = setup && privilegesOf(model, setup) && commit !== source.base;
-  if (mayLackAccess && prepared?.passed === false && !prepared.blocked) {
-    const withoutAccess = await inNewFolder(model, async (place) => {
-      await place.workspace.clone(checkpoint, source.base, signal);
-      return throughPipeline(place, { name: 'setup', command: setup, run: runSetupInSandbox });
+  /** Sets up a new checkout of `first`, and checks `commit` there. */
+  const tryFrom = (first: string) =>
+    inNewCheckout(model, checkpoint, first, async (place): Promise<CommandOutcome & { inSetup?: true }> => {
+      const prepared = setup ? await setUp(place, setup, first) : undefined;
+      for (const host of prepared?.blockedHosts ?? []) blockedHosts.add(host);
+      if (prepared?.passed === false)
+        return { ...prepared, output: `${SETUP_FAILED}\n${prepared.output}`, inSetup: true };
+      if (first !== commit) await place.workspace.switchTo(checkpoint, commit, activity.signal);
+      const checked = await throughPipeline(place, { name: 'check', command, run: runInSandbox });
+      for (const host of checked.blockedHosts ?? []) blockedHosts.add(host);
+      return checked;
     });
-    if (!withoutAccess.passed) {
-      outcome = await inNewFolder(model, async (place) => {
-        const setUpAtBase = async () => void (prepared = await setUp(place, setup, source.base));
-        await place.workspace.clone(checkpoint, commit, signal, setUpAtBase);
-        return { ...(await check(place, prepared)), setupOfStart: true };
-      });
-    }
-  }
+  /** A setup that passes on the base without its access fails on the commit for the model's changes. */
+  const needsAccess = async () => {
+    if (!setup || !privilegesOf(model, setup) || commit === base) return false;
+    const unprivileged = { name: 'setup', command: setup, run: runSetupInSandbox } as const;
+    return !(await inNewCheckout(model, checkpoint, base, (place) => throughPipeline(place, unprivileged))).passed;
+  };
+
+  const own = await tryFrom(commit);
+  const setupOfStart = own.inSetup && !own.blocked && (await needsAccess());
+  const { passed, output, blocked } = setupOfStart ? await tryFrom(base) : own;
   return {
-    ...outcome,
-    blockedHosts: blockedHosts.size > 0 ? [...blockedHosts] : undefined,
+    passed,
+    output,
+    blocked,
+    ...(blockedHosts.size > 0 && { blockedHosts: [...blockedHosts] }),
+    ...(setupOfStart && { setupOfStart }),
     ...(model.workspace.takeRemade() && { remade: true }),
   };
 }
 
-/** Lends a workspace with the hosts of the model's. Its output names the model's paths, and is kept in the model's /tmp. */
-function inNewFolder(model: JobPlace, use: (place: JobPlace) => Promise<CommandOutcome>): Promise<CommandOutcome> {
+/** Lends a checkout with the hosts of the model's. Its output names the model's paths, and is kept in the model's /tmp. */
+function inNewCheckout<Outcome extends CommandOutcome>(
+  model: JobPlace,
+  checkpoint: string,
+  commit: string,
+  use: (place: JobPlace) => Promise<Outcome>,
+): Promise<Outcome> {
   const { confinement, folder } = model.workspace;
   return model.services.runs.lend(model.scope, async (workspace) => {
+    await workspace.clone(checkpoint, commit, model.activity.signal);
     const renamed = (text: string) => text.replaceAll(basename(workspace.folder), basename(folder));
     workspace.outputs = new (class extends OutputFiles {
       override create(): OutputFile {

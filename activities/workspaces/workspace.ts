@@ -157,12 +157,14 @@ export class RunWorkspace {
     });
   }
 
-  /** Writes `commit` as a clone would. `setUp` runs before that, at the base, and what it leaves gives way to the commit's changes. */
-  async clone(checkpoint: string, commit: string, signal: AbortSignal, setUp?: () => Promise<void>): Promise<void> {
-    const { base, onlyCheckout: checkout } = this;
-    const revision = { base, commit: checkpoint };
-    await openAsClone(checkout, revision, setUp ? base : commit, signal);
-    await setUp?.().then(() => writeCommit(checkout, revision, commit, signal, base));
+  /** Writes `commit` as a clone would. `checkpoint` is any of the run's. */
+  clone(checkpoint: string, commit: string, signal: AbortSignal): Promise<void> {
+    return openAsClone(this.onlyCheckout, { base: this.base, commit: checkpoint }, commit, signal);
+  }
+
+  /** Takes a clone of the base on to `commit`. What was written there stays, unless that commit changes it. */
+  switchTo(checkpoint: string, commit: string, signal: AbortSignal): Promise<void> {
+    return writeCommit(this.onlyCheckout, { base: this.base, commit: checkpoint }, commit, signal, this.base);
   }
 
   /**

@@ -1,6 +1,8 @@
-import { readdirSync } from 'node:fs';
+import { randomUUID } from 'node:crypto';
+import { cpSync, existsSync, readdirSync } from 'node:fs';
 import { createServer } from 'node:http';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
+import { attempt } from '../../activities/support/paths';
 import { git, sourceRepo } from '../checkpoints/fixtures';
 import { folder } from '../support/files';
 import { bash, byTask, defer, delegate, echo, rig } from '../support/rig';
@@ -9,8 +11,11 @@ import { hasSandbox } from '../tools/harness';
 
 const entries = (home) => readdirSync(join(home, 'setups/entries'));
 const changes = (repo, branch) => git(repo, 'diff', '--name-status', 'trunk', branch);
-const checkouts = (home) =>
-  readdirSync(join(home, 'pods'), { recursive: true }).filter((path) => /\/work$/.test(String(path)));
+const inside = (dir) => readdirSync(dir).map((name) => join(dir, name));
+const folders = (home) =>
+  inside(join(home, 'pods'))
+    .filter((path) => !path.endsWith('.sock'))
+    .flatMap(inside);
 const worker = { sandbox: 'required' };
 
 (hasSandbox ? describe : describe.skip)('a check in a new checkout', () => {
@@ -18,7 +23,7 @@ const worker = { sandbox: 'required' };
     const repo = sourceRepo({ 'api/a.txt': 'one\n', '.gitignore': 'build/\n' });
     const leave = 'mkdir build; touch build/x /tmp/x ~/x; git tag mine; echo two > a.txt; pwd';
     const script = byTask({ root: [bash(leave), 'Done.', bash('head -1 /tmp/output-1.log'), 'Done.'] });
-    const { run, asked, home } = await rig(script, { worker });
+    const { run, asked } = await rig(script, { worker });
     const check = 'pwd; seq 9000; ls build/x /tmp/x ~/x || :; git tag; git status -s; git diff --quiet origin/HEAD';
     const result = await run('root', { workspace: { repo, subdir: 'api' }, check });
 
@@ -27,7 +32,29 @@ const worker = { sandbox: 'required' };
     expect(result.check.output.startsWith(path)).toBe(true);
     expect(result.check.output).toMatch(/\/tmp\/output-1.log.*9000\n(ls: .*No such file.*\n){3}\[Exit code 1/s);
     expect(results).toEqual([path]);
-    await until(() => checkouts(home).length === 0);
+  });
+
+  test('is removed after a cancel, as is one that a killed worker left', async () => {
+    const { start, home } = await rig(() => 'Done.', { worker });
+    const run = await start('root', { workspace: { repo: sourceRepo() }, check: 'touch begun; sleep 600' });
+    const begun = () => folders(home).filter((path) => existsSync(join(path, 'work/begun')));
+    await until(() => attempt(begun)?.length === 1);
+    const [checking] = begun();
+    const left = join(dirname(checking), randomUUID());
+    cpSync(checking, left, { recursive: true });
+    await until(() => !existsSync(left));
+    expect(begun()).toEqual([checking]);
+    await run.cancel();
+    await until(() => !existsSync(checking));
+  });
+
+  test("has what its own setup exports, also from the cache, and none of the model's checkout", async () => {
+    const script = ({ turn }) => (turn === 1 ? bash('echo two > a.txt; touch .venv/mine') : 'Done.');
+    const { run } = await rig(script, { worker });
+    const setup = 'mkdir .venv; export VIRTUAL_ENV=$PWD/.venv; nohup sleep 600 &';
+    const input = { workspace: { repo: sourceRepo() }, setup, check: 'ls -A "$VIRTUAL_ENV"; cat a.txt; false' };
+    const { check, inspection } = await run('root', input);
+    expect([check.output, inspection.checkAtStart.output]).toEqual(['two\n[Exit code 1.]', 'one\n[Exit code 1.]']);
   });
 
   test('reads the cache, with its paths moved, and never writes to it', async () => {
