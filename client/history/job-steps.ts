@@ -113,7 +113,14 @@ export class JobSteps {
       const concerns = step.outcome.concerns.length > 0 ? step.outcome.concerns.map(({ text }) => text) : undefined;
       const findings = this.reviews.get(commit) ?? this.inspection?.findings;
       this.look = { ...step.outcome, base: step.input.work.base };
-      this.inspection = { ...this.inspection, commit, changes, changedFiles, checkFiles, concerns, findings };
+      // A run that only publishes has no checkout, so an earlier look at the same files has seen more.
+      const isSame = commit === this.inspection?.commit || this.check?.passed;
+      const seen = {
+        checkFiles,
+        concerns,
+        ...(step.input.scope.workspace.kind === 'none' && isSame && this.inspection),
+      };
+      this.inspection = { ...this.inspection, ...seen, commit, changes, changedFiles, findings };
       this.judge();
       return { passed: !concerns, output: concerns?.join('\n') ?? commit };
     }

@@ -6,7 +6,11 @@ const step = (name, input, outcome?) => [
   ...(outcome ? [{ kind: 'stepEnded', step: { name, input, outcome } }] : []),
 ];
 const look = (commit, more = {}) =>
-  step('lookAtWork', { repo: 'r', work: { base: 'base' } }, { commit, concerns: [], ...more });
+  step(
+    'lookAtWork',
+    { scope: { workspace: {} }, repo: 'r', work: { base: 'base' } },
+    { commit, concerns: [], ...more },
+  );
 const lookWithTests = (commit) => look(commit, { checkFiles: ['a.test.js'], withOldCheckFiles: `old ${commit}` });
 const check = (commit, passed?) =>
   step('checkCommit', { command: 'npm test', commit }, passed !== undefined && { passed, output: commit });
