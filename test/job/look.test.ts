@@ -113,6 +113,7 @@ test.each([
   ['(cd web && node run.js); sh "$PWD/all.sh" /bin/x', 'web/run.js all.sh', 'run.js web/all.sh web/a.js bin/x'],
   ['eslint . src && cc lib/*.c', '', 'src/a.js lib/a.c a.js'],
   ['mocha checks; for f in t/*.sh; do sh $f; done', 'checks/a/b.js t/a.sh', '+checks/new.js +t/new.sh t/a.txt'],
+  ['grep -q x a.txt && [[ -e b ]] && [ "$(sh run.sh)" = "$(cat expected.txt)" ]', 'run.sh expected.txt', 'a.txt +b'],
   ['sh check.sh', 'check.sh +check.sh', ''],
 ])('the check files of %s', (command, yes, no) => {
   const isCheckFile = checkFileTest({ command });

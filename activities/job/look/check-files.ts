@@ -17,6 +17,8 @@ const RUNNER_SETTINGS = [
 ];
 /** A folder or a glob in a command may as well be the sources, as in `eslint src`. It counts if it has such a word. */
 const TEST_WORD = /(^|[/._-])(t|tests?|specs?|checks?|cases|fixtures|golden|expected|verify)($|[/._-])/i;
+/** These only examine the work, so what they are given counts only with such a word too. */
+const EXAMINERS = ['test', '[', '[[', 'grep', 'cat'];
 /** Stands for the top of the checkout. */
 const TOP = '/checkout';
 
@@ -26,10 +28,11 @@ const matcher = (globs: string[]) => picomatch(globs, { dot: true, flags: 's' })
 /** Gives the test for whether a change is one to a check file. A new test is none, since it can only ask for more. */
 export function checkFileTest({ command, files }: NonNullable<LookInput['check']>, subdir = '') {
   const start = posix.join(TOP, subdir);
-  const named = (attempt(() => pathsNamedIn(command, start)) ?? []).filter((path) => path.startsWith(`${TOP}/`));
+  const named = (except?: string[]) =>
+    (attempt(() => pathsNamedIn(command, start, except)) ?? []).filter((path) => path.startsWith(`${TOP}/`));
   const inRepo = (paths: string[]) => paths.map((path) => posix.relative(TOP, path));
-  const namedFiles = new Set(inRepo(named));
-  const suites = inRepo(named.filter((path) => TEST_WORD.test(posix.relative(start, path))));
+  const namedFiles = new Set(inRepo(named(EXAMINERS)));
+  const suites = inRepo(named().filter((path) => TEST_WORD.test(posix.relative(start, path))));
   const [isUsualTest, isSetting, fitsSuite] = [matcher(TESTS), matcher(RUNNER_SETTINGS), matcher(suites)];
   const isInSuite = (path: string) => fitsSuite(path) || suites.some((suite) => isAtOrBelow(path, suite));
   // A plain folder in the user's list stands for all that it holds.

@@ -6,20 +6,24 @@ import { unbash } from './words';
 const AROUND_A_PATH = /[\s'"=:;&|<>(),]+/;
 const WORKING_FOLDER = /^\$(PWD|\{PWD\}|\(pwd\))/;
 
-/** The absolute paths and globs that a script's words would be, if it starts in `start`. Most of them name no file. */
-export function pathsNamedIn(script: string, start: string): string[] {
+/**
+ * The absolute paths and globs that a script's words would be, if it starts in `start`. Most of them name no file. The
+ * words given to the programs in `except` are left out.
+ */
+export function pathsNamedIn(script: string, start: string, except: string[] = []): string[] {
   const { parse, forEachChild } = unbash();
   const paths = new Set<string>();
   let folder = start;
   const resolve = (word: string) => posix.resolve(folder, word.replace(WORKING_FOLDER, '.'));
-  const visit = (node: Unbash.SyntaxNode): void => {
+  const visit = (node: Unbash.SyntaxNode, outerProgram = ''): void => {
     const outer = folder;
-    if (node.type === 'Word')
+    const program = node.type === 'Command' ? node.name?.value : node.type === 'TestCommand' ? '[[' : outerProgram;
+    if (node.type === 'Word' && !except.includes(outerProgram))
       for (const word of [node.value, ...node.value.split(AROUND_A_PATH)]) paths.add(resolve(word));
-    if (node.type === 'Command' && node.name?.value === 'cd') {
+    if (node.type === 'Command' && program === 'cd') {
       const target = node.args.at(-1);
       folder = target?.type === 'Word' && target.value !== '-' ? resolve(target.value) : start;
-    } else forEachChild(node, visit);
+    } else forEachChild(node, (child) => visit(child, program));
     if (node.type === 'Subshell' || node.type === 'CommandExpansion') folder = outer;
   };
   visit(parse(script));
