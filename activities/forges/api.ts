@@ -5,11 +5,16 @@ import { RunFault } from '../support/failures';
 import { fetchCause, httpFetch } from '../support/http';
 import { parseJson } from '../support/json';
 import { addSecret, scrub } from '../support/secrets';
+import { outlasting } from '../workspaces/git/run';
 import { type Forge, readToken } from './forge';
 import { type ForgeProtocol, protocolOf } from './protocols';
 
 const ANSWER_TIMEOUT_MS = 60_000;
-const RATE_LIMIT = { waits: 3, shortestMs: 1000, usualMs: 60_000, longestMs: 120_000 };
+/** GitHub's limits last up to an hour, and an activity may take two. */
+const PATIENCE_MS = 100 * 60_000;
+const USUAL_LIMIT_MS = 60_000;
+/** GitLab learns of a pushed branch in the background, and until then refuses a request for it. */
+const UNSEEN_BRANCH = { words: /source.branch.*does not exist/i, pauseMs: 15_000, patienceMs: 5 * 60_000 };
 
 /** The forge will not do it, however often it is asked. */
 export class Refusal extends RunFault {
@@ -26,6 +31,8 @@ export interface ApiCall<Value> {
   purpose: string;
   method?: string;
   path: string;
+  /** Takes the place of the forge's `apiUrl`. */
+  root?: string;
   json?: object;
   schema: z.ZodType<Value>;
 }
@@ -39,21 +46,29 @@ interface Answer {
 /** Calls a forge. Any error but a `Refusal` may pass, so the call is worth another try. */
 export class ForgeApi {
   readonly protocol: ForgeProtocol;
+  /** A write has been sent, so a cancel leaves each call some seconds in which to learn what came of it. */
+  private hasWritten = false;
+  private waitedMs = 0;
   private readonly token: string;
   private readonly name: string;
 
   constructor(
-    private readonly forge: Forge,
+    readonly forge: Forge,
     private readonly signal: AbortSignal,
-    private readonly onWait: (reason: string | undefined) => void,
+    /** Hears the reason when a wait begins, and `undefined` when it ends. Without it, nothing is waited for. */
+    private readonly onWait?: (reason: string | undefined) => void,
   ) {
     this.protocol = protocolOf(forge);
     this.name = `The forge at ${new URL(forge.apiUrl).host}`;
     this.token = addSecret(readToken(forge), this.name) ?? '';
   }
 
-  async call<Value>(call: ApiCall<Value>): Promise<{ value: Value; hasNextPage: boolean }> {
-    const answer = await this.sendWithinRateLimit(call);
+  get tokenAdvice(): string {
+    return `Check that ${this.forge.tokenEnv} has not expired and may write to the project. It needs ${this.protocol.scopes}.`;
+  }
+
+  async call<Value>(call: ApiCall<Value>): Promise<{ value: Value; hasNextPage: boolean; headers: Headers }> {
+    const answer = await this.sendPatiently(call);
     if (answer.status >= 300) throw this.failure(call, answer);
     const parsed = call.schema.safeParse(parseJson(answer.text));
     if (!parsed.success) {
@@ -62,26 +77,32 @@ export class ForgeApi {
     }
     const { headers } = answer;
     const hasNextPage = /rel="?next\b/.test(headers.get('link') ?? '') || Boolean(headers.get('x-next-page'));
-    return { value: parsed.data, hasNextPage };
+    return { value: parsed.data, hasNextPage, headers };
   }
 
-  private async sendWithinRateLimit(call: ApiCall<unknown>): Promise<Answer> {
-    for (let waits = 0; ; waits++) {
+  private async sendPatiently(call: ApiCall<unknown>): Promise<Answer> {
+    for (let backoffMs = 1000; ; backoffMs *= 2) {
       const answer = await this.send(call);
-      const pauseMs = rateLimitPause(answer);
-      if (pauseMs === undefined) return answer;
-      const reason = `${this.name} has a rate limit, which ends in ${Math.ceil(pauseMs / 1000)} s.`;
-      if (pauseMs > RATE_LIMIT.longestMs || waits === RATE_LIMIT.waits) {
+      const limitMs = rateLimitPause(answer);
+      const isUnseen = [400, 422].includes(answer.status) && UNSEEN_BRANCH.words.test(answer.text);
+      if (limitMs === undefined && !(isUnseen && this.waitedMs < UNSEEN_BRANCH.patienceMs)) return answer;
+      const pauseMs = Math.max(limitMs ?? 0, Math.min(backoffMs, UNSEEN_BRANCH.pauseMs));
+      const reason = isUnseen
+        ? `${this.name} has not seen the pushed branch yet.`
+        : `${this.name} has a rate limit, which ends in ${Math.ceil(pauseMs / 1000)} s.`;
+      if (!this.onWait || (this.waitedMs += pauseMs) > PATIENCE_MS)
         throw new Error(`${reason} ${this.wordsOf(answer)}`);
-      }
       this.onWait(reason);
-      await sleep(pauseMs, undefined, { signal: this.signal }).finally(() => this.onWait(undefined));
+      await sleep(pauseMs, undefined, { signal: this.signal }).finally(() => this.onWait?.(undefined));
     }
   }
 
-  private async send({ method = 'GET', path, json }: ApiCall<unknown>): Promise<Answer> {
+  private async send({ method = 'GET', root = this.forge.apiUrl, path, json }: ApiCall<unknown>): Promise<Answer> {
+    if (!this.hasWritten) this.signal.throwIfAborted();
+    this.hasWritten ||= method !== 'GET';
+    const cancel = this.hasWritten ? outlasting(AbortSignal.any([this.signal])) : this.signal;
     try {
-      const response = await httpFetch(this.forge.apiUrl + path, {
+      const response = await httpFetch(root + path, {
         method,
         headers: {
           'user-agent': 'cyberine-loop',
@@ -90,7 +111,7 @@ export class ForgeApi {
         },
         body: json && JSON.stringify(json),
         redirect: 'manual',
-        signal: AbortSignal.any([this.signal, AbortSignal.timeout(ANSWER_TIMEOUT_MS)]),
+        signal: AbortSignal.any([cancel, AbortSignal.timeout(ANSWER_TIMEOUT_MS)]),
       });
       return { status: response.status, headers: response.headers, text: await response.text() };
     } catch (error) {
@@ -102,7 +123,7 @@ export class ForgeApi {
 
   private failure({ purpose }: ApiCall<unknown>, answer: Answer): Error {
     const { status, headers } = answer;
-    const { project, tokenEnv } = this.forge;
+    const { project } = this.forge;
     const words = this.wordsOf(answer);
     if (status === 408 || status >= 500) return new Error(`${this.name} failed to ${purpose}. ${words}`);
     if (status < 400) {
@@ -114,7 +135,8 @@ export class ForgeApi {
       );
     }
     // A forge answers 404 for a private project that the token cannot see.
-    const advice = [401, 403, 404].includes(status) ? ` Check that ${tokenEnv} may write to the project.` : '';
+    const isAboutRights = [401, 403, 404].includes(status) || /refs are readable|collaborator/i.test(words);
+    const advice = isAboutRights ? ` ${this.tokenAdvice}` : '';
     return new Refusal(`${this.name} refused to ${purpose} in ${project}. ${words}${advice}`, status);
   }
 
@@ -148,5 +170,5 @@ function rateLimitPause({ status, headers, text }: Answer): number | undefined {
     Date.parse(retryAfter ?? '') - now,
     usedUp ? Number(header('reset') ?? NaN) * 1000 - now : NaN,
   ];
-  return Math.max(RATE_LIMIT.shortestMs, pauses.find(Number.isFinite) ?? RATE_LIMIT.usualMs);
+  return pauses.find(Number.isFinite) ?? USUAL_LIMIT_MS;
 }

@@ -40,7 +40,7 @@ const ACTIVE_IN_MARKDOWN = [
 ];
 
 /** HTML can hide text or close a fold, and a block that is left open would turn the next code block inside out. */
-const LAYOUT = [/<(?=[/!?]|[a-z][a-z\d-]*(?![^\s/>]))/gi, /`(?=``)|~(?=~~)|\$(?=\$)|^ *(?=>>>|\\\[)/gm];
+const LAYOUT = [/<(?=[/!?]|[a-z][a-z\d-]*(?![^\s/>]))/gi, /^[ \t\d>*+.):-]*(?=```|~~~|\$\$|\\\[)|^ *(?=>>>)/gm];
 /** The markers and folds of a body are found in its source, where code is text like any other. */
 const MARKERS = /<(?=!-- cyberine|\/?(?:details|summary))/gi;
 

@@ -4,7 +4,11 @@ import type { Forge } from './forge';
 export interface PullRequest {
   number: number;
   url: string;
+  title: string;
   body: string;
+  /** Only GitHub has these two. */
+  draft?: boolean;
+  nodeId?: string;
   branch: string;
   base: string | undefined;
   fromFork: boolean;
@@ -21,12 +25,16 @@ export interface NewPullRequest {
 /** All that differs between the forges' APIs. */
 export interface ForgeProtocol {
   headers(token: string): Record<string, string>;
+  /** Completes "The token needs …". */
+  scopes: string;
+  /** On a forge where a draft is a request whose title starts in a certain way. */
+  draftMark?: { ours: string; any: RegExp };
   projectPath: string;
   requestsPath: string;
   /** Narrows the list to the open requests of a branch, as far as the forge can. */
   listQuery(branch: string): Record<string, string>;
   creation(request: NewPullRequest): object;
-  update(body: string): { method: string; json: object };
+  update(title: string | undefined, body: string): { method: string; json: object };
   /** How to close a request, on a forge that lets attempts at the same moment each open one. */
   closeDuplicate?: { method: string; json: object };
   schema: z.ZodType<PullRequest>;
@@ -41,21 +49,26 @@ function github(project: string): ForgeProtocol {
   const head = z.object({ ref: z.string(), repo: z.object({ full_name: z.string() }).nullish() });
   return {
     headers: (token) => ({ authorization: `Bearer ${token}`, accept: 'application/vnd.github+json' }),
+    scopes: 'the scope repo or, if it is fine-grained or an App\'s, "Pull requests: write" and "Contents: read"',
     projectPath: `/repos/${project}`,
     requestsPath: `/repos/${project}/pulls`,
     listQuery: (branch) => ({ state: 'open', head: `${project.replace(/\/.*/, '')}:${branch}`, per_page: '100' }),
     creation: ({ branch, ...rest }) => ({ head: branch, ...rest }),
-    update: (body) => ({ method: 'PATCH', json: { body } }),
+    update: (title, body) => ({ method: 'PATCH', json: { title, body } }),
     schema: z
       .object({
         number: z.int(),
         html_url: z.string(),
+        node_id: z.string().optional(),
+        title: z.string().default(''),
+        draft: z.boolean().optional(),
         body: z.string().nullish(),
         head,
         base: z.object({ ref: z.string() }).optional(),
       })
-      .transform(({ number, html_url, body, head, base }) => ({
-        number,
+      .transform(({ html_url, node_id, body, head, base, ...rest }) => ({
+        ...rest,
+        nodeId: node_id,
         url: html_url,
         body: body ?? '',
         branch: head.ref,
@@ -72,12 +85,9 @@ function gitea(project: string): ForgeProtocol {
     ...github(project),
     headers: (token) => ({ authorization: `token ${token}` }),
     listQuery: () => ({ state: 'open', sort: 'oldest', limit: '50' }),
-    creation: ({ branch, base, title, body, draft }) => ({
-      head: branch,
-      base,
-      title: draft ? `WIP: ${title}` : title,
-      body,
-    }),
+    scopes: 'the scope write:repository',
+    draftMark: { ours: 'WIP: ', any: /^(WIP:|\[WIP\])\s*/i },
+    creation: ({ branch, base, title, body }) => ({ head: branch, base, title, body }),
     closeDuplicate: { method: 'PATCH', json: { state: 'closed' } },
   };
 }
@@ -86,20 +96,23 @@ function gitlab(project: string): ForgeProtocol {
   const projectPath = `/projects/${encodeURIComponent(project)}`;
   return {
     headers: (token) => ({ authorization: `Bearer ${token}` }),
+    scopes: 'the scope api, and the role Developer',
+    draftMark: { ours: 'Draft: ', any: /^(Draft:|\[Draft\]|\(Draft\))\s*/i },
     projectPath,
     requestsPath: `${projectPath}/merge_requests`,
     listQuery: (branch) => ({ state: 'opened', source_branch: branch, per_page: '100' }),
-    creation: ({ branch, base, title, body, draft }) => ({
+    creation: ({ branch, base, title, body }) => ({
       source_branch: branch,
       target_branch: base,
-      title: draft ? `Draft: ${title}` : title,
+      title,
       description: body,
     }),
-    update: (description) => ({ method: 'PUT', json: { description } }),
+    update: (title, description) => ({ method: 'PUT', json: { title, description } }),
     schema: z
       .object({
         iid: z.int(),
         web_url: z.string(),
+        title: z.string().default(''),
         description: z.string().nullish(),
         source_branch: z.string(),
         target_branch: z.string().optional(),
@@ -109,6 +122,7 @@ function gitlab(project: string): ForgeProtocol {
       .transform((request) => ({
         number: request.iid,
         url: request.web_url,
+        title: request.title,
         body: request.description ?? '',
         branch: request.source_branch,
         base: request.target_branch,

@@ -1,13 +1,20 @@
-import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import { oneLine } from '../../workflows/support/text';
 import { ForgeApi, Refusal } from './api';
+import { DRAFT_MARKER, hasState, withState } from './body';
 import type { Forge } from './forge';
 import type { PullRequest } from './protocols';
 
-/** Leaves room for the mark of a draft within the 255 characters that every forge takes. */
-const MAX_TITLE = 245;
+/** What every forge takes. */
+const MAX_TITLE = 255;
 const MAX_PAGES = 1000;
+/** Starts the title of a doubtful request that the forge will not make a draft. */
+const IN_DOUBT = '[Draft, in doubt] ';
+const NOTICES = {
+  notDraft: 'This request should be a draft, but the forge would not make it one.',
+  stillDraft: 'The doubt that made this request a draft has gone, but the forge would not mark it as ready.',
+  full: "The request's description is full, and does not describe the last push.",
+};
 
 export interface WantedPullRequest {
   forge: Forge;
@@ -15,28 +22,80 @@ export interface WantedPullRequest {
   /** Default: the project's default branch. */
   base?: string;
   title: string;
+  /** The present state of the work. Its first paragraph must do alone where there is no room for more. */
   body: string;
+  /** Goes under the body of a new request, for people to fill in. */
+  template?: string;
+  /** Asked for by the user. It counts only for a new request. */
   draft?: boolean;
+  /** Makes any request a draft, until a later call comes without it. */
+  inDoubt?: boolean;
 }
 
-/**
- * Opens a request for a branch that has been pushed, or adds `body` to the one that is open. Safe to repeat.
- * `onWait` hears the reason when a rate limit begins, and `undefined` when it ends.
- */
+interface Outcome {
+  url: string;
+  /** What the forge would not do. */
+  notice?: string;
+}
+
+/** Opens a request for a branch that has been pushed, or brings the one that is open up to date. Safe to repeat. */
 export async function ensurePullRequest(
   wanted: WantedPullRequest,
   signal: AbortSignal,
   onWait: (reason: string | undefined) => void = () => undefined,
-): Promise<{ url: string }> {
+): Promise<Outcome> {
   const api = new ForgeApi(wanted.forge, signal, onWait);
-  const { protocol } = api;
   const request = (await findOpen(api, wanted)) ?? (await create(api, wanted));
-  const body = withSection(request.body, wanted.body, protocol.maxBodyLength);
-  if (body !== request.body) {
-    const path = `${protocol.requestsPath}/${request.number}`;
-    await api.call({ purpose: 'update the pull request', path, ...protocol.update(body), schema: z.unknown() });
+  return update(api, request, wanted).catch((error: unknown) => {
+    if (!signal.aborted) throw error;
+    return { url: request.url, notice: "The run was cancelled, so the request's description may be out of date." };
+  });
+}
+
+async function update(api: ForgeApi, request: PullRequest, wanted: WantedPullRequest): Promise<Outcome> {
+  const { protocol } = api;
+  const { draftMark } = protocol;
+  const { url } = request;
+  const said = [undefined, ...Object.values(NOTICES)].filter((it) => hasState(request.body, stateOf(wanted, it)));
+  if (said.length > 0) return { url, notice: said[0] };
+
+  const wasDraft = draftMark?.any.test(request.title) ?? request.draft ?? false;
+  // A draft that a person has made or asked for is theirs to end.
+  const isOurs = !wasDraft || request.body.includes(DRAFT_MARKER);
+  const draft = Boolean(wanted.inDoubt) || (wasDraft && (!isOurs || Boolean(wanted.draft)));
+  const isSet = draft === wasDraft || draftMark !== undefined || (await setDraft(api, request, draft));
+  const notice = isSet ? undefined : NOTICES[draft ? 'notDraft' : 'stillDraft'];
+  const marked = isOurs && (isSet ? draft && !wanted.draft : wasDraft);
+
+  const plain = request.title.replace(IN_DOUBT, '');
+  const title =
+    draft === wasDraft ? plain : titleOf(api, plain.replace(draftMark?.any ?? '', ''), draft, draft && !isSet);
+  const body = withState(request.body, stateOf(wanted, notice), marked, protocol.maxBodyLength);
+  const path = `${protocol.requestsPath}/${request.number}`;
+  const change = protocol.update(title === request.title ? undefined : title, body ?? request.body);
+  await api.call({ purpose: 'update the pull request', path, ...change, schema: z.unknown() });
+  return { url, notice: body === undefined ? NOTICES.full : notice };
+}
+
+const stateOf = ({ body }: WantedPullRequest, notice?: string) => (notice ? `${body}\n\n**${notice}**` : body);
+
+function titleOf({ protocol: { draftMark } }: ForgeApi, title: string, draft: boolean, showsDoubt: boolean): string {
+  const mark = draft && draftMark && !draftMark.any.test(title) ? draftMark.ours : '';
+  return oneLine((showsDoubt ? IN_DOUBT : mark) + title, MAX_TITLE);
+}
+
+/** Whether GitHub did it. Its REST API cannot, and GraphQL reports a refusal in an answer that has the status 200. */
+async function setDraft(api: ForgeApi, { nodeId: id }: PullRequest, draft: boolean): Promise<boolean> {
+  const mutation = draft ? 'convertPullRequestToDraft' : 'markPullRequestReadyForReview';
+  const query = `mutation($id: ID!) { ${mutation}(input: { pullRequestId: $id }) { pullRequest { isDraft } } }`;
+  const call = { root: api.forge.apiUrl.replace(/\/v3$/, ''), path: '/graphql', json: { query, variables: { id } } };
+  const schema = z.object({ errors: z.unknown().optional() });
+  try {
+    return !(await api.call({ purpose: 'change a draft', method: 'POST', ...call, schema })).value.errors;
+  } catch (error) {
+    if (error instanceof Refusal) return false;
+    throw error;
   }
-  return { url: request.url };
 }
 
 /** The oldest open request of the branch. One with another base counts too, since a person may have changed that. */
@@ -59,25 +118,31 @@ async function findOpen(
   return found.find((request) => request.base === base) ?? found[0];
 }
 
-async function create(api: ForgeApi, wanted: WantedPullRequest): Promise<PullRequest> {
+async function create(api: ForgeApi, wanted: WantedPullRequest, notice?: string): Promise<PullRequest> {
   const { protocol } = api;
+  const { branch, title, template = '', inDoubt = false } = wanted;
+  const draft = !notice && (inDoubt || Boolean(wanted.draft));
+  const marked = draft && !wanted.draft && !protocol.draftMark?.any.test(title);
   const json = protocol.creation({
-    branch: wanted.branch,
+    branch,
     base: wanted.base ?? (await defaultBranch(api)),
-    title: oneLine(wanted.title, MAX_TITLE),
-    body: withSection('', wanted.body, protocol.maxBodyLength),
-    draft: wanted.draft ?? false,
+    title: titleOf(api, title, draft, inDoubt && !draft),
+    body: withState(template, stateOf(wanted, notice), marked, protocol.maxBodyLength) ?? '',
+    draft,
   });
   const { requestsPath: path, schema } = protocol;
   try {
     const { value: created } = await api.call({ purpose: 'open a pull request', method: 'POST', path, json, schema });
     return await yieldToOlder(api, created);
   } catch (error) {
-    if (!(error instanceof Refusal) || ![409, 422].includes(error.status)) throw error;
+    const refusal = error instanceof Refusal ? error : undefined;
+    if (draft && /\bdraft pull requests?\b/i.test(refusal?.message ?? '')) return create(api, wanted, NOTICES.notDraft);
+    if (refusal && ![409, 422].includes(refusal.status)) throw error;
+    // Another attempt may have been quicker, or only the answer to this one was lost.
     const existing = await findOpen(api, wanted);
     if (existing) return existing;
     // The list may not show the other request yet. A plain error makes the workflow try again.
-    throw /already exists/i.test(error.message) ? new Error(error.message) : error;
+    throw refusal && /already exists/i.test(refusal.message) ? new Error(refusal.message) : error;
   }
 }
 
@@ -96,29 +161,4 @@ async function defaultBranch(api: ForgeApi): Promise<string> {
   const path = api.protocol.projectPath;
   const schema = z.object({ default_branch: z.string() });
   return (await api.call({ purpose: 'name the default branch', path, schema })).value.default_branch;
-}
-
-const SECTION = /<!-- cyberine (\w+) -->((?:(?!<!-- cyberine )[^])*?)<!-- cyberine end -->\s*/g;
-
-/**
- * A request's body with `text` as its last section, unless it has had that text before. To make room, our oldest
- * sections go, but none that someone has edited. A body in which that leaves no room stays as it is.
- */
-export function withSection(body: string, text: string, maxLength: number): string {
-  const start = `<!-- cyberine ${sectionId(text)} -->`;
-  if (body.includes(start)) return body;
-  const section = `${start}\n\n${text.trim()}\n\n<!-- cyberine end -->`;
-  if (body.trim() === '') return section;
-  let excess = body.length + '\n\n'.length + section.length - maxLength;
-  const kept = body.replace(SECTION, (whole, written: string, content: string) => {
-    if (excess <= 0 || sectionId(content) !== written) return whole;
-    excess -= whole.length;
-    return '';
-  });
-  return excess > 0 ? body : `${kept}\n\n${section}`;
-}
-
-/** Line ends do not count, because saving a body in a browser changes them. */
-function sectionId(text: string): string {
-  return createHash('sha256').update(text.replaceAll('\r', '').trim()).digest('hex').slice(0, 16);
 }

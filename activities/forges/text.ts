@@ -1,75 +1,158 @@
-import { describeBlocked, totalTokens, type Usage } from '../../workflows/contract/usage';
-import { clip, oneLine } from '../../workflows/support/text';
-import { inert, inertCodeBlock, inertMarkdown, printable } from './inert';
+import { doubtsOf, type FinishedWork } from '../../workflows/contract/job';
+import type { Inspection } from '../../workflows/contract/run';
+import { describeBlocked, totalTokens } from '../../workflows/contract/usage';
+import { clip, head, oneLine } from '../../workflows/support/text';
+import { containedMarkdown, inertCodeBlock, inertCodeSpan, inertMarkdown, printable, withoutCode } from './inert';
 
-/** Quoting and breaks can double a text. A body must then still fit GitHub's 65,536 characters, and a title 245. */
-const MAX = {
-  report: 20_000,
-  command: 1000,
-  output: 6000,
-  hosts: 3000,
-  runId: 300,
-  title: 120,
-  subject: 72,
-  message: 8000,
-};
-const UNTITLED = 'Apply the changes of a coding agent';
+/** The room of each part as it is written. With a template, all of them together fit GitHub's 65,536 characters. */
+const ROOM = { report: 19_000, task: 6000, otherTasks: 3000, doubts: 4000, output: 6000, list: 3000, closing: 1500 };
+/** A longer text shows only this much, above a fold that holds all of it. */
+const UNFOLDED = { report: { lines: 40, length: 2000 }, other: { lines: 8, length: 800 } };
+const MAX = { title: 120, name: 200, namedFiles: 5 };
+const CLOSING =
+  /\b(?:clos|fix|resolv|implement)(?:e|es|ed|ing|s)?:? +(?:issues? +)?(?:[\w./-]*#\d+|https?:\S+\/\d+)\b/gi;
 
-export interface RunSummary {
-  /** The agent's last message. */
-  report: string;
-  check?: { command: string; passed: boolean; output: string };
-  usage: Usage;
-  runId: string;
-  blockedHosts?: string[];
-}
+type Work = Omit<FinishedWork, 'key' | 'base' | 'checkpoint'>;
 
-export function pullRequestBody({ report, check, usage, runId, blockedHosts }: RunSummary): string {
-  const cost = usage.costUsd === undefined ? 'price unknown' : `$${usage.costUsd.toFixed(4)}`;
-  const run = inertMarkdown(oneLine(runId, MAX.runId).replaceAll('`', "'"));
+/** The state of the work, gravest first. `runUrl` leads to the run in the Temporal UI. */
+export function pullRequestBody(work: Work, runUrl?: string): string {
+  const { check, inspection, report, blockedHosts } = work;
+  const atStart = inspection?.checkAtStart;
+  const files =
+    inspection?.changes.map((it) => `${it.kind.padEnd(8)} ${oneLine(it.path, MAX.name)}${linesOf([it])}`) ?? [];
+  const unlisted = (inspection?.changedFiles ?? 0) - files.length;
   return [
+    `## ${verdictOf(work)}`,
+    describeDoubts(work),
+    factsOf(work, runUrl),
+    ...describeTasks(work),
     "### The agent's report",
-    quoted(shortened(report, MAX.report) || 'It gave none.'),
-    ...(check ? describeCheck(check) : ['No check was run.']),
-    ...(blockedHosts ? ['### Refused hosts', inertCodeBlock(shortened(describeBlocked(blockedHosts), MAX.hosts))] : []),
-    `Run \`${run}\`: ${totalTokens(usage).toLocaleString('en-US')} tokens, ${cost}.`,
-  ].join('\n\n');
+    shown(report.trim() || 'It gave none.', 'The whole report', ROOM.report, inertMarkdown, UNFOLDED.report),
+    files.length > 1 && listing('The files changed', files.join('\n') + (unlisted ? `\nand ${unlisted} more` : '')),
+    check && listing("The check's output", `$ ${check.command}\n${check.output}`, ROOM.output),
+    atStart && !atStart.passed && listing("The check's output on the starting commit", atStart.output),
+    blockedHosts && listing('Hosts that the sandbox refused', describeBlocked(blockedHosts)),
+  ]
+    .filter(Boolean)
+    .join('\n\n');
 }
 
-/** The first line of a task or of the model's text. */
-export function pullRequestTitle(text: string): string {
-  return inert(oneLine(firstLine(text), MAX.title));
+/** The first line of the first task, as it was typed. */
+export function pullRequestTitle(work: Pick<Work, 'task' | 'earlierTasks'>): string {
+  const [line = 'Apply the changes of a coding agent'] = tasksOf(work)[0]?.split('\n', 1) ?? [];
+  return startOf(oneLine(line.replace(/^#+\s+/, ''), Infinity), MAX.title);
 }
 
-/** The first line is the subject. One that is too long for that stands whole in the body. */
-export function commitMessage(text: string): string {
-  const whole = shortened(text, MAX.message);
-  const subject = oneLine(firstLine(whole), MAX.subject);
-  const isCut = subject !== oneLine(firstLine(whole), Infinity);
-  const body = isCut ? whole : whole.replace(/^.*\n*/, '');
-  return inert(`${subject}\n\n${body}`.trimEnd());
+function verdictOf(work: Work): string {
+  const { check, inspection } = work;
+  if (!check) return '⚠️ No check was run';
+  if (!check.passed) return '❌ The check failed';
+  if (check.reliesOn) return `⚠️ The check relies on the agent's changes to ${named(check.reliesOn)}`;
+  if (!inspection?.checked) return "⚠️ The check passed, but only in the agent's own checkout";
+  if (inspection.checked !== inspection.commit) return '⚠️ The check ran on another commit than this one';
+  if (inspection.findings?.length) return '⚠️ The check passed, but the review did not approve';
+  return doubtsOf(work).length > 0 ? '⚠️ The check passed, with doubts' : '✅ The check passed';
 }
 
-function describeCheck({ command, passed, output }: NonNullable<RunSummary['check']>): string[] {
+function describeDoubts({ check, inspection }: Work): string | undefined {
+  const doubts = doubtsOf({
+    check: check && { ...check, reliesOn: check.reliesOn && [named(check.reliesOn)] },
+    inspection: inspection && { ...inspection, checkFiles: inspection.checkFiles && [named(inspection.checkFiles)] },
+  });
+  const list = doubts.map((doubt) => `- ${oneLine(printable(doubt), Infinity)}`).join('\n');
+  return list && shown(list, 'All the doubts', ROOM.doubts, inertMarkdown);
+}
+
+function factsOf({ check, inspection, usage, runId }: Work, runUrl?: string): string {
+  const { commit, checked, checkAtStart, findings, changes = [], changedFiles = 0 } = inspection ?? {};
+  const place = checked
+    ? `a new checkout of ${checked}${checked === commit ? '' : `, which is **not** the published ${commit}`}`
+    : "the agent's own checkout, with its ignored files";
+  const atStart = checkAtStart ? ` On the starting commit it ${checkAtStart.passed ? 'passes' : 'fails'}.` : '';
+  const paths = named(
+    changes.map(({ path }) => path),
+    changedFiles,
+  );
+  const cost = usage.costUsd === undefined ? 'price unknown' : `$${usage.costUsd.toFixed(4)}`;
+  const show = code(`cyberine show ${/^\w[\w./:@-]*$/.test(runId) ? runId : `'${runId.replaceAll("'", "'\\''")}'`}`);
   return [
-    `### The check ${passed ? 'passed' : 'failed'}`,
-    inertCodeBlock(`$ ${shortened(command, MAX.command)}\n${shortened(output, MAX.output)}`.trimEnd()),
-  ];
-}
-
-/** A quote sets the model's words apart from ours, and ends any block that they leave open. */
-function quoted(markdown: string): string {
-  return inertMarkdown(markdown)
-    .split('\n')
-    .map((line) => (line ? `> ${line}` : '>'))
+    check && `**Check:** ${code(check.command)} ran in ${place}.${atStart}`,
+    `**Review:** ${findings ? `a second agent ${findings.length > 0 ? 'did not approve' : 'approved'}` : 'none'}.`,
+    changedFiles > 0 &&
+      `**${changedFiles} ${changedFiles > 1 ? 'files' : 'file'} changed:** ${paths}${changes.length < changedFiles ? '' : linesOf(changes)}`,
+    `**Cost:** ${cost}, ${totalTokens(usage).toLocaleString('en-US')} tokens. **Run:** ${runUrl ? `[in the Temporal UI](<${runUrl}>), or ` : ''}${show}`,
+  ]
+    .flatMap((fact) => (fact ? `- ${fact}` : []))
     .join('\n');
 }
 
-function shortened(text: string, limit: number): string {
-  return clip(printable(text).trim(), limit);
+function describeTasks(work: Work): (string | undefined)[] {
+  const tasks = tasksOf(work);
+  const [first, ...later] = tasks;
+  const last = later.pop();
+  const written = [
+    `### Asked${work.askedBy && !last ? ` by ${code(work.askedBy)}` : ''}`,
+    shown(first ?? 'Nothing was written.', 'The whole task', ROOM.task, containedMarkdown),
+    later.length > 0
+      ? fold('The follow-ups in between', quoted(later.join('\n\n---\n\n'), ROOM.otherTasks, containedMarkdown))
+      : undefined,
+    last && `### Latest follow-up${work.askedBy ? `, by ${code(work.askedBy)}` : ''}`,
+    last && shown(last, 'The whole follow-up', ROOM.otherTasks, containedMarkdown),
+  ];
+  // What closes an issue must be in the body, even if that part of its task was cut.
+  const closing = (texts: (string | undefined)[]) =>
+    texts.flatMap((text) => withoutCode(text ?? '').match(CLOSING) ?? []);
+  const kept = closing(written);
+  const lost = [...new Set(closing(tasks))].filter((words) => !kept.includes(words));
+  return [...written, containedMarkdown(startOf(lost.join(', '), ROOM.closing))];
 }
 
-function firstLine(text: string): string {
-  const [line = ''] = printable(text).trim().split('\n', 1);
-  return line.replace(/^#+\s+/, '') || UNTITLED;
+function tasksOf({ earlierTasks = [], task }: Pick<Work, 'task' | 'earlierTasks'>): string[] {
+  return [...earlierTasks.map((earlier) => earlier.task), task].map((text) => printable(text).trim()).filter(Boolean);
 }
+
+type Writer = (text: string) => string;
+
+function shown(text: string, label: string, room: number, write: Writer, { lines, length } = UNFOLDED.other): string {
+  const whole = quoted(text, room, write);
+  if (text.length <= length && text.split('\n').length <= lines) return whole;
+  return `${quoted(text.split('\n', lines).join('\n'), length, write)}\n\n${fold(label, whole)}`;
+}
+
+/** A quote sets the words of others apart from ours, and ends any block that they leave open. */
+function quoted(text: string, room: number, write: Writer): string {
+  return within(room, (limit) => write(startOf(text, limit)).replace(/^/gm, '> ').replace(/^> $/gm, '>'));
+}
+
+function listing(label: string, text: string, room = ROOM.list): string {
+  return fold(
+    label,
+    within(room, (limit) => inertCodeBlock(clip(printable(text).trim(), limit))),
+  );
+}
+
+/** Quoting and defusing lengthen a text, so it is cut shorter until what is written of it fits. */
+function within(room: number, write: (limit: number) => string): string {
+  for (let limit = room; ; limit = Math.floor(limit * 0.9)) {
+    const written = write(limit);
+    if (written.length <= room) return written;
+  }
+}
+
+/** It cuts no number, since a part of `#34` would name another issue. */
+function startOf(text: string, limit: number): string {
+  return text.length <= limit ? text : `${head(text, limit).replace(/\s+\S{0,80}$|\d{1,20}$/, '')}…`;
+}
+
+function named(paths: string[], count = paths.length): string {
+  const names = paths.slice(0, MAX.namedFiles).map(code);
+  return names.join(', ') + (count > names.length ? ` and ${count - names.length} more` : '');
+}
+
+function linesOf(changes: Inspection['changes']): string {
+  const sum = (side: 'added' | 'removed') => changes.reduce((total, change) => total + (change[side] ?? 0), 0);
+  return changes.some(({ added }) => added !== undefined) ? ` (+${sum('added')} −${sum('removed')})` : '';
+}
+
+const fold = (label: string, content: string) => `<details><summary>${label}</summary>\n\n${content}\n\n</details>`;
+const code = (text: string) => inertCodeSpan(oneLine(printable(text), MAX.name) || ' ');

@@ -1,35 +1,58 @@
-import type { ActivityInput } from '../../workflows/contract/activities';
-import type { PublishPlan } from '../../workflows/contract/job';
+import type { ActivityInput, ActivityResult } from '../../workflows/contract/activities';
+import { needsDraft, type PublishPlan } from '../../workflows/contract/job';
+import { checkAccess } from '../forges/access';
 import { findForge } from '../forges/forge';
 import { ensurePullRequest } from '../forges/pull-request';
+import { boundedTemplate, fillsIn, findTemplate, withoutHints } from '../forges/template';
 import { pullRequestBody, pullRequestTitle } from '../forges/text';
 import type { Services } from '../pod/services';
 import type { ActivityContext } from '../support/activity-context';
-import { scrub } from '../support/secrets';
+import { RunFault } from '../support/failures';
+import { scrubJson } from '../support/secrets';
+import { publicRemote } from '../workspaces/git/addresses';
+
+/** Refuses a request that the forge would, and gives the plan with the repo's template. */
+export async function preparePullRequest(
+  { publishing, checkpoints }: Services,
+  plan: PublishPlan,
+  base: string,
+  { signal }: ActivityContext,
+): Promise<PublishPlan> {
+  if (!plan.pullRequest) return plan;
+  const forge = findForge(plan.repo, publishing.forges);
+  const source = checkpoints.source(plan.repo);
+  const inRepo = () =>
+    source.obtain(base, signal).then(() => findTemplate(forge, base, { gitDir: source.clone, signal }));
+  // Work can be published though the source has lost the commit that it started from.
+  const unlessLost = (error: unknown) => {
+    if (!(error instanceof RunFault)) throw error;
+    return undefined;
+  };
+  const template =
+    boundedTemplate(await checkAccess(forge, signal)) ?? boundedTemplate(await inRepo().catch(unlessLost));
+  return { ...plan, template };
+}
 
 export async function openPullRequest(
-  { publishing, checkpoints }: Services,
-  { plan, work: finished }: ActivityInput<'openPullRequest'>,
+  { publishing, checkpoints, client, uiUrl }: Services,
+  input: ActivityInput<'openPullRequest'>,
   activity: ActivityContext,
-): Promise<{ url: string }> {
-  const { repo, branch, pullRequest = {} } = plan;
-  const refBranch = await checkpoints.source(repo).branchOf(finished.ref ?? 'HEAD', activity.signal);
+): Promise<ActivityResult<'openPullRequest'>> {
+  const { repo, branch, template, pullRequest = {} } = input.plan;
+  const work = scrubJson(input.work);
+  const refBranch = await checkpoints.source(repo).branchOf(input.work.ref ?? 'HEAD', activity.signal);
+  const runPath = `/namespaces/${client.options.namespace}/workflows/${encodeURIComponent(work.runId)}`;
+  const runUrl = uiUrl && publicRemote(uiUrl).replace(/\/+$/, '') + runPath;
   const request = {
     forge: findForge(repo, publishing.forges),
     branch,
     base: refBranch === branch ? undefined : refBranch,
-    title: pullRequest.title ?? pullRequestTitle(finished.task),
-    body: pullRequestBody({ ...finished, report: scrub(finished.report) }),
+    title: pullRequest.title ?? pullRequestTitle(work),
+    body: pullRequestBody({ ...work, report: withoutHints(work.report, template) }, runUrl),
+    template: template && !fillsIn(work.report, template) ? template : undefined,
     draft: pullRequest.draft,
+    inDoubt: needsDraft(work),
   };
   await activity.confirm();
   return ensurePullRequest(request, activity.signal, (why) => (activity.waitingFor = why));
 }
-
-/** Refuses a request that the forge would, and gives the plan with the repo's template. */
-export const preparePullRequest: (
-  services: Services,
-  plan: PublishPlan,
-  base: string,
-  activity: ActivityContext,
-) => Promise<PublishPlan> = (_, plan) => Promise.resolve(plan);

@@ -36,4 +36,6 @@ export interface Services {
   terms: Pick<TreeSettings, 'cap' | 'podTimeoutMs' | 'maxWaitMs' | 'historyGrowth'>;
   /** The checkpoint remote, without credentials. */
   remote: string;
+  /** The address of the Temporal UI. */
+  uiUrl?: string;
 }

@@ -1,3 +1,5 @@
+import { emptyUsage } from '../../workflows/contract/usage';
+
 /** Ways to mention `user` and to refer to issue 1, whose address is `url`. */
 export const activeTexts = (user, url) => [
   `Thanks @${user}, this fixes #1`,
@@ -11,5 +13,16 @@ export const activeTexts = (user, url) => [
   `@\u001b[0m${user} #\u00001 _@${user}_`,
   `[a](${url}) <${url}> [b](${url.replace(/1$/, '%31')}) [c](${url.replace(/1$/, '+1')})`,
   `[a](${url.replace('issues', '%69ssues')}) [b](../issues/1) [c] ![d](${url})\n\n[c]: ${url}`,
+  `\\\` @${user} \`\n\n[a](https://example.com/\`) @${user} \`\n\na@b.example@${user}`,
+  `- \`\`\`\n  a\n\`\`\`\n@${user}\n\`\`\`\n\n$$\n\`\`\`\n$$\n@${user}\n\`\`\``,
   `Fixes WEB-1 [skip ci]\n\nCo-authored-by: ${user} <${user}@example.com>`,
 ];
+
+/** Finished work that has `text` in each place that the model can steer. */
+export function workThatSays(text) {
+  const check = { command: text, passed: false, output: text, reliesOn: [text] };
+  const changes = Array(100).fill({ path: text, kind: 'added' });
+  const found = { checkFiles: [text], concerns: [text], findings: [text, text], checkAtStart: check };
+  const inspection = { commit: 'abc', checked: 'abc', changes, changedFiles: 100, ...found };
+  return { runId: text, task: 'Fix it', report: text, check, inspection, usage: emptyUsage(), blockedHosts: [text] };
+}

@@ -1,5 +1,7 @@
+import { checkAccess } from '../../activities/forges/access';
+import { withState } from '../../activities/forges/body';
 import { findForge } from '../../activities/forges/forge';
-import { ensurePullRequest, withSection } from '../../activities/forges/pull-request';
+import { ensurePullRequest } from '../../activities/forges/pull-request';
 import { RunFault } from '../../activities/support/failures';
 import { startForgeMock } from '../support/forge-mocks';
 
@@ -45,14 +47,18 @@ describe.each([
     await ensure();
     expect(pull.body).toBe(before);
     expect(await ensure({ base: 'main', body: 'Second' })).toEqual({ url });
-    expect(pull).toMatchObject({ url, title: 'Theirs', body: expect.stringMatching(/Above.*Edited.*Below.*Second/s) });
+    expect(pull).toMatchObject({
+      url,
+      title: 'Theirs',
+      body: expect.stringMatching(/Second.*Above.*Below.*<details>.*Edited/s),
+    });
     expect(mock.pulls).toHaveLength(6);
   });
 
   test('a lost race counts as found', async () => {
     mock.intercept = ({ method }) => void (method === 'POST' && mock.add({ branch, body: 'Theirs' }));
     expect(await ensure()).toEqual({ url: mock.pulls[0].url });
-    expect(mock.pulls).toMatchObject([{ body: expect.stringMatching(/Theirs.*First/s) }]);
+    expect(mock.pulls).toMatchObject([{ body: expect.stringMatching(/First.*Theirs/s) }]);
   });
 
   test("a list that lags, a server's error and a dead server are worth another try", async () => {
@@ -93,6 +99,7 @@ describe.each([
   const date = new Date(1e12).toUTCString();
   test.each([
     [429, { 'retry-after': '7' }, 7],
+    [403, { date, 'x-ratelimit-remaining': '0', 'x-ratelimit-reset': 1e9 + 3600 }, 3600],
     [429, { date, 'retry-after': new Date(1e12 + 8000).toUTCString() }, 8],
     [403, { date, 'x-ratelimit-remaining': '0', 'x-ratelimit-reset': 1e9 + 9 }, 9],
     [429, { date, 'ratelimit-remaining': '0', 'ratelimit-reset': 1e9 + 10 }, 10],
@@ -105,21 +112,119 @@ describe.each([
     expect(onWait.mock.calls).toEqual([[expect.stringContaining(`ends in ${seconds} s`)], [undefined]]);
   });
 
-  test('a short rate limit is waited out, and a long one is left to the workflow', async () => {
-    mock.intercept = () => [429, {}, { 'retry-after': '3000' }];
+  test('a limit that outlasts an activity is left to the workflow', async () => {
+    mock.intercept = () => [429, {}, { 'retry-after': '9000' }];
     const error = await failure();
-    expect(error.message).toMatch('ends in 3000 s');
+    expect(error.message).toMatch('ends in 9000 s');
     expect(error).not.toBeInstanceOf(RunFault);
-    mock.intercept = () => (writes().length === 1 ? [429, {}, { 'retry-after': '0' }] : undefined);
+  });
+
+  test('a write is sent again after a rate limit, or when the forge has not seen the branch yet', async () => {
+    const refusal = {
+      github: [429, {}, { 'retry-after': '0' }],
+      gitlab: [400, { message: { source_branch: ['does not exist'] } }],
+    }[kind];
+    mock.intercept = () => (writes().length === 1 ? refusal : undefined);
     expect(await ensure()).toEqual({ url: mock.pulls[0].url });
+  });
+
+  test("a doubt makes a draft until it has gone, and a person's draft stays", async () => {
+    const states = [];
+    const step = async (inDoubt, fields) => {
+      await ensure({ body: `State ${states.length}`, template: '## Risk', inDoubt, ...fields });
+      states.push(mock.pulls[0].draft);
+    };
+    for (const inDoubt of [true, true, false, true, false]) await step(inDoubt);
+    const [pull] = mock.pulls;
+    expect(pull.title).toBe('Fix it');
+    Object.assign(pull, { draft: true }, kind === 'gitlab' && { title: 'Draft: Theirs' });
+    for (const inDoubt of [true, false]) await step(inDoubt);
+    expect(states).toEqual([true, true, false, true, false, true, true]);
+    expect(pull.body.match(/(?<=State )\d|Risk/g).join()).toBe('6,Risk,5,4,3,2,1,0');
+  });
+
+  test.each(['answers', 'fails'])(
+    'a cancel while the forge opens the request, and then %s, gives its URL',
+    async (end) => {
+      const controller = new AbortController();
+      mock.intercept = ({ method, input }) => {
+        if (method !== 'POST') return undefined;
+        controller.abort();
+        return end === 'fails' && mock.add({ branch, body: input.body ?? input.description }) ? [504, {}] : undefined;
+      };
+      expect(await ensure({}, controller.signal)).toEqual({ url: mock.pulls[0].url });
+      await expect(ensure({ branch: 'other' }, controller.signal)).rejects.toThrow('abort');
+      expect(writes()).toHaveLength(1);
+    },
+  );
+
+  test('only a clear sign refuses a run beforehand', async () => {
+    const verdict = (project, intercept) => {
+      Object.assign(mock, { project, intercept });
+      const refused = (error) => (error instanceof RunFault ? error.message : error);
+      return checkAccess(findForge(mock.repo, [mock.forge]), never).then(() => 'fine', refused);
+    };
+    const scoped = (scopes) => () => [200, { private: true, scopes: [scopes] }, { 'x-oauth-scopes': scopes }];
+    const reader = { pull: true, push: false, project_access: { access_level: 20 }, group_access: null };
+    expect(await verdict({ archived: true })).toMatch('archived');
+    expect(await verdict({ has_pull_requests: false })).toMatch('turned off');
+    expect(await verdict({ merge_requests_access_level: 'disabled' })).toMatch('turned off');
+    expect(await verdict({ permissions: reader })).toMatch(/only read.*the scope (repo|api)/);
+    expect(await verdict({}, () => [401, { message: 'Token is expired' }])).toMatch('Token is expired');
+    expect(await verdict({}, scoped(kind === 'github' ? 'public_repo' : 'read_api'))).toMatch('lacks a scope');
+    expect([
+      await verdict({}),
+      await verdict({ permissions: { pull: false, push: false, project_access: null } }),
+      await verdict({}, scoped(kind === 'github' ? 'gist, repo' : 'api')),
+      await verdict({}, () => [503, {}]),
+      await verdict({}, () => [403, {}, { 'retry-after': '3000' }]),
+      await verdict({}, ({ path }) => (/(pulls|merge_requests)$/.test(path) ? undefined : [404, {}])),
+    ]).toEqual(Array(6).fill('fine'));
+    expect(writes()).toEqual([]);
+  });
+
+  if (kind !== 'github') return;
+  test('where there are no drafts, an ordinary request says so, and its title shows a doubt', async () => {
+    const message = 'Draft pull requests are not supported in this repository.';
+    mock.intercept = ({ path, input }) =>
+      input.draft
+        ? [422, { errors: [{ message }] }]
+        : path === '/api/graphql'
+          ? [200, { errors: [{ message }] }]
+          : undefined;
+    const titles = [];
+    for (const [body, inDoubt] of [
+      ['A', true],
+      ['A', true],
+      ['B', false],
+      ['C', true],
+    ]) {
+      const { notice } = await ensure({ body, inDoubt });
+      expect(notice).toEqual(inDoubt ? expect.stringContaining('should be a draft') : undefined);
+      expect(mock.pulls[0].body).toContain(notice ?? body);
+      titles.push(mock.pulls[0].title.replace('Fix it', ''));
+    }
+    expect(titles).toEqual(['[Draft, in doubt] ', '[Draft, in doubt] ', '', '[Draft, in doubt] ']);
+    expect(await ensure({ branch: 'asked', draft: true })).toHaveProperty('notice');
+    expect(mock.pulls[1]).toMatchObject({ title: 'Fix it', draft: false });
   });
 });
 
-test('a full body loses our oldest sections that nobody has edited, and nothing else', () => {
-  const [a, b, c, d] = [...'wxyz'].map((letter) => letter.repeat(100));
-  const full = [a, b, c].reduce((body, text) => withSection(body, text, 1000), 'Mine');
+test('a full body loses the oldest states that nobody has edited, and then all but the verdict', () => {
+  const [a, b, c, d] = [...'wxyz'].map((letter) => letter.repeat(300));
+  const full = [a, b, c].reduce((body, text) => withState(body, text, false, 9000), 'Mine');
   const edited = full.replace(a, `${a} note`).replaceAll('\n', '\r\n');
-  const next = withSection(edited, d, edited.length + 10);
+  const next = withState(edited, d, false, edited.length + 10);
   expect(['Mine', `${a} note`, b, c, d].map((text) => next.includes(text))).toEqual([true, true, false, true, true]);
-  expect(withSection('Mine', d, 50)).toBe('Mine');
+  expect(withState('Mine', `Verdict\n\n${d}`, false, 100)).toMatch(/Verdict\n\n<!--.*Mine$/s);
+  expect(withState('Mine', d, false, 50)).toBeUndefined();
+});
+
+test('the sections that an older release has appended are folded, newest first', () => {
+  const section = (text) => `<!-- cyberine 0123456789abcdef -->\n\n${text}\n\n<!-- cyberine end -->`;
+  const body = withState(`${section('One')}\n\nMine\n\n${section('Two')}`, 'Three', false, 9000);
+  const mixed = withState(`${body}\n\n${section('Four')}`, 'Five', false, 9000);
+  expect(mixed.match(/One|Two|Three|Four|Five|Mine|<\/?details>/g).join(' ')).toBe(
+    `Five Mine ${['Four', 'Three', 'Two', 'One'].map((text) => `<details> ${text} </details>`).join(' ')}`,
+  );
 });

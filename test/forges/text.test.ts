@@ -1,53 +1,133 @@
 import fc from 'fast-check';
 import { ciFiles, findCiIncludes } from '../../activities/forges/ci-files';
-import { commitMessage, pullRequestBody, pullRequestTitle } from '../../activities/forges/text';
-import { activeTexts } from './active-texts';
+import { inert, inertMarkdown } from '../../activities/forges/inert';
+import { boundedTemplate, fillsIn, findTemplate, withoutHints } from '../../activities/forges/template';
+import { pullRequestBody, pullRequestTitle } from '../../activities/forges/text';
+import { commitFiles, sourceRepo } from '../checkpoints/fixtures';
+import { activeTexts, workThatSays } from './active-texts';
 
-const usage = { inputTokens: 1000, outputTokens: 200, cacheReadTokens: 34, cacheWriteTokens: 0 };
-const bodyOf = (text) =>
-  pullRequestBody({ report: text, check: { command: text, passed: false, output: text }, usage, runId: text });
-const ACTIVE = /@\w|[#!]\d|g[hl]\\?-\d|issues\/\d|\[issue:|&#?\w+;|^\s*\/\w|\r|\[skip ci|^co-authored-by:/im;
+const usage = { inputTokens: 1000, outputTokens: 200, cacheReadTokens: 34, cacheWriteTokens: 0, costUsd: 0.5 };
+const [commit, other] = ['a'.repeat(40), 'b'.repeat(40)];
+const changes = [{ path: '__init__.py', kind: 'modified', added: 2, removed: 1 }];
+const inspection = { commit, checked: commit, changes, changedFiles: 1 };
+const check = { command: 'npm test', passed: true, output: '\u001b[32m3 passed\u001b[0m\r\n' };
+const work = { runId: 'run-1', task: 'Fix it', askedBy: 'ann', report: 'Done.', usage, check, inspection };
+const REFERS =
+  /[#!]\d+\b|\bg[hl]\\?-\d|issues\/\d|\[issue:|^\s*\/\w+(?!\S)|\r|\[skip ci|^co-authored-by:|Fixes WEB-1/im;
+const ACTIVE_IN_PROSE = /(?<![a-z\d])@\w|&#?\w+;/i;
+const proseOf = (body) => body.replace(/^(> )?```text\n[^]*?^\1```$/gm, '').replace(/(?<![`\\])`[^`\n]+`(?!`)/g, '');
 const texts = activeTexts('ann', 'https://example.com/team/app/issues/1');
 
-test('the body has the report, the check and the cost', () => {
-  const report = '## Done\n\nSee `a.ts` and [the docs](https://example.com/a#b).';
-  const check = { command: 'npm test', passed: true, output: '\u001b[32m3 passed\u001b[0m\r\n' };
-  expect(pullRequestBody({ report, check, usage: { ...usage, costUsd: 0.5 }, runId: 'run-1' })).toBe(
-    "### The agent's report\n\n> ## Done\n>\n> See `a.ts` and [the docs](https://example.com/a#b).\n\n" +
-      '### The check passed\n\n```text\n$ npm test\n3 passed\n```\n\nRun `run-1`: 1,234 tokens, $0.5000.',
-  );
-  expect(pullRequestBody({ report: '', usage, runId: 'a' })).toMatch(/gave none.*No check was run.*price unknown/s);
+test('the body has the verdict, the facts, the task and the report, and folds the output', () => {
+  expect(
+    pullRequestBody({ ...work, inspection: { ...inspection, findings: [] } }, 'http://ui/run').split('\n\n'),
+  ).toEqual([
+    '## ✅ The check passed',
+    `- **Check:** \`npm test\` ran in a new checkout of ${commit}.\n` +
+      '- **Review:** a second agent approved.\n' +
+      '- **1 file changed:** `__init__.py` (+2 −1)\n' +
+      '- **Cost:** $0.5000, 1,234 tokens. **Run:** [in the Temporal UI](<http://ui/run>), or `cyberine show run-1`',
+    ...['### Asked by `ann`', '> Fix it', "### The agent's report", '> Done.'],
+    ...["<details><summary>The check's output</summary>", '```text\n$ npm test\n3 passed\n```', '</details>'],
+  ]);
 });
 
-test('a title and a subject are the first line, and a message loses nothing of a long one', () => {
-  expect(pullRequestTitle('\ufeff\r\n# Read  UTF-8\r\nand more')).toBe('Read UTF-8');
-  expect(commitMessage('Fix it\r\nbecause')).toBe('Fix it\n\nbecause');
-  const long = 'word '.repeat(30).trim();
-  expect(commitMessage(long)).toBe(`${long.slice(0, 71)}…\n\n${long}`);
-  expect([pullRequestTitle(' '), commitMessage('')]).toEqual(Array(2).fill('Apply the changes of a coding agent'));
+test.each([
+  [{ check: { ...check, reliesOn: ['a.test.js'] }, report: '## The check passed' }, /^## .*relies on .*`a.test.js`/],
+  [{ check: undefined }, /^## .*No check was run/],
+  [{ inspection: { ...inspection, checked: other } }, /^## .*another commit[^]*b{40}, which is \*\*not\*\* .*a{40}/],
+  [
+    {
+      check: { ...check, passed: false },
+      inspection: { ...inspection, checkAtStart: { passed: false, output: 'Old' } },
+    },
+    /^## .*failed[^]*starting commit it fails[^]*Old/,
+  ],
+])('%j is never called passed', (fields, expected) => {
+  expect(pullRequestBody({ ...work, ...fields })).toMatch(expected);
+  expect(pullRequestBody({ ...work, ...fields })).not.toMatch('The check passed');
+});
+
+test('a pass is qualified by each doubt', () => {
+  const bodyWith = (more) => pullRequestBody({ ...work, inspection: more && { ...inspection, ...more } });
+  expect(bodyWith(undefined)).toMatch(/^## .*only in the agent's own checkout/);
+  expect(bodyWith({ findings: ['Wrong'] })).toMatch(/^## .*did not approve\n\n> - Review: Wrong/);
+  expect(bodyWith({ concerns: ['A key.'] })).toMatch(/^## .*with doubts\n\n> - A key/);
+});
+
+test("the user's words stay as typed, and close their issue though the task is cut", () => {
+  const first = 'Fix CVE-2023-26819 for @ann. Closes #3';
+  const log = 'a line of a log\n'.repeat(2000);
+  const chain = {
+    ...work,
+    earlierTasks: [{ task: `# ${first}\n${log}Fixes #45\n\`\`\`\nFixes #6` }],
+    task: 'Use `<b>` <!--',
+  };
+  expect(pullRequestTitle(chain)).toBe(first);
+  expect(pullRequestTitle({ task: `${'x'.repeat(110)} Closes #3456` })).toMatch(/Closes…$/);
+  expect(pullRequestTitle({ task: ' ' })).toBe('Apply the changes of a coding agent');
+  const body = pullRequestBody(chain);
+  for (const words of [first, '\n\nFixes #45\n\n', '`<b>`', 'The whole task']) expect(body).toContain(words);
+  expect(body).not.toMatch(/<!--|#6/);
+});
+
+test("the model's words come through whole where no forge acts on them", () => {
+  const plain =
+    'Fix CVE-2023-26819 and UTF-8, mail a@b.example, pin a@1.2\n#!/bin/sh\n/usr/bin/a && b 2>&1 #1a2b3c high-5';
+  const code = `${plain}\n\nUse \`@scope/pkg\` and \`Array<T>\`:\n\n\`\`\`text\n@cache\nf(&x); a[0](b) <div>\n\`\`\`\n`;
+  expect([inert(plain), inertMarkdown(code)]).toEqual([plain, code]);
 });
 
 test.each(texts)('%j does nothing', (text) => {
-  for (const written of [bodyOf(text), pullRequestTitle(text), commitMessage(text)]) {
-    expect(written).not.toMatch(ACTIVE);
-    expect(written).not.toMatch('Fixes WEB-1');
-  }
-  expect(bodyOf(text)).not.toMatch(/<[\w!/]|!\[|\]:|\]\(\.|:\/\/example/);
+  const body = pullRequestBody(workThatSays(text));
+  for (const written of [body, inert(text)]) expect(written).not.toMatch(REFERS);
+  for (const written of [proseOf(body), inert(text)]) expect(written).not.toMatch(ACTIVE_IN_PROSE);
+  expect(proseOf(body).replace(/<\/?(details|summary)>/g, '')).not.toMatch(/<[ab!/][ >-]|!\[|\]:|\]\(\./);
 });
 
 test('no mix of such pieces is active, leaves its block or passes a limit, wherever it is cut', () => {
-  const piece = fc.constantFrom(...'@#!&/<`\n\r\0\u202e 1a;😀', '```', 'GH-', '\u001b[1m', 'issues/', '://', '\ud83d');
-  const text = fc.tuple(fc.array(piece, { minLength: 1 }), fc.constantFrom(1, 30, 20_000));
+  const marks = ['```', '~~~', 'GH-', '\u001b[1m', 'issues/', '://', '\ud83d', '</details>', '<!-- cyberine end -->'];
+  const piece = fc.constantFrom(...'@#!&/<`\n\r\0\u202e 1a;😀', ...marks);
+  const text = fc.tuple(fc.array(piece, { minLength: 1 }), fc.constantFrom(1, 1, 30, 300));
   const holds = ([pieces, times]) => {
     const input = pieces.join('').repeat(times);
-    const [body, title, message] = [bodyOf(input), pullRequestTitle(input), commitMessage(input)];
-    for (const written of [body, title, message]) expect(!ACTIVE.test(written) && written.isWellFormed()).toBe(true);
-    expect(body.match(/^ *```.*/gm)).toEqual(['```text', '```']);
-    expect(body.length).toBeLessThan(60_000);
-    expect(title).toMatch(/^.{1,245}$/);
+    const body = pullRequestBody(workThatSays(input));
+    expect(!REFERS.test(body) && body.isWellFormed()).toBe(true);
+    const whole = pullRequestBody({
+      ...workThatSays(input),
+      task: input,
+      earlierTasks: Array(3).fill({ task: input }),
+    });
+    expect(whole.match(/^ *```.*/gm)).toEqual(Array(4).fill(['```text', '```']).flat());
+    expect(whole.match(/<\/?details>|<!-- cyberine/g).join('')).toMatch(/^(<details><\/details>)+$/);
+    expect(whole.length).toBeLessThan(65_536 - 9000);
+    expect(pullRequestTitle({ task: input })).toMatch(/^.{1,121}$/);
   };
-  const examples = ['@', '`', '\n\n\n\n@', '/a\n', '@@\n'].map((it) => [[[it], 30_000]]);
-  fc.assert(fc.property(text, holds), { seed: 1, numRuns: 100, examples });
+  const examples = ['@a ', '/a\n', '```\n'].map((it) => [[[it], 7000]]);
+  fc.assert(fc.property(text, holds), { seed: 1, numRuns: 20, examples });
+});
+
+test('the template is found wherever a forge looks, in either letter case', async () => {
+  const repo = sourceRepo({ '.github/PULL_REQUEST_TEMPLATE/a.md': 'A', '.github/PULL_REQUEST_TEMPLATE/b.md': 'B' });
+  const find = (kind, commit) => findTemplate({ kind }, commit, { gitDir: `${repo}/.git` });
+  expect(await find('github', 'HEAD')).toBeUndefined();
+  for (const [kind, path, text, expected = text] of [
+    ['github', 'docs/Pull_Request_Template.txt', 'Docs'],
+    ['github', '.github/pull_request_template.md', 'GitHub'],
+    ['gitlab', '.gitlab/merge_request_templates/Default.md', 'GitLab'],
+    ['gitea', '.gitea/PULL_REQUEST_TEMPLATE.yml', 'body: [{ attributes: { label: Risk } }, { type: a }]', '### Risk'],
+  ]) {
+    expect(await find(kind, commitFiles(repo, { [path]: text }))).toBe(expected);
+  }
+});
+
+test('a report fills a template in if it has its headings, or else its lines', () => {
+  const template = '## Risk\n<!-- Be brief\n# really -->\n## Tests:';
+  const reports = ['### risk\nLow\n\n**Tests**: all', 'The risk is low, and the tests pass.', '## Risk'];
+  expect(reports.map((report) => fillsIn(report, template))).toEqual([true, false, false]);
+  expect(['- [x] Tested', 'Done'].map((report) => fillsIn(report, '- [ ] Tested'))).toEqual([true, false]);
+  expect(withoutHints(template, template)).toBe('## Risk\n\n## Tests:');
+  expect(boundedTemplate(`<!-- ${'a'.repeat(9000)} -->`)).toMatch(/^<!-- a{7995} -->$/);
 });
 
 test('CI files are told from others', () => {

@@ -4,12 +4,12 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { findForge } from '../../activities/forges/forge';
 import { ensurePullRequest } from '../../activities/forges/pull-request';
-import { commitMessage, pullRequestBody, pullRequestTitle } from '../../activities/forges/text';
+import { inert } from '../../activities/forges/inert';
+import { pullRequestBody } from '../../activities/forges/text';
 import { RunFault } from '../../activities/support/failures';
-import { emptyUsage } from '../../workflows/contract/usage';
 import { write } from '../checkpoints/fixtures';
 import { fleet } from '../fleet/fleet';
-import { activeTexts } from '../forges/active-texts';
+import { activeTexts, workThatSays } from '../forges/active-texts';
 import { folder } from '../support/files';
 import { startGitea } from '../support/gitea';
 import { cyberine, hasSandbox } from '../support/processes';
@@ -59,7 +59,7 @@ test('a task gives one pull request that holds exactly the fix, though a pod is 
   const { spawn, config, env, taskQueue } = await fleet(byTask({ [TASK]: steps }), settings);
   // The first pod to do the work of each of these steps dies before it can report it, so one pod of four is left.
   const marks = folder();
-  const fatal = ['runCheck', 'pushBranch', 'openPullRequest'];
+  const fatal = ['checkCommit', 'pushBranch', 'openPullRequest'];
   const killer = `require(${JSON.stringify(require.resolve('../job/stop-at.fixture.js'))})(${JSON.stringify(fatal)}, '${marks}')`;
   const pod = {
     config: `module.exports = { ...${JSON.stringify(config)}, interceptors: ${killer} };`,
@@ -82,7 +82,7 @@ test('a task gives one pull request that holds exactly the fix, though a pod is 
     head: { ref: branch, sha: commit },
     base: { ref: 'main' },
   });
-  expect(pull.body).toMatch(/It retries now.*npm test.*\$0\.0005/s);
+  expect(pull.body).toMatch(/The check passed.*npm test.*\$0\.0005.*It retries now/s);
   expect(pull.body).not.toMatch(/#1|@admin/);
   await repo.git('fetch', 'origin');
   expect((await repo.git('diff', '--unified=0', 'origin/main', commit)).match(/^[+-].*/gm)).toEqual([
@@ -94,7 +94,7 @@ test('a task gives one pull request that holds exactly the fix, though a pod is 
 
   expect((await cli('publish', result.id)).published).toEqual(result.published);
   expect((await cli('run', 'Add a note', '--from', result.id)).published).toMatchObject({ branch, pullRequestUrl });
-  expect(await repo.pulls()).toMatchObject([{ body: expect.stringMatching(/It retries now.*Noted/s) }]);
+  expect(await repo.pulls()).toMatchObject([{ body: expect.stringMatching(/Noted.*<details>.*It retries now/s) }]);
 });
 
 async function npmRegistry(...names) {
@@ -176,7 +176,7 @@ test("a branch has one request, which is not a fork's, and a follow-up keeps wha
   for (let time = 0; time < 2; time++) expect(await ensure({ branch, body: 'Second' })).toEqual({ url });
   const [updated, fork] = await pulls();
   expect([updated.title, fork.body]).toEqual(['Theirs', '']);
-  expect(updated.body.match(/A note|First|Second/g)).toEqual(['A note', 'First', 'Second']);
+  expect(updated.body.match(/A note|First|Second/g)).toEqual(['Second', 'A note', 'First']);
 
   const refusal = await ensure({ branch: 'unpushed' }).catch((error) => error);
   expect(refusal).toBeInstanceOf(RunFault);
@@ -196,14 +196,10 @@ test("the model's text mentions nobody and touches no issue, as the same text do
   const { path, push, ensure } = await sharedRepo();
   const issue = await gitea.api('POST', `${path}/issues`, { title: 'Stays open' });
   const texts = activeTexts('ann', issue.html_url);
-  await push('main', texts.map(commitMessage).join('\n\n'));
+  await push('main', texts.map(inert).join('\n\n'));
   await push('inert');
-  const title = pullRequestTitle(texts[0]);
-  const bodies = texts.map((text) => {
-    const check = { command: text, passed: true, output: text };
-    return pullRequestBody({ report: text, check, usage: emptyUsage(), runId: 'run' });
-  });
-  await ensure({ branch: 'inert', title, body: bodies.join('\n\n') });
+  const bodies = texts.map((text) => pullRequestBody(workThatSays(text)));
+  await ensure({ branch: 'inert', body: bodies.join('\n\n') });
 
   const control = await gitea.api('POST', `${path}/issues`, { title: 'Is closed' });
   await push('main', `Fixes #${control.number}`);

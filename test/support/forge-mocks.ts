@@ -16,8 +16,10 @@ const APIS = {
     // A fork under the same owner passes this filter too.
     matches: (pull, { state = 'open', head = '' }) =>
       (state === 'open') === pull.open && (!head.includes(':') || head === `${project.split('/')[0]}:${pull.branch}`),
-    show: ({ number, url, title, body, branch, base, fork }) => ({
+    show: ({ number, url, title, body, branch, base, fork, draft }) => ({
       number,
+      node_id: `PR_${number}`,
+      draft,
       html_url: url,
       title,
       body: body || null,
@@ -70,7 +72,7 @@ const APIS = {
  *
  * - `forge` is the entry for `publishing.forges`, `env` holds its token, and `repo` is an address on it. It serves no git.
  * - `pulls` are `{ number, url, branch, base, title, body, draft, open, fork }`, and `add(fields)` makes one.
- * - `calls` are the `{ method, path, headers }` so far.
+ * - `calls` are the `{ method, path, headers, input }` so far. `project` is what the forge says of the project.
  * - `intercept(call)`, once set, sees each call first. It may answer with `[status, json, headers]`.
  */
 export async function startForgeMock(kind, project = 'team/app') {
@@ -78,8 +80,8 @@ export async function startForgeMock(kind, project = 'team/app') {
   const token = `${kind}-s3cret-token`;
   const server = createServer(async (request, response) => {
     const { pathname: path, searchParams } = new URL(request.url, url);
-    const call = { method: request.method, path, headers: request.headers };
     const input = JSON.parse((await text(request)) || '{}');
+    const call = { method: request.method, path, headers: request.headers, input };
     mock.calls.push(call);
     const [status, json, headers] = (await mock.intercept?.(call)) ?? answer(call, searchParams, input);
     response.writeHead(status, { 'content-type': 'application/json', ...headers }).end(JSON.stringify(json));
@@ -102,12 +104,21 @@ export async function startForgeMock(kind, project = 'team/app') {
     const tooLong = Object.keys(api.limits).find((name) => fields[name]?.length > api.limits[name]);
     if (tooLong) return api.invalid(`${tooLong} is too long`);
     const collection = `${api.root}${api.projectPath}/${api.collection}`;
-    if (method === 'GET' && path === api.root + api.projectPath) return [200, { default_branch: 'main' }];
+    if (method === 'GET' && path === api.root + api.projectPath) return [200, mock.project];
+    if (kind === 'github' && path === '/api/graphql') return setDraft(input);
     if (method === 'GET' && path === collection) return list(collection, query);
     if (method === 'POST' && path === collection) return create(fields);
     const pull = pulls.find(({ number }) => path === `${collection}/${number}`);
     if (pull && method === api.updateMethod) return [200, api.show(Object.assign(pull, fields))];
     return [404, { message: 'Not Found' }];
+  }
+
+  function setDraft({ query, variables }) {
+    const pull = pulls.find(({ number }) => variables.id === `PR_${number}`);
+    const mutation = /convertPullRequestToDraft|markPullRequestReadyForReview/.exec(query)?.[0];
+    if (!pull || !mutation) return [200, { errors: [{ message: 'Could not resolve to a node' }] }];
+    pull.draft = mutation === 'convertPullRequestToDraft';
+    return [200, { data: { [mutation]: { pullRequest: { isDraft: pull.draft } } } }];
   }
 
   function list(path, query) {
@@ -131,6 +142,7 @@ export async function startForgeMock(kind, project = 'team/app') {
     forge: { kind, host, apiUrl: url + api.root, tokenEnv },
     env: { [tokenEnv]: token },
     token,
+    project: { default_branch: 'main' },
     pulls,
     calls: [],
     add,
