@@ -1,16 +1,12 @@
 import { z } from 'zod';
 import { LIMITS } from '../../workflows/contract/limits';
-import { budgetSchema } from '../support/schemas';
+import { settingsSchema } from '../job/repo-settings';
+import { budgetSchema, textSchema } from '../support/schemas';
 import { outputSchemaSchema } from '../tools/result-tool';
 
 const name = z.string().min(1).max(4096);
-const text = (limit: number) =>
-  z
-    .string()
-    .max(limit)
-    .regex(/^[^\0]*$/, 'It cannot hold a NUL character');
 
-export const commandSchema = text(LIMITS.command);
+export const commandSchema = textSchema(LIMITS.command);
 
 /** A run's input without its task, which the workflow checks. */
 export const runOptionsSchema = z.strictObject({
@@ -29,15 +25,15 @@ export const runOptionsSchema = z.strictObject({
     .strictObject({ id: name, turn: z.int().min(1).optional(), publishOnly: z.boolean().optional() })
     .refine(({ turn, publishOnly }) => !(turn && publishOnly), 'Give either turn or publishOnly')
     .optional(),
-  setup: commandSchema.optional(),
-  check: commandSchema.optional(),
+  ...settingsSchema.shape,
+  review: z.union([z.boolean(), name]).optional(),
   publish: z
     .strictObject({
       branch: z.string().min(1).max(200),
-      message: text(20_000).regex(/\S/, 'It is empty'),
+      message: textSchema(20_000).regex(/\S/, 'It is empty'),
       pullRequest: z.union([
         z.boolean(),
-        z.strictObject({ title: text(240).regex(/\S/, 'It is empty'), draft: z.boolean() }).partial(),
+        z.strictObject({ title: textSchema(240).regex(/\S/, 'It is empty'), draft: z.boolean() }).partial(),
       ]),
     })
     .partial()

@@ -6,13 +6,14 @@ import { grpcCode } from '../../client/support/service-errors';
 import type { ActivityInput, Opening, TranscriptSource } from '../../workflows/contract/activities';
 import { tightest } from '../../workflows/contract/budget';
 import { FAILURE } from '../../workflows/contract/failures';
-import { RESULT_TOOL } from '../../workflows/contract/job';
+import { BLOCKED_TOOL, RESULT_TOOL } from '../../workflows/contract/job';
+import { labelsProblem } from '../../workflows/contract/limits';
 import { agentQueue } from '../../workflows/contract/names';
 import { outputSchemaProblem } from '../../workflows/contract/output-schema';
 import { RUN_MEMO } from '../../workflows/contract/listing';
 import { treeKeyOf, type Workspace } from '../../workflows/contract/tree';
 import { errorMessage } from '../../workflows/support/text';
-import { planJob, planPublishingOnly } from '../job/plan';
+import { completeJob, planJob, planPublishingOnly } from '../job/plan';
 import { tooManyTools } from '../model/client';
 import { type Agent, checkPriced, problemOf, tariffOf } from '../pod/agent';
 import { findAgent } from '../pod/caller';
@@ -48,34 +49,43 @@ export async function openRun(
     }));
   const rootId = activity.workflowId;
   const opening = { budget, tariff: tariffOf(agent), maxToolRounds: options.maxToolRounds ?? agent.maxToolRounds };
-  const terms = { ...services.terms, rootId, key: input.key, labels: options.labels, keysByRun: true } as const;
+  const labels = origin?.terms.labels ? { ...origin.terms.labels, ...options.labels } : options.labels;
+  const tooMany = origin && labelsProblem(labels);
+  if (tooMany) throw new RunFault(`The run inherits the labels of "${from.id}". ${tooMany}`);
+  const terms = { ...services.terms, rootId, key: input.key, labels, keysByRun: true } as const;
+  const request = { services, agent, activity, options, origin, budget, key: input.key, knows: input.knows };
   if (origin && from.publishOnly) {
     await checkWorkflowKnowsJobs(services, input, activity);
-    const job = planPublishingOnly({ services, agent, activity, options, origin });
+    const job = await planPublishingOnly({ ...request, origin });
     return { ...opening, terms: { ...terms, workspace: { kind: 'none' }, job }, placement: { queue: services.queue } };
   }
 
-  if (opening.maxToolRounds > 0) await checkToolCount(services, agent, options.outputSchema !== undefined);
-  const wanted = chooseWorkspace(agent, options, origin);
-  const repo = wanted.kind === 'checkout' ? wanted.repo : undefined;
-  const job = await planJob({ services, agent, activity, options, origin }, repo);
-  if (job?.setup ?? job?.check ?? job?.publish ?? options.outputSchema)
-    await checkWorkflowKnowsJobs(services, input, activity);
-  const run = { key: input.key, rootId, workspace: wanted };
-  const { workspace, checkpoint } = await openWorkspace(services, run, options, origin, activity.signal);
+  const run = { key: input.key, rootId, workspace: chooseWorkspace(agent, options, origin) };
+  const planned = planJob(request, run.workspace);
+  try {
+    const { workspace, checkpoint } = await openWorkspace(services, run, options, origin, activity.signal);
+    const job = await completeJob(request, planned, workspace);
+    if (job?.setup ?? job?.check ?? job?.publish ?? options.outputSchema)
+      await checkWorkflowKnowsJobs(services, input, activity);
+    const endings = [options.outputSchema && RESULT_TOOL, job?.mayBlock && BLOCKED_TOOL].flatMap((name) => name ?? []);
+    if (opening.maxToolRounds > 0) await checkToolCount(services, agent, endings);
 
-  const { inherited = [], interjections } = agent.cassettes?.replay() ?? {};
-  let source: TranscriptSource | undefined = inherited.length > 0 ? { kind: 'cassette' } : undefined;
-  if (origin) source = { kind: 'run', ...origin.link, turn: from.turn };
-  const checkpointSource = checkpoint ? { remote: services.remote, refs: refsOf(input.key) } : undefined;
-  return {
-    ...opening,
-    terms: { ...terms, workspace, job, checkpointSource, interjections },
-    placement: { queue: services.queue, checkpoint },
-    outputSchema: options.outputSchema,
-    source,
-    notice: origin && describeFiles(workspace, options, origin, job?.setup),
-  };
+    const { inherited = [], interjections } = agent.cassettes?.replay() ?? {};
+    let source: TranscriptSource | undefined = inherited.length > 0 ? { kind: 'cassette' } : undefined;
+    if (origin) source = { kind: 'run', ...origin.link, turn: from.turn };
+    const checkpointSource = checkpoint ? { remote: services.remote, refs: refsOf(input.key) } : undefined;
+    return {
+      ...opening,
+      terms: { ...terms, workspace, job, checkpointSource, interjections },
+      placement: { queue: services.queue, checkpoint },
+      outputSchema: options.outputSchema,
+      source,
+      notice: origin && describeFiles(workspace, options, origin, job?.setup),
+    };
+  } catch (error) {
+    await services.runs.release(run.key);
+    throw error;
+  }
 }
 
 /** A workflow of 3c65ac1 would skip the job and report success, so the run is refused before it costs anything. */
@@ -113,16 +123,11 @@ async function openWorkspace(
   if (workspace.kind === 'none') return { workspace };
   if (workspace.kind === 'dir')
     return { workspace: { shared: options.workspace?.shared, ...workspace, dir: opened.path } };
-  try {
-    const { base } = workspace;
-    const from =
-      origin?.checkpoint && base ? { key: treeKeyOf(origin.terms), commit: origin.checkpoint, base } : undefined;
-    const begun = await opened.begin({ ref: options.workspace?.ref, from }, signal);
-    return { workspace: { ref: options.workspace?.ref, ...workspace, base: begun.base }, checkpoint: begun.commit };
-  } catch (error) {
-    await runs.release(ref.key);
-    throw error;
-  }
+  const { base } = workspace;
+  const from =
+    origin?.checkpoint && base ? { key: treeKeyOf(origin.terms), commit: origin.checkpoint, base } : undefined;
+  const begun = await opened.begin({ ref: options.workspace?.ref, from }, signal);
+  return { workspace: { ref: options.workspace?.ref, ...workspace, base: begun.base }, checkpoint: begun.commit };
 }
 
 /** How the files differ from what the inherited conversation would have the model believe. */
@@ -154,12 +159,12 @@ async function admit(services: Services, activity: ActivityContext, callsModel: 
 }
 
 /** A workspace's MCP servers may need its setup to start, so their tools are counted only at the first turn. */
-async function checkToolCount({ terms }: Services, agent: Agent, hasResult: boolean): Promise<void> {
+async function checkToolCount({ terms }: Services, agent: Agent, endings: string[]): Promise<void> {
   const maxTools = agent.llm.maxTools?.(agent.model) ?? Infinity;
   if (maxTools === Infinity) return;
   const offered = [...agent.tools, ...((await agent.mcp?.tools()) ?? [])].filter(
     (tool) => terms.cap > 0 || !tool.describeChild,
   );
-  const { size } = new Set([...offered.map(({ name }) => name), ...(hasResult ? [RESULT_TOOL] : [])]);
+  const { size } = new Set([...offered.map(({ name }) => name), ...endings]);
   if (size > maxTools) throw new RunFault(tooManyTools(agent.model, size, maxTools));
 }

@@ -1,16 +1,26 @@
-import type { Origin } from '../../client/history/origin';
+// Decides what a root's job is. It refuses what could only fail later, when money has been spent.
+import { join, relative } from 'node:path';
+import { findAsker, type Origin } from '../../client/history/origin';
+import { tightest } from '../../workflows/contract/budget';
+import type { Capability } from '../../workflows/contract/capabilities';
 import { type Job, type PublishPlan, reportOf } from '../../workflows/contract/job';
-import type { RunInput } from '../../workflows/contract/run';
+import type { Budget, RunInput } from '../../workflows/contract/run';
+import type { Workspace } from '../../workflows/contract/tree';
 import { errorMessage } from '../../workflows/support/text';
 import { findForge } from '../forges/forge';
-import type { Agent } from '../pod/agent';
+import { type Agent, checkPriced, problemOf } from '../pod/agent';
 import type { Services } from '../pod/services';
 import { judge } from '../policy/permissions';
 import { RunFault } from '../support/failures';
 import type { ActivityContext } from '../support/activity-context';
+import { realPath } from '../support/paths';
 import { hasRunBash, runBash } from '../tools/builtin/run-bash';
 import { commandSubjects } from '../tools/builtin/shell/subjects';
+import type { RunRef } from '../workspaces/workspace';
+import { earlierTasksOf, inheritedFrom, tasksBefore, withUnrecordedPush } from './follow-up';
+import { preflight } from './preflight';
 import { checkBranch } from './push';
+import { readSettings, type Settings } from './repo-settings';
 
 const NEEDS_REPO = 'Only a run on a repo can be published. Give it a workspace { repo }, or --repo.';
 
@@ -18,55 +28,94 @@ interface Request {
   services: Services;
   agent: Agent;
   activity: ActivityContext;
-  options: Pick<RunInput, 'setup' | 'check' | 'publish' | 'from'> & { workspace?: unknown };
+  options: Pick<RunInput, keyof Settings | 'review' | 'publish'> & { workspace?: { ref?: string } };
   origin?: Origin;
+  budget: Budget;
+  key: string;
+  knows?: Capability[];
 }
 
-/** Refuses what could only fail later, when money has been spent. Undefined when there is only the loop. */
-export async function planJob(request: Request, repo?: string): Promise<Job | undefined> {
+/** The part of a job that can be refused before anything is cloned. */
+export function planJob(request: Request, workspace: RunRef['workspace']): Job {
   const { agent, options, origin } = request;
   const replay = agent.cassettes?.replay();
-  if (replay && !replay.needsFiles) return replay.ending && { recordedEnding: replay.ending };
-  // A job belongs to its workspace. A fork is another try, which must not land on the first one's branch.
-  const earlier = options.workspace ? undefined : origin;
-  const commands = await planCommands(request, earlier?.terms.job);
-  const publish = replay ? undefined : planPublishing(request, repo, earlier?.publication);
-  const mayBlock = (commands.check ?? publish) ? true : undefined;
-  const inspects = repo === undefined ? undefined : mayBlock;
-  const job: Job = { ...commands, publish, inspects, mayBlock };
-  return (commands.setup ?? commands.turnedOff ?? mayBlock) ? job : undefined;
+  if (replay && !replay.needsFiles) return {};
+  const repo = workspace.kind === 'checkout' ? workspace.repo : undefined;
+  const { publication } = inheritedFrom(origin, workspace, options.workspace);
+  return {
+    publish: replay ? undefined : planPublishing(request, repo, publication),
+    review: chooseReviewer(request, repo),
+  };
 }
 
-export function planPublishingOnly(request: Request & { origin: Origin }): Job {
-  const { report, terms, checkpoint, publication } = request.origin;
-  const { workspace, key, job } = terms;
+/** Adds what depends on the starting commit of the open workspace. Undefined when there is nothing to keep. */
+export async function completeJob(request: Request, planned: Job, workspace: Workspace): Promise<Job | undefined> {
+  const { services, agent, activity, options, origin, key } = request;
+  const replay = agent.cassettes?.replay();
+  const job: Job = { ...planned };
+  if (replay && !replay.needsFiles) job.recordedEnding = replay.ending;
+  else if (workspace.kind !== 'checkout' || workspace.repo === undefined) {
+    Object.assign(job, await planCommands(request, workspace));
+  } else {
+    const { repo, base } = workspace;
+    const { folder } = await services.runs.enter({ key, rootId: activity.workflowId, workspace });
+    await services.checkpoints.withScratchRepository({ repo, folder, signal: activity.signal }, async (git) => {
+      await services.checkpoints.remote.obtainOnly(key, base, git, '--depth=1');
+      Object.assign(job, await planCommands(request, workspace, await readSettings(base, git)));
+      job.publish &&= await withUnrecordedPush(services, job.publish, origin, git);
+    });
+    job.publish &&= await preflight(services, job.publish, base, activity);
+    job.inspects = (job.check ?? job.publish ?? job.review) ? true : undefined;
+    job.earlierTasks = origin && tasksBefore(origin, job.publish, options.workspace !== undefined);
+    job.askedBy = await askerOf(request);
+  }
+  job.mayBlock = (replay?.mayBlock ?? job.check ?? job.publish) ? true : undefined;
+  return Object.values(job).some(Boolean) ? job : undefined;
+}
+
+export async function planPublishingOnly(request: Request & { origin: Origin }): Promise<Job> {
+  const { services, activity, origin } = request;
+  const { report, terms, checkpoint, publication } = origin;
+  const { workspace, key, job = {} } = terms;
   if (workspace.kind !== 'checkout' || !report || !checkpoint) throw new RunFault(NEEDS_REPO);
   if (report.id !== terms.rootId)
     throw new RunFault(`"${report.id}" is a subagent. Publish its root, "${terms.rootId}".`);
-  const { id: runId, task = '', text, output, check, usage, blockedHosts } = report;
+  const { id: runId, task = '', text, output, check, inspection, usage, blockedHosts } = report;
   const { repo, base, ref } = workspace;
-  const publish = { message: publication?.plan.message, ...request.options.publish };
-  const checked = check && { ...check, command: job?.check ?? '' };
+  const asked = { message: publication?.plan.message, ...request.options.publish };
+  const plan = planPublishing({ ...request, options: { publish: asked } }, repo, publication);
+  const publish = plan && (await preflight(services, plan, base, activity, true));
   return {
-    publish: planPublishing({ ...request, options: { publish } }, repo, publication),
+    publish: publish && { ...publish, template: publish.template ?? publication?.plan.template },
+    inspects: true,
+    checkFiles: job.checkFiles,
     earlierWork: {
-      runId,
-      key,
-      base,
-      ref,
-      checkpoint,
-      task,
+      ...{ runId, key, base, ref, checkpoint, task, inspection, usage, blockedHosts },
+      earlierTasks: earlierTasksOf(job, publish),
+      askedBy: job.askedBy ?? (await askerOf(request)),
       report: reportOf(text, output),
-      check: checked,
-      usage,
-      blockedHosts,
+      check: check && { ...check, command: job.check ?? '' },
     },
   };
 }
 
-async function planCommands({ agent, options }: Request, inherited: Job = {}): Promise<Job> {
+const askerOf = ({ services, activity }: Request) =>
+  findAsker(services.client, { id: activity.workflowId, runId: activity.runId });
+
+/** The input counts first, then what a follow-up inherits, then the repo's own settings, and last the agent's. */
+async function planCommands(request: Request, workspace: Workspace, ofRepo: Settings = {}): Promise<Job> {
+  const { services, agent, activity, options, origin, key } = request;
+  const { job: inherited = {}, subdir } = inheritedFrom(origin, workspace, options.workspace);
+  const { root, path } = await services.runs.enter({ key, rootId: activity.workflowId, workspace });
+  const ownSubdir = (workspace.kind === 'checkout' && workspace.subdir) || '';
+  /** Commands start where the agent does, so one that was written for another folder goes there first. */
+  const startingIn = (folder: string, command?: string) => {
+    const way = folder !== ownSubdir && command?.trim() && relative(realPath(path), join(realPath(root), folder));
+    return way ? `cd ${/^[./]+$/.test(way) ? way : `'./${way.replaceAll("'", "'\\''")}'`}; ${command}` : command;
+  };
+
   const runsCommands = hasRunBash(agent.tools);
-  const job: Job = {};
+  const job: Job = { checkFiles: options.checkFiles ?? inherited.checkFiles ?? ofRepo.checkFiles };
   for (const name of ['setup', 'check'] as const) {
     const asked = options[name];
     if (asked !== undefined && asked !== agent[name] && !runsCommands) {
@@ -75,7 +124,8 @@ async function planCommands({ agent, options }: Request, inherited: Job = {}): P
       );
     }
     const earlier = inherited.turnedOff?.includes(name) ? '' : inherited[name];
-    const chosen = asked ?? (runsCommands ? earlier : undefined);
+    const given = startingIn(earlier === agent[name] ? ownSubdir : subdir, earlier) ?? startingIn('', ofRepo[name]);
+    const chosen = asked ?? (runsCommands ? given : undefined);
     if (chosen?.trim() === '') (job.turnedOff ??= []).push(name);
     const command = chosen ?? agent[name];
     if (!command?.trim()) continue;
@@ -96,6 +146,24 @@ async function checkRules({ permissions }: Agent, name: string, command: string)
   throw new RunFault(
     `The ${name} is denied by the rule for ${[verdict.rule.tool, verdict.rule.specifier].join(' ').trim()}.`,
   );
+}
+
+function chooseReviewer({ services, agent, options, origin, budget, knows }: Request, repo?: string) {
+  const asked = options.review ?? (repo && origin?.terms.job?.review);
+  if (!asked) return undefined;
+  const refusal = (why: string) => new RunFault(`The work cannot be reviewed. ${why}`);
+  if (repo === undefined) throw refusal('Only a run on a repo has a diff. Give it a workspace { repo }, or --repo.');
+  const { agents, terms } = services;
+  const reviewer = asked === true ? agent : agents.get(asked);
+  if (!reviewer) throw refusal(`Unknown agent "${asked}". This worker serves: ${[...agents.keys()].join(', ')}.`);
+  const problem = problemOf(reviewer);
+  if (problem) throw refusal(problem);
+  if (terms.cap === 0) throw refusal('A reviewer is a subagent, and CYBERINE_SUBAGENT_NESTING_CAP is 0.');
+  if (budget.maxSubagents === 0) throw refusal('A reviewer is a subagent, and maxSubagents is 0.');
+  if (!knows?.includes('verdicts'))
+    throw refusal('A worker of an older release runs this workflow. Start the run again when the deploy has ended.');
+  checkPriced(reviewer, tightest(budget, reviewer.budget));
+  return reviewer.id;
 }
 
 /** A follow-up goes on with the branch and the request of the run that it follows. */

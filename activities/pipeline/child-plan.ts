@@ -6,7 +6,7 @@ import { type Caller, checkCanRun, findAgent, toolsOf } from '../pod/caller';
 import { checkPriced, tariffOf } from '../pod/agent';
 import { isMcpName } from '../pod/cassettes';
 import type { Services } from '../pod/services';
-import { checkToolNames, delegateSubtask } from '../tools/subagents';
+import { checkToolNames, onlyReads } from '../tools/subagents';
 import type { ChildRequest } from '../tools/tool';
 
 /** Checks what a delegation tool asks for, and works out what the workflow needs to schedule the child. */
@@ -38,8 +38,7 @@ export async function planChild(
     agent: agent.id,
     systemPrompt: request.systemPrompt ?? (isOther ? agent.systemPrompt : undefined),
     tools: [...tools.map(({ name }) => name), ...unlisted],
-    // `delegate_subtask` can pass on only what its caller has. A factory can grant anything.
-    readOnly: unlisted.length === 0 && tools.every((tool) => tool.readOnly === true || tool === delegateSubtask),
+    readOnly: unlisted.length === 0 && tools.every(onlyReads),
     isolated: (request.isolated && canIsolate) || undefined,
     budget,
     tariff: tariffOf(agent),

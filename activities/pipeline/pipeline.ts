@@ -1,4 +1,5 @@
 import { addAbortListener } from 'node:events';
+import { isReviewer } from '../../client/history/job-steps';
 import type { ToolInput, ToolOutcome, ToolStep } from '../../workflows/contract/activities';
 import { LIMITS } from '../../workflows/contract/limits';
 import { parseArguments, type ToolResultMessage } from '../../workflows/contract/messages';
@@ -15,6 +16,7 @@ import { count } from '../support/metrics';
 import { describeIssues } from '../support/schemas';
 import { scrub } from '../support/secrets';
 import { runBash } from '../tools/builtin/run-bash';
+import { reportBlocked } from '../tools/result-tool';
 import { checkToolNames } from '../tools/subagents';
 import { DEFAULT_TIMEOUT_MS, definitionOf, type Tool, type ToolContext } from '../tools/tool';
 import { planChild } from './child-plan';
@@ -90,8 +92,11 @@ async function admitAndRun(invocation: Invocation, hookCall: HookCall, mayAsk: b
     idempotencyKey: `${caller.scope.keysByRun ? activity.runId : caller.scope.key}${caller.position}/${invocation.ref}`,
     position: caller.position,
     confinement: caller.workspace.confinement,
-    instructionsFor: (file) =>
-      instructionsFor(file, context, (heading) => invocation.services.conversations.claim(activity, heading)),
+    // The model whose work is under review may have written the instructions.
+    instructionsFor: isReviewer(caller.position)
+      ? undefined
+      : (file) =>
+          instructionsFor(file, context, (heading) => invocation.services.conversations.claim(activity, heading)),
     notToRun: invocation.failedEdit && afterFailedEdit(invocation.failedEdit),
   };
   const subjects = async () => (await tool.subjects?.(input, context)) ?? [JSON.stringify(hookCall.input)];
@@ -143,7 +148,9 @@ async function finish(
   count('tool_calls', caller.agent.id, { tool: tool?.name ?? 'unknown', outcome: message.isError ? 'error' : 'ok' });
   const step = { kind: 'result', message, digest: services.conversations.offer(activity, message) } as const;
   if (!tool?.resultIn || !ranWith || message.isError) return step;
-  return { ...step, submitted: { value: tool.resultIn(await validate(tool, ranWith)) } };
+  const value = tool.resultIn(await validate(tool, ranWith));
+  if (tool !== reportBlocked) return { ...step, submitted: { value } };
+  return { ...step, blocked: clip(scrub(String(value)), LIMITS.subagentAnswer).toWellFormed() };
 }
 
 /** Ends a call with the result that its cassette holds. Only a delegation's child really runs, before that result. */
@@ -162,7 +169,8 @@ async function replay(invocation: Invocation, result: Output, delegation: Recall
 async function requestChild(invocation: Invocation, input: unknown, rewritten?: ToolInput['rewritten']) {
   const { services, caller, tool, turn, activity } = invocation;
   if (!tool?.describeChild) throw new Error('This agent has no such delegation tool.');
-  const described = tool.describeChild(input, caller.tools, caller.agent.maxSubagentRounds);
+  const grantable = caller.tools.filter((each) => !each.resultIn);
+  const described = tool.describeChild(input, grantable, caller.agent.maxSubagentRounds);
   const plan = await planChild(services, caller, await untilAborted(activity.signal, described), turn);
   return { kind: 'delegate', plan, rewritten } as const;
 }

@@ -2,7 +2,7 @@ import type { Scope, ToolInput } from '../../workflows/contract/activities';
 import { positionOf } from '../../workflows/contract/names';
 import type { ActivityContext } from '../support/activity-context';
 import { AgentMissing, RunFault } from '../support/failures';
-import { resultTool } from '../tools/result-tool';
+import { reportBlocked, resultTool } from '../tools/result-tool';
 import type { Tool } from '../tools/tool';
 import type { RunWorkspace } from '../workspaces/workspace';
 import { type Agent, problemOf } from './agent';
@@ -61,9 +61,12 @@ export async function resolveCaller(
   const tools = await toolsOf(lineage, caller, turn);
   const granted = scope.grant?.tools;
   const allowed = granted ? tools.filter(({ name }) => granted.includes(name)) : tools;
-  if (!outputSchema) return { ...caller, tools: allowed };
-  const answer = resultTool(outputSchema, caller.depth > 0);
-  return { ...caller, tools: [...allowed.filter(({ name }) => name !== answer.name), answer] };
+  const endings = [
+    ...(outputSchema ? [resultTool(outputSchema, caller.depth > 0)] : []),
+    ...(scope.mayBlock && !scope.grant ? [reportBlocked] : []),
+  ];
+  const others = allowed.filter(({ name }) => !endings.some((ending) => ending.name === name));
+  return { ...caller, tools: [...others, ...endings] };
 }
 
 /** The tools of these agents. Of two with one name, the earlier agent's counts. */

@@ -34,6 +34,8 @@ export interface Replay {
   /** The conversation that the recorded root began with. */
   inherited: Message[];
   interjections: TreeSettings['interjections'];
+  /** The recorded root had `report_blocked`. */
+  mayBlock: boolean;
   /** How the recorded run ended, unless it completed. */
   ending?: Ending;
 }

@@ -6,6 +6,13 @@ export const budgetSchema = z.strictObject({
   maxSubagents: z.int().nonnegative().optional(),
 });
 
+/** Text that can be handed to a program. */
+export const textSchema = (limit: number) =>
+  z
+    .string()
+    .max(limit)
+    .regex(/^[^\0]*$/, 'It cannot hold a NUL character');
+
 /** One line for each problem, with the path to the value. */
 export function describeIssues({ issues }: z.ZodError): string {
   const line = ({ path, message }: z.core.$ZodIssue) =>

@@ -1,18 +1,32 @@
+// The tools with which an agent ends its run: with a typed result, or as blocked.
 import { createRequire } from 'node:module';
 import type { Ajv, ErrorObject } from 'ajv';
 import type { FormatsPlugin } from 'ajv-formats';
 import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
-import { RESULT_TOOL } from '../../workflows/contract/job';
+import { BLOCKED_TOOL, RESULT_TOOL } from '../../workflows/contract/job';
 import { LIMITS } from '../../workflows/contract/limits';
 import { errorMessage } from '../../workflows/support/text';
-import type { Tool } from './tool';
+import { defineTool, type Tool } from './tool';
 
 type JsonSchema = Record<string, unknown>;
 
 // It is part of a tool of the user's, so a change to it makes cassettes diverge.
 const DESCRIPTION = 'Give the result of your task. Call it once, when all the work is done: it ends your run.';
 const AFTER_FAILED_EDIT = 'The result is not taken, because an edit before it in this turn failed. Mend that first.';
+
+export const reportBlocked: Tool = defineTool({
+  name: BLOCKED_TOOL,
+  description:
+    'Give up, or ask the user a question that you cannot go on without. It ends your run: nothing is checked or ' +
+    'published, your work is kept, and the user can answer.',
+  schema: z.object({
+    reason: z.string().regex(/\S/, 'must not be empty').describe('What stops you, and what you need from the user.'),
+  }),
+  readOnly: true,
+  resultIn: ({ reason }) => reason.trim(),
+  execute: () => 'The reason is taken.',
+});
 
 /** Compiling a schema takes milliseconds, and every turn needs its tool. */
 const tools = new LRUCache<string, Tool>({ max: 200 });

@@ -71,6 +71,9 @@ export const delegateSubtask = defineTool({
   execute,
 });
 
+/** `delegate_subtask` can pass on only what its caller has. A factory can grant anything. */
+export const onlyReads = (tool: Tool) => tool.readOnly === true || tool === delegateSubtask;
+
 /** Describes one child. */
 export interface SubagentOptions {
   /** The id of another agent on the same workers, whose model the child uses. Default: the caller's. */

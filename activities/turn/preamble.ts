@@ -1,4 +1,5 @@
 // The system prompt and the tool definitions of a request, and which of their words are the product's own.
+import { isReviewer } from '../../client/history/job-steps';
 import { digest } from '../../client/support/digests';
 import { memoize } from '../../client/support/memoize';
 import type { ModelInput, OwnWords, Preamble, Scope } from '../../workflows/contract/activities';
@@ -13,9 +14,10 @@ import { RunFault } from '../support/failures';
 import { scrub } from '../support/secrets';
 import { builtinTools } from '../tools/builtin';
 import { hasRunBash } from '../tools/builtin/run-bash';
-import { delegateSubtask } from '../tools/subagents';
+import { reportBlocked } from '../tools/result-tool';
+import { delegateSubtask, onlyReads } from '../tools/subagents';
 import { definitionOf } from '../tools/tool';
-import { DEFAULT_PROMPT } from './system-prompt';
+import { DEFAULT_PROMPT, GROUND_RULES, REVIEW_PROMPT } from './system-prompt';
 
 /** A preamble and a reply may share one payload, which Temporal limits to 2 MiB. */
 const MAX_BYTES = 500_000;
@@ -41,7 +43,7 @@ const FIRST_RELEASE = {
   },
 };
 
-const BUILT_IN = [...builtinTools, delegateSubtask];
+const BUILT_IN = [...builtinTools, delegateSubtask, reportBlocked];
 
 /** What this turn's request holds besides the conversation. */
 export async function preambleOf(
@@ -86,25 +88,28 @@ function withKnownParameters(tool: ToolDefinition, scope: Scope): ToolDefinition
 
 /** The user's prompt comes first, and all that the product adds comes after it. */
 async function firstPrompt(caller: Caller, { limits }: ModelInput, userPrompt?: string) {
-  const { depth, tools, workspace } = caller;
+  const { depth, tools, workspace, position } = caller;
+  const after = (first: string | undefined, rest: string[]) => [...(first ? [first] : []), ...rest].join('\n\n');
+  // The briefing comes from files that the model under review may have written.
+  if (isReviewer(position)) return after(userPrompt, [REVIEW_PROMPT]);
   const prompt = depth > 0 ? userPrompt : (userPrompt ?? DEFAULT_PROMPT);
   if (!workspace.path || (depth > 0 && tools.length === 0)) return prompt;
   const sections = await brief(
     { workspace: workspace.path, confinement: workspace.confinement },
     {
+      ...limits,
       hasTools: tools.length > 0,
       runsCommands: hasRunBash(tools),
-      maxToolRounds: limits?.maxToolRounds,
+      mayBlock: tools.includes(reportBlocked),
       maxSubagentRounds: tools.some(({ name }) => name === 'delegate_subtask')
         ? caller.agent.maxSubagentRounds
         : undefined,
-      setup: limits?.setup,
-      check: limits?.check,
+      check: depth > 0 && tools.every(onlyReads) ? undefined : limits?.check,
       // A child's share depends on what its parent has spent, and so differs from run to run.
       budget: depth > 0 ? undefined : limits?.budget,
     },
   );
-  return [...(prompt ? [prompt] : []), ...sections.map((text) => scrub(text))].join('\n\n');
+  return after(prompt, [...(depth > 0 ? [GROUND_RULES] : []), ...sections.map((text) => scrub(text))]);
 }
 
 /** It compares the whole definition, because a user may wrap a built-in tool, or give its name to another. */

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { callDigest, toolKey } from '../../client/support/digests';
+import { BLOCKED_TOOL } from '../../workflows/contract/job';
 import type { ToolCall, ToolDefinition } from '../../workflows/contract/messages';
 import { errorMessage } from '../../workflows/support/text';
 import type { Llm } from '../model/llm';
@@ -28,6 +29,7 @@ export function findCassettes(given: Llm, tools: readonly ReplayedTool[]) {
         needsFiles: tools.some(actsForReal),
         inherited: cassette.run?.inherited ?? [],
         interjections: cassette.interjections(),
+        mayBlock: cassette.modelEntries().some(({ setup }) => setup?.ownWords?.tools[BLOCKED_TOOL]),
         ending: status === 'completed' ? undefined : { status, error },
       };
     },

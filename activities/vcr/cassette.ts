@@ -8,6 +8,7 @@ import {
   type CassetteLine,
   type ModelEntry,
 } from '../../client/history/cassette-format';
+import { isReviewer } from '../../client/history/job-steps';
 import { callDigest } from '../../client/support/digests';
 import type { Preamble } from '../../workflows/contract/activities';
 import { turnRef } from '../../workflows/contract/names';
@@ -59,8 +60,9 @@ export class Cassette {
   }
 
   stats(): CassetteStats {
+    // A replay with no files has no diff to review. The root is told the recorded findings, as it is of a failed check.
     const unused = this.entries
-      .filter((entry) => !this.used.has(entry))
+      .filter((entry) => !this.used.has(entry) && !isReviewer(entry.position))
       .map(({ position, key, seq, ...entry }) =>
         entry.type === 'model'
           ? { type: entry.type, position, key, seq, turn: entry.turn }

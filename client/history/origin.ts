@@ -1,9 +1,11 @@
 import type { Client } from '@temporalio/client';
+import { ASKED_BY_MEMO } from '../../workflows/contract/batch';
 import { publisherId, type PublishPlan } from '../../workflows/contract/job';
 import type { Published } from '../../workflows/contract/run';
 import type { TreeSettings } from '../../workflows/contract/tree';
+import { oneLine } from '../../workflows/support/text';
 import { unlessExpired } from '../support/service-errors';
-import type { Link } from './fetch';
+import { historyEvents, type Link } from './fetch';
 import { journal, linkJournal } from './journal';
 import { Ledger, readLedger } from './ledger';
 import { quote } from './listing';
@@ -13,6 +15,7 @@ import { readTree, type RunReport } from './report';
 export interface Origin {
   link: Link;
   agent?: string;
+  task?: string;
   terms: TreeSettings;
   checkpoint?: string;
   /** `report` and `publication` are given only when the point is the end of the run. */
@@ -31,7 +34,7 @@ export async function findOrigin(client: Client, { id, turn }: { id: string; tur
     if (followed) throw new Error(`The run "${id}" only published the work of "${followed}". Name that one.`);
     const publication =
       (await latestPublisher(client, id)) ?? (terms.rootId === id ? publicationOf(ledger) : undefined);
-    return { link, agent: report.agent, terms, checkpoint: report.checkpoint, report, publication };
+    return { link, agent: report.agent, task: report.task, terms, checkpoint: report.checkpoint, report, publication };
   }
 
   const ledger = new Ledger();
@@ -42,10 +45,27 @@ export async function findOrigin(client: Client, { id, turn }: { id: string; tur
     last = entry.input.turn;
     const { link, terms } = ledger;
     if (last === turn && link && terms) {
-      return { link, agent: ledger.started?.agent, terms, checkpoint: entry.input.scope.checkpoint };
+      const { agent, input } = ledger.started ?? {};
+      return { link, agent, task: input?.task, terms, checkpoint: entry.input.scope.checkpoint };
     }
   }
   throw new Error(`The history of "${id}" has no turn ${turn}. Its last turn is ${last}.`);
+}
+
+/** Who started a run, by their own word. A pull request may be public, so a host's name and a process id are left out. */
+export async function findAsker(client: Client, link: Link): Promise<string | undefined> {
+  const { memo, typedSearchAttributes } = await client.workflow.getHandle(link.id, link.runId).describe();
+  const schedule = typedSearchAttributes.get({ name: 'TemporalScheduledById', type: 'KEYWORD' });
+  let word: unknown = memo?.[ASKED_BY_MEMO] ?? (schedule && `the schedule ${schedule}`);
+  if (word === undefined) {
+    for await (const event of historyEvents(client, link)) {
+      word = event.workflowExecutionStartedEventAttributes?.identity;
+      break;
+    }
+  }
+  // Temporal's SDKs call themselves PID@HOST, and its CLI temporal-cli:USER@HOST.
+  const name = typeof word === 'string' ? oneLine(word.replace(/^temporal-cli:|@.*/gs, ''), 100) : '';
+  return /^\d*$/.test(name) ? undefined : name;
 }
 
 function publicationOf({ terms, steps }: Ledger): Origin['publication'] {
