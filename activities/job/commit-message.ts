@@ -5,6 +5,8 @@ import { scrub } from '../support/secrets';
 
 const WIDTH = 72;
 const MAX = { bodyCharacters: 700, paragraphLines: 6, references: 20 };
+const PARAGRAPH_END = /\s*\n\s*\n/;
+const LIST_ITEM = /^[-*] /;
 const FENCED = /^ *(```|~~~)[^]*?(^ *\1.*|(?![^]))/gm;
 /** What a forge acts on, and what people search a log for. */
 const REFERENCE =
@@ -23,14 +25,14 @@ export function leftoverMessage(work: Work, paths: string[], isLesserPart: boole
   const subject = title && !isLesserPart ? subjectOf(title) : files;
   const body = [subject === title ? '' : title, ...proseOf(first, rest.join('\n'))].filter(Boolean).join('\n\n');
   const text = `${subject}\n\n${wrapped(cut(body, MAX.bodyCharacters))}`.trim();
-  const said = referencesIn(text);
-  const missing = [...referencesIn(tasks.join('\n')).keys()].filter((reference) => !said.has(reference));
+  const said = new Set(text.match(REFERENCE));
+  const missing = [...referencesOf(tasks).keys()].filter((reference) => !said.has(reference));
   return `${text}\n\n${missing.slice(0, MAX.references).join('\n')}`.trim();
 }
 
 /** A message of the model's, such that no forge acts on it, but for the references that the user's tasks make. */
 export function defusedMessage(work: Work, message: string): string {
-  const allowed = new Set(referencesIn(tasksOf(work).join('\n')).values());
+  const allowed = new Set(referencesOf(tasksOf(work)).values());
   return inert(message).replace(/[\w#:./\u200b-]+/g, (word) =>
     allowed.has(undefused(word).replace(/[.:]+$/, '')) ? undefused(word) : word,
   );
@@ -44,8 +46,12 @@ function tasksOf({ earlierTasks = [], task }: Work): string[] {
   return tasks.map((text) => scrub(printable(text)).replace(FENCED, '').trim()).filter(Boolean);
 }
 
-/** What each reference refers to, by its words. */
-function referencesIn(text: string): Map<string, string> {
+/** What each reference refers to, by its words. One in the middle of a long block may be a pasted log's, and is left out. */
+function referencesOf(tasks: string[]): Map<string, string> {
+  const blocks = tasks.flatMap((task) => task.split(PARAGRAPH_END)).map((block) => block.split('\n'));
+  const isOwn = (row: string, at: number, { length }: string[]) =>
+    length <= MAX.paragraphLines || at === 0 || at === length - 1 || row.search(REFERENCE) === 0 || LIST_ITEM.test(row);
+  const text = blocks.flatMap((rows) => rows.filter(isOwn)).join('\n');
   return new Map([...text.matchAll(REFERENCE)].map(([words, target = words]) => [words, target]));
 }
 
@@ -56,10 +62,10 @@ function subjectOf(title: string): string {
 
 /** The paragraphs before the first that may be pasted output: one that a colon announces, or that is no short prose. */
 function proseOf(first: string, rest: string): string[] {
-  const paragraphs = rest.replace(/^\s*\n/, '').split(/\s*\n\s*\n/);
+  const paragraphs = rest.replace(/^\s*\n/, '').split(PARAGRAPH_END);
   const end = paragraphs.findIndex((text, at) => {
     const rows = text.split('\n');
-    const isList = rows.every((row) => /^[-*] /.test(row));
+    const isList = rows.every((row) => LIST_ITEM.test(row));
     const isProse =
       /^[\p{Lu}\p{Lo}](.|\n(?!\s))*[.!?。]$/u.test(text) || (rows.length === 1 && at === paragraphs.length - 1);
     const isAnnounced = /: *$/m.test(`${paragraphs[at - 1] ?? first}\n${text}`);

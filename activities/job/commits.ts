@@ -37,7 +37,7 @@ export async function commitWork(store: CheckpointStore, input: LookInput & { co
   if (gitState) await remote.obtainOnly(key, gitState, options);
   const state = gitState ? await readState(gitState, options) : undefined;
   let start = await startOf(source, base, plan?.previous?.commit, options);
-  const made = (commit: string) => ({ base, start, commit, state, uses });
+  const made = (commit: string) => ({ base, start, commit, state, uses, source });
   if (input.commit) {
     await remote.obtainOnly(key, input.commit, options);
     // The look's pod may not have found what was published before.

@@ -10,12 +10,18 @@ import type { ActivityContext } from '../support/activity-context';
 import { RunFault } from '../support/failures';
 import { checkRepo } from '../workspaces/git/addresses';
 import { withScratchRepository } from '../workspaces/git/directory';
-import { EMPTY_TREE, findCommit, isAncestor, makeCommit } from '../workspaces/git/objects';
+import { type Author, EMPTY_TREE, findCommit, isAncestor, makeCommit } from '../workspaces/git/objects';
 import { GitError, type GitOptions, gitText, isDiskFull } from '../workspaces/git/run';
 import { signingFor } from '../workspaces/git/signing';
+import type { Source } from '../workspaces/git/source';
 import { BranchTakenError } from '../workspaces/publish';
 import { checkSource } from '../workspaces/roots';
 import { preparePullRequest } from './pull-request';
+
+/** What git says when a server ends the talk with a message, unless ssh says that the connection failed. */
+const HUNG_UP = /^(?!.*(ssh: |kex_exchange|Connection (closed|reset))).*(Could not read from remote|remote error)/s;
+const SCOPES =
+  'A token needs repo or Contents: write on GitHub, write_repository on GitLab, write:repository on Gitea.';
 
 /**
  * Tries all that publishing needs and that can be known before the model is paid. It changes nothing in the source.
@@ -35,28 +41,37 @@ export async function preflight(
   const source = checkpoints.source(repo);
   await withScratchRepository(undefined, [await source.createClone()], async (gitDir) => {
     const options = { gitDir, signal: activity.signal };
-    const signature = { author: await checkpoints.author(), signing: await signingFor(source, options) };
-    const empty = { tree: EMPTY_TREE, parents: [], message: 'Trial\n' };
-    const trial = await makeCommit({ ...empty, ...signature }, options).catch((error: unknown) => {
-      if (!signature.signing || !(error instanceof GitError) || isDiskFull(error)) throw error;
-      const remedy = 'Give it a key that needs no passphrase typed (user.signingkey), or turn commit.gpgsign off.';
-      throw new RunFault(`The worker's git is set to sign commits, and cannot. ${remedy} ${error.message}`);
-    });
-    await source
-      .exchange(['push', '--dry-run'], [`${trial}:refs/heads/${branch}-${trial}`], options)
-      .catch((error: unknown) => {
-        if (!(error instanceof RunFault)) throw error;
-        throw new RunFault(
-          `${error.message}\nGive the worker's git the right to push there, or run without publishing.`,
-        );
+    const trial = await makeTrialCommit(await checkpoints.author(), source, options);
+    const tryPush = () => source.exchange(['push', '--dry-run'], [`${trial}:refs/heads/${branch}-${trial}`], options);
+    const mayPush = await tryPush().then(
+      () => true,
+      () => false,
+    );
+    const heads = await source.exchange(['ls-remote', '--heads'], [], options);
+    // The source has just answered, so if it hangs up again, that is a refusal in words of its own and no outage.
+    if (!mayPush) {
+      await tryPush().catch((error: unknown) => {
+        if (!(error instanceof RunFault || HUNG_UP.test(errorMessage(error)))) throw error;
+        throw new RunFault(`${errorMessage(error)}\nGive the worker's git the right to push to ${repo}. ${SCOPES}`);
       });
+    }
 
-    const tip = findTip(plan, await source.exchange(['ls-remote', '--heads'], [], options));
+    const tip = findTip(plan, heads);
     if (tip === undefined || onlyPublishes || (await mayMoveFrom(tip, plan, base, options))) return;
     const own = await readLedger(journal(client, { id: activity.workflowId })).catch(unlessExpired);
     if (!own?.wasReset) throw new BranchTakenError(plan, tip);
   });
   return preparePullRequest(services, plan, base, activity);
+}
+
+async function makeTrialCommit(author: Author, source: Source, options: GitOptions): Promise<string> {
+  const signing = await signingFor(source, options);
+  const empty = { tree: EMPTY_TREE, parents: [], message: 'Trial\n' };
+  return makeCommit({ ...empty, author, signing }, options).catch((error: unknown) => {
+    if (!signing || !(error instanceof GitError) || isDiskFull(error)) throw error;
+    const remedy = 'Give it a key that needs no passphrase typed (user.signingkey), or turn commit.gpgsign off.';
+    throw new RunFault(`The worker's git is set to sign commits, and cannot. ${remedy} ${error.message}`);
+  });
 }
 
 /** A trial push does not show these, since the source meets them only when it writes. */

@@ -2,8 +2,9 @@ import { join } from 'node:path';
 import { preflight } from '../../activities/job/preflight';
 import { RunFault } from '../../activities/support/failures';
 import { CheckpointStore } from '../../activities/workspaces/checkout';
+import { GitError } from '../../activities/workspaces/git/run';
 import { signingKeyFiles } from '../../activities/workspaces/git/signing';
-import { folder } from '../support/files';
+import { folder, programs } from '../support/files';
 import { temporal } from '../support/rig';
 import { begun, commitAndKeep, commitFiles, git, publish, shell, signal, sourceRepo, withEnv, write } from './fixtures';
 
@@ -53,7 +54,9 @@ test('every commit is signed as the worker’s git says, and neither a retry nor
 
   await withEnv({ HOME }, async () => {
     expect(await signingKeyFiles()).toEqual([join(HOME, 'key.pub'), join(HOME, 'key')]);
-    const published = await publish({ ...request, earlier: [unsigned] });
+    const signed = await commitAndKeep({ ...request, earlier: [unsigned] });
+    const published = await publish({ ...request, earlier: [signed] });
+    expect(published.commit).toBe(signed);
     expect(await publish(request)).toEqual(published);
     const kept = '%T %an %ae %aI %cI %B';
     expect(log(repo, kept, branch)).toBe(log(run.work, kept, 'HEAD'));
@@ -91,10 +94,10 @@ test('what would refuse the push is found beforehand, and the source stays as it
     client: temporal,
   };
   const before = shell(repo, 'git for-each-ref; git count-objects');
-  const verdict = (name, previous?, onlyPublishes?) =>
+  const verdict = (name, more?, onlyPublishes?) =>
     preflight(
       services,
-      { repo, branch: `cyberine/${name}`, previous },
+      { repo, branch: `cyberine/${name}`, ...more },
       base,
       { signal, workflowId: 'none' },
       onlyPublishes,
@@ -103,13 +106,25 @@ test('what would refuse the push is found beforehand, and the source stays as it
       (error) => (error instanceof RunFault ? error.message : error),
     );
 
-  const fine = [verdict('new'), verdict('a'), verdict('taken', { commit: theirs }), verdict('taken', undefined, true)];
+  const fine = [
+    verdict('new'),
+    verdict('a'),
+    verdict('taken', { previous: { commit: theirs } }),
+    verdict('taken', undefined, true),
+  ];
   expect(await Promise.all(fine)).toEqual(Array(4).fill('fine'));
   expect(await verdict('a/fix')).toContain('has a branch cyberine/a:');
   expect(await verdict('b')).toContain('has a branch cyberine/b/c:');
   expect(await verdict('taken')).toContain('Someone else has pushed');
-  expect(await verdict('a', { commit: theirs })).toContain('Someone else has pushed');
+  expect(await verdict('a', { previous: { commit: theirs } })).toContain('Someone else has pushed');
   expect(await verdict('open')).toContain('is checked out');
+  const answering = (words) => {
+    const script = `for last; do :; done; case "$last" in *receive*) echo "${words}" >&2; exit 1;; esac; sh -c "$last"`;
+    const GIT_SSH_COMMAND = join(programs({ ssh: `#!/bin/sh\n${script}\n` }), 'ssh');
+    return withEnv({ GIT_SSH_COMMAND }, () => verdict('new', { repo: `ssh://git@host.invalid${repo}` }));
+  };
+  expect(await answering('It is archived.')).toMatch(/It is archived.*the right to push/s);
+  expect(await answering('Connection reset by peer')).toBeInstanceOf(GitError);
   const HOME = folder();
   write(HOME, { '.gitconfig': signingWith(join(HOME, 'lost')) });
   expect(await withEnv({ HOME }, () => verdict('new'))).toMatch(/set to sign commits, and cannot.*lost/s);

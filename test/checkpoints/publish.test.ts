@@ -82,11 +82,12 @@ test('a refused push is permanent and in git’s words, and a checked-out branch
       .publish(checkpoint, { branch })
       .catch((error) => error);
   const errors = [await refusal('trunk'), await refusal('a:b'), await refusal('trunk/below')];
-  write(repo, { '.git/hooks/update': '#!/bin/sh\necho Protected; exit 1\n' });
+  write(repo, { '.git/hooks/update': '#!/bin/sh\necho Protected without _workflow_ scope; exit 1\n' });
   chmodSync(join(repo, '.git/hooks/update'), 0o755);
   errors.push(await refusal(branch));
 
   const words = ['checked out', 'not the name', 'exists; cannot create', 'Protected'];
+  expect(errors[3].message).toContain("Give the worker's git the workflow scope");
   expect(errors).toMatchObject(words.map((text) => ({ message: expect.stringContaining(text) })));
   for (const error of errors) expect(error).toBeInstanceOf(RunFault);
   expect(shell(repo, 'git rev-parse --branches; git status --short')).toBe(`${run.base}\n`);

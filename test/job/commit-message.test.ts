@@ -15,6 +15,7 @@ test.each([
   ['Fix the build, which says:\n\nError: exit code 1.', 'Fix the build, which says'],
   ['Fix the build\n\nFAIL a.test.js\n  at a.js:1\nTests: 1 failed.', 'Fix the build'],
   ['Fix the build\n\nnpm ERR! code 1\nnpm ERR! Test failed.', 'Fix the build'],
+  [`Fix the build\n${log}\nHEAD is now at 1a2b3c4 Fix #12\n${log}\nThis closes #3`, 'Fix the build\n\ncloses #3'],
   [' ', 'Update a.txt'],
 ])('the message for the task %# says what the commit does', (task, message) => {
   expect(messageOf(task)).toBe(message);

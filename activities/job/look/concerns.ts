@@ -18,7 +18,7 @@ export interface Commits {
   commit: string;
   state?: GitState;
   uses?: string;
-  source?: Source;
+  source: Source;
 }
 
 export type Finding = Concern & { paths: string[] };
@@ -48,7 +48,7 @@ export async function concernsOfCommits(store: CheckpointStore, commits: Commits
   const before = [...new Set([base, start])];
   let found = commit === start ? [] : await concernsSince(before, store, commits, options);
   // What the model has merged from the default branch is on the source already, and is other people's.
-  const upstream = found.length > 0 && (await source?.fetch('HEAD', options));
+  const upstream = found.length > 0 && (await source.fetch('HEAD', options));
   if (upstream && !before.includes(upstream))
     found = await concernsSince([...before, upstream], store, commits, options);
   return [...stoppedOperation(state), ...found];

@@ -6,7 +6,7 @@ import { RunFault } from '../../support/failures';
 import { checkCommit, findRepository, localPath, publicRemote } from './addresses';
 import { createGitDirectory, safeName, tryLock, writeWhole } from './directory';
 import { findCommits, lines } from './objects';
-import { FETCH, git, GitError, type GitOptions, isNoSuchRef, transfer } from './run';
+import { FETCH, git, GitError, type GitOptions, isNoSuchRef, NO_WORKFLOW_SCOPE, transfer } from './run';
 
 const CONFIG = `[core]
   bare = true
@@ -27,6 +27,9 @@ const AS_GOOD_AS_EMPTY = /^(lost\+found|objects|refs|cyberine-stamps|(config|HEA
 /** How long a remote counts as away after a run has missed it. It is longer than that run's pauses between tries. */
 const AWAITED_MS = 2 * 60_000;
 const REPACK_AFTER_BYTES = 4_000_000;
+const NOT_GITHUB =
+  'GitHub is a poor checkpoint remote: it wants that scope for any ref that adds a workflow file, and advises at most 6 ' +
+  'pushes a minute. Set CYBERINE_CHECKPOINT_REMOTE to a volume or a plain git server.';
 
 /** The pattern that matches all the refs of one run. */
 export function refsOf(key: string): string {
@@ -101,7 +104,11 @@ export class Remote {
 
   async push(refspecs: string[], options: GitOptions, flags: string[] = []): Promise<void> {
     // On one machine a thin pack saves nothing: the remote completes it with a second copy of each edited file.
-    await transfer(['push', ...flags, ...(this.isLocal ? ['--no-thin'] : [])], await this.reach(), refspecs, options);
+    const args = ['push', ...flags, ...(this.isLocal ? ['--no-thin'] : [])];
+    await transfer(args, await this.reach(), refspecs, options).catch((error: unknown) => {
+      if (error instanceof Error && NO_WORKFLOW_SCOPE.test(error.message)) error.message += `\n${NOT_GITHUB}`;
+      throw error;
+    });
   }
 
   /** Copies commits by their ids, or patterns of refs under their own names. */

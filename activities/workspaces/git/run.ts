@@ -39,6 +39,7 @@ const PACKET_TRACE = /[\d:.]{15} \S+ +packet: .*\n/g;
 const PROGRESS =
   /^(remote: )?((Enumerating|Counting|Compressing|Receiving|Writing|Unpacking|(Up|Down)loading LFS) objects|Resolving deltas|Delta compression|Checking connectivity|Total \d+ \(| [*+-] \[(new|deleted))/;
 
+export const NO_WORKFLOW_SCOPE = /without .workflows?. (scope|permission)/;
 const DISK_FULL = /ENOSPC|EDQUOT|No space left on device|Disk quota exceeded|Out of diskspace/i;
 const NO_SUCH_REF = /couldn't find remote ref|not our ref|unadvertised object/i;
 /** What git says of a repository, a setting or a commit that will be the same the next time. */
@@ -110,9 +111,14 @@ export async function transfer(args: string[], address: string, refs: string[], 
   try {
     return String(await (isLocal ? gitOnline(all, options) : gitOnline(all, { ...options, env }, silenceMs)));
   } catch (error) {
-    throw error instanceof GitError && isPermanent(error.message) ? new RunFault(error.message) : error;
+    throw error instanceof GitError && isPermanent(error.message) ? new RunFault(withAdvice(error.message)) : error;
   }
 }
+
+const withAdvice = (message: string) =>
+  NO_WORKFLOW_SCOPE.test(message)
+    ? `${message}\nGive the worker's git the workflow scope (or Workflows: write).`
+    : message;
 
 function isPermanent(message: string): boolean {
   const rejection = /\[remote rejected\].*/.exec(message)?.[0];
