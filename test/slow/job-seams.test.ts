@@ -151,19 +151,21 @@ test("what a child's background process writes after the child's last call is pu
 
 (hasSandbox ? describe : describe.skip)('with the sandbox', () => {
   test("a checkout that is made again puts none of the model's home in the cache", async () => {
-    function damage({ last }) {
-      rmSync(join(last.trim(), '../git/complete'));
-      return 'Done.';
+    let restarted;
+    async function damage({ results }) {
+      if (!restarted) rmSync(join(results[0].trim(), '../git/complete'));
+      await (restarted ??= restart());
+      return bash('true');
     }
     const script = byTask({
-      first: [bash('touch ~/mine; pwd'), damage, bash('touch ok'), 'Done.'],
+      first: [bash('touch ~/mine; pwd'), damage, 'Done.'],
       second: [bash('ls ~'), echo],
     });
-    const { run, asked } = await rig(script, { worker: { sandbox: 'required' } });
+    const { run, asked, restart } = await rig(script, { worker: { sandbox: 'required' } });
     const job = { workspace: { repo: sourceRepo() }, setup: 'mkdir -p ~/tool' };
 
-    expect(await run('first', { ...job, check: 'test -e ok' })).toMatchObject({ status: 'completed' });
-    expect(JSON.stringify(asked('first')[3])).toContain('The setup has run again');
+    expect(await run('first', job)).toMatchObject({ status: 'completed' });
+    expect(JSON.stringify(asked('first').at(-1))).toContain('The setup has run again');
     expect((await run('second', job)).text).toBe('tool\n');
   });
 });

@@ -47,7 +47,10 @@ test('a job sets up, returns a failed check, and publishes exactly the work; a f
   const steps = (await collect(first.events())).filter(({ type }) => type === 'stepEnd');
   expect(steps.map(({ step, passed }) => `${step} ${passed}`)).toEqual([
     'setup true',
+    'look true',
     'check false',
+    'checkAtStart false',
+    'look true',
     'check true',
     'publish true',
   ]);
@@ -100,7 +103,8 @@ test('a check that never passes fails the run, and a run with no changes publish
   const unchanged = await run('idle', { workspace, check: '', publish: {} });
 
   expect(failed).toMatchObject({ status: 'failed', check: { passed: false, output: 'one\n[Exit code 1.]' } });
-  expect(asked('failing')).toHaveLength(4);
+  expect(failed.error).toMatch(/left its work as it was.*fails on the starting commit too.*--check/s);
+  expect(asked('failing')).toHaveLength(2);
   expect(unchanged).toMatchObject({ status: 'completed', notPublished: expect.stringContaining('no changes') });
   expect([failed.published, unchanged.published, git(repo, 'branch', '--list', 'cyberine/*')]).toEqual([
     undefined,
@@ -112,11 +116,15 @@ test('a check that never passes fails the run, and a run with no changes publish
 
 test('a push over the commit of someone else fails the run, and the kept work can be published again', async () => {
   const repo = sourceRepo();
-  git(repo, 'checkout', '-b', 'cyberine/taken');
-  const theirs = commitFiles(repo, { 'theirs.txt': 'x' });
-  git(repo, 'checkout', 'trunk');
+  let theirs;
+  function meanwhile() {
+    git(repo, 'checkout', '-b', 'cyberine/taken');
+    theirs = commitFiles(repo, { 'theirs.txt': 'x' });
+    git(repo, 'checkout', 'trunk');
+    return 'Done.';
+  }
   const { start, run, model, client } = await rig(
-    byTask({ root: [write('b.txt', 'b'), 'Done.', write('c.txt', 'c'), 'Done.'] }),
+    byTask({ root: [write('b.txt', 'b'), meanwhile, write('c.txt', 'c'), 'Done.'] }),
   );
   const refused = await start('root', { workspace: { repo }, publish: { branch: 'cyberine/taken' } });
   expect(await refused.result()).toMatchObject({
