@@ -12,13 +12,14 @@ import { Conversations } from '../activities/pod/conversations';
 import { OpenRuns } from '../activities/pod/open-runs';
 import { ServerWatch } from '../activities/pod/server-watch';
 import { createSandbox } from '../activities/sandbox';
-import { withoutSecrets } from '../activities/sandbox/environment';
+import { withoutSecrets, WORKER_SETTING } from '../activities/sandbox/environment';
 import { disarmLeftovers } from '../activities/sandbox/guard/disarm';
 import { attempt, isWithin, realPath } from '../activities/support/paths';
 import { addSecret, addSetting, watchSecret } from '../activities/support/secrets';
 import { hasRunBash } from '../activities/tools/builtin/run-bash';
 import { CheckpointStore } from '../activities/workspaces/checkout';
 import { localPath, publicRemote } from '../activities/workspaces/git/addresses';
+import { signingKeyFiles } from '../activities/workspaces/git/signing';
 import { errorMessage } from '../workflows/support/text';
 import { LoopAgentAdapter, type ModelOptions, optionsOf } from './adapter';
 import { apiKeyOf, resolveAgents } from './agents';
@@ -52,7 +53,7 @@ export async function preparePod(options: PodOptions) {
     ...['GITHUB_TOKEN', 'GITLAB_TOKEN', ...(publishing.forges ?? []).map(({ tokenEnv }) => tokenEnv)],
     ...configs.flatMap(({ setupAccess }) => setupAccess?.secrets ?? []),
   ];
-  const env = registerSecrets(secretVariables, models, options.hiddenVariables);
+  const variables = registerSecrets(secretVariables, models, options);
 
   const agents = await resolveAgents(adapters, warn);
   const workspaceRoots = await Promise.all((options.workspaceRoots ?? [process.cwd()]).map(realRoot));
@@ -69,10 +70,10 @@ export async function preparePod(options: PodOptions) {
   const sandbox = await createSandbox({
     mode: options.sandbox ?? 'required',
     network: options.sandboxNetwork ?? [],
-    hidden: [home, guardHome, ...settingsFiles, ...(localRemote ? [localRemote] : [])],
+    hidden: [home, guardHome, ...settingsFiles, ...(await signingKeyFiles()), ...(localRemote ? [localRemote] : [])],
     guard: { home: guardHome, workerFiles: (root) => workerFiles(root, settingsFiles, servers) },
     workspaceRoots,
-    env,
+    ...variables,
     warn,
   });
 
@@ -82,9 +83,9 @@ export async function preparePod(options: PodOptions) {
   if (unfit.length > 0 && unfit.length === agents.size) throw new Error(refusal);
   if (unfit.length > 0) warn(`This worker does not serve ${unfit.map(({ id }) => id).join(', ')}. ${refusal}`);
 
-  return function openPod(client: Client, { queue, dir }: PodIdentity, address: string, onEmbeddedServer: boolean) {
+  return function openPod(client: Client, { queue, dir }: PodIdentity, address: string, embeddedUi?: string) {
     sandbox.keepFrom(address);
-    const calls = new Calls(client, onEmbeddedServer);
+    const calls = new Calls(client, embeddedUi !== undefined);
     const server = new ServerWatch(client);
     const conversations = new Conversations(client);
     const { logger, metricMeter } = Runtime.instance();
@@ -130,6 +131,7 @@ export async function preparePod(options: PodOptions) {
       checkpoints,
       setupCache,
       publishing,
+      uiUrl: embeddedUi ?? process.env.CYBERINE_UI_URL,
       server,
       conversations,
       ...settings,
@@ -165,9 +167,17 @@ export async function preparePod(options: PodOptions) {
   };
 }
 
-/** Tells the registry of secrets all that this worker knows. Gives the environment without the hidden variables. */
-function registerSecrets(variables: string[], models: ModelOptions[], alsoHidden: readonly string[]) {
-  const hidden = [...alsoHidden, ...variables, ...models.flatMap(({ apiKeyEnv }) => apiKeyEnv ?? [])];
+/** Tells the registry of secrets all that this worker knows. Gives the variables that commands get, and that they lack. */
+function registerSecrets(
+  variables: string[],
+  models: ModelOptions[],
+  { hiddenVariables, sandboxEnv = [] }: PodOptions,
+) {
+  const credentials = [...variables, ...models.flatMap(({ apiKeyEnv }) => apiKeyEnv ?? [])];
+  const isOwn = (name: string) => credentials.includes(name) || WORKER_SETTING.test(name);
+  const refused = sandboxEnv.find(isOwn);
+  if (refused) throw new Error(`sandboxEnv names ${refused}, which is a credential or setting of the worker's own.`);
+  const hidden = [...hiddenVariables, ...credentials];
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !hidden.includes(name)));
   for (const name of variables) addSecret(process.env[name]);
   for (const { apiKey, apiKeyEnv, apiKeyFile, baseURL = '' } of models) {
@@ -177,7 +187,11 @@ function registerSecrets(variables: string[], models: ModelOptions[], alsoHidden
   const harmless = withoutSecrets(env);
   const withheld = Object.keys(process.env).filter((name) => !(name in harmless) || /_proxy$/i.test(name));
   for (const name of withheld) addSetting(name, process.env[name] ?? '');
-  return env;
+  return {
+    env,
+    passed: Object.fromEntries(Object.entries(process.env).filter(([name]) => sandboxEnv.includes(name))),
+    withheld: withheld.filter((name) => !(name in harmless) && !isOwn(name) && !sandboxEnv.includes(name)),
+  };
 }
 
 /** The path to hide for a key's file. Kubernetes replaces a secret by linking it to a new file in the same folder. */

@@ -7,7 +7,7 @@ import { addSecret, addSetting, scrubLog } from '../activities/support/secrets';
 import { DEFAULT_TASK_QUEUE } from '../workflows/contract/names';
 import { configSchema, type CyberineConfig } from './config/config';
 import { cyberineHome } from './config/environment';
-import { isEmbeddedAt } from './embedded/lease';
+import { embeddedUiAt } from './embedded/lease';
 import { preparePod } from './pod';
 import { claimPod } from './pod-identity';
 import { pollActivityQueues, Pollers, workflowTaskOptions } from './polling';
@@ -99,7 +99,7 @@ async function start(options: WorkerOptions, cleanups: Cleanup[]): Promise<Runni
     workflowBundle,
     activities: localActivities(client, attributes),
   });
-  const pod = openPod(client, identity, target.address, await isEmbeddedAt(target.address, home));
+  const pod = openPod(client, identity, target.address, await embeddedUiAt(target.address, home));
   cleanups.push(() => pod.close());
   const stopAddingAgents = await pollActivityQueues(newPollers(), pod, config);
   cleanups.push(stopAddingAgents);

@@ -7,9 +7,11 @@ import { type Caller, findAgent } from '../pod/caller';
 import type { Services } from '../pod/services';
 import type { CommandAccess } from '../sandbox/confinement';
 import { withNote } from '../sandbox/output';
+import { takeReport, withReport } from '../sandbox/setup-report';
 import type { ActivityContext } from '../support/activity-context';
 import { guarded } from '../tools/builtin';
 import { runBash, runInForeground } from '../tools/builtin/run-bash';
+import { strictScript } from '../tools/builtin/shell/strict';
 import type { ToolContext } from '../tools/tool';
 import type { RunWorkspace } from '../workspaces/workspace';
 import type { SetupCache } from './setup-cache';
@@ -17,7 +19,7 @@ import type { SetupCache } from './setup-cache';
 const COMMAND_LIMITS = {
   timeoutMs: 60 * 60_000,
   timedOut: 'Killed after 60 minutes.',
-  limit: LIMITS.commandOutput - 100,
+  limit: LIMITS.commandOutput - 1_000,
 };
 
 interface JobCommand {
@@ -74,19 +76,40 @@ export async function throughPipeline(place: JobPlace, job: JobCommand): Promise
   const { content, isError } = step.message;
   const output = clip(content, LIMITS.commandOutput);
   if (!ran.outcome) return { passed: false, output, blocked: true };
-  return { passed: ran.outcome.passed && !isError, output, blockedHosts: workspace.network?.takeBlocked() };
+  const { passed, notice } = ran.outcome;
+  return { passed: passed && !isError, output, notice, blockedHosts: workspace.network?.takeBlocked() };
 }
 
-export async function runInSandbox(
+/** Runs a check. It fails when any of its steps does. */
+export const runInSandbox = (command: string, context: ToolContext) =>
+  runScript(command, strictScript(command), context);
+
+/** Runs a setup as `runInSandbox` runs a check, and keeps what it exports for the commands that follow. */
+export async function runSetupInSandbox(
   command: string,
+  context: ToolContext,
+  access: CommandAccess = {},
+): Promise<CommandOutcome> {
+  const { confinement } = context;
+  let notice: string | undefined;
+  const onEnd = (tmp: string) => (notice = takeReport(confinement, tmp, access.privileges));
+  // A setup that is tried again must not start from its own exports.
+  confinement.setExports('');
+  const script = withReport(strictScript(command), confinement.sandboxed);
+  const { passed, output } = await runScript(command, script, context, { ...access, onEnd });
+  return passed ? { passed, output: withNote(output, notice), notice } : { passed, output };
+}
+
+/** Only a setup has `access`. Its failure ends the run, so it gets every hint that there is. */
+async function runScript(
+  command: string,
+  script: string,
   context: ToolContext,
   access?: CommandAccess,
 ): Promise<CommandOutcome> {
-  const { content, isError } = await runInForeground(command, context, COMMAND_LIMITS, access);
-  const network = access?.network ?? context.confinement.network;
-  return { passed: !isError, output: withNote(content, network?.explain(command, content)) };
+  const { confinement } = context;
+  const { content, isError } = await runInForeground(script, context, COMMAND_LIMITS, access);
+  const network = access?.network ?? confinement.network;
+  const hint = isError ? confinement.explainWithheld(`${command}\n${content}`, access !== undefined) : undefined;
+  return { passed: !isError, output: withNote(withNote(content, hint), network?.explain(command, content)) };
 }
-
-/** Runs a setup as `runInSandbox` runs a check. */
-export const runSetupInSandbox = (command: string, context: ToolContext, access?: CommandAccess) =>
-  runInSandbox(command, context, access);

@@ -1,12 +1,19 @@
-import { mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
 import { existingPaths, isWithin, realPath } from '../support/paths';
-import { spawnTethered, type TetheredProcess } from '../support/programs';
+import { shellWord, spawnTethered, type TetheredProcess } from '../support/programs';
 import { BackgroundProcesses } from './background';
 import { capture, type Captured, type CaptureOptions, type Launch } from './capture';
-import { findToolchains, UNATTENDED, withoutHostCaches, withoutSecrets } from './environment';
+import {
+  explainWithheld,
+  findToolchains,
+  passwdWith,
+  UNATTENDED,
+  withoutHostCaches,
+  withoutSecrets,
+} from './environment';
 import { findGitLayout } from './git-layout';
 import { Guard, type GuardOptions } from './guard';
 import { bubblewrapArguments, listeningSockets, planMounts } from './mounts';
@@ -22,6 +29,10 @@ export interface Host {
   guard?: GuardOptions;
   warn: (message: string) => void;
   env: NodeJS.ProcessEnv;
+  /** The variables that the operator passes on, whatever they look like. */
+  passed?: NodeJS.ProcessEnv;
+  /** The names of the worker's variables that commands lack, and that the operator could pass on. */
+  withheld?: readonly string[];
   /** Undefined where commands run without the sandbox. */
   bwrap: string | undefined;
   userHome: string;
@@ -61,7 +72,11 @@ export interface CommandAccess {
   privileges?: Privileges;
   /** Takes the place of the tree's network. */
   network?: TreeNetwork;
+  /** Gets the real path of the command's temp folder once it has ended, before a privileged one's is removed. */
+  onEnd?: (tmp: string) => void;
 }
+
+export type CarriedOver = Partial<Pick<Confinement, 'outputs' | 'background' | 'network'>>;
 
 /** The bounds on what the model may do in one run's workspace. Every untrusted program starts here. */
 export class Confinement {
@@ -73,7 +88,7 @@ export class Confinement {
   readonly hidden: readonly string[];
   readonly sandboxed: boolean;
   readonly homeFiles: Readonly<Record<string, string>>;
-  /** The real paths of all that a sandboxed command can write outside the root and its `.git`. They may not exist yet. */
+  /** The real paths of all that a sandboxed setup leaves outside the root and its `.git`. They may not exist yet. */
   readonly ownFolders: ReturnType<typeof foldersIn>;
   readonly tmp: TempFolder;
   readonly outputs: OutputFiles;
@@ -92,7 +107,7 @@ export class Confinement {
   constructor(
     private readonly host: Host,
     places: RunPlaces,
-    earlier?: Confinement,
+    earlier?: CarriedOver,
   ) {
     const { bwrap, rules, hidden } = host;
     const workspace = (this.workspace = realPath(places.workspace));
@@ -105,7 +120,7 @@ export class Confinement {
     const top = (this.top = git?.top ?? root);
     this.hidden = hidden.filter((path) => isWithin(path, top));
     // Git would take the files that it cannot see for deleted.
-    this.readable = [...(places.readable ?? []), top];
+    this.readable = [...(places.readable ?? []), top, foldersIn(realPath(places.privateDir)).exports];
     const writable = (this.writable = git && !isWithin(git.gitDir, root) ? [git.gitDir] : []);
 
     const privateDir = (this.privateDir = realPath(places.privateDir));
@@ -127,12 +142,39 @@ export class Confinement {
   async run(
     argv: readonly string[],
     options: CaptureOptions,
-    { privileges, network }: CommandAccess = {},
+    { privileges, network = this.network, onEnd }: CommandAccess = {},
   ): Promise<Captured> {
     await this.ready(network);
     // The whole output of a privileged command would keep its secrets where the model can read them.
     const files = privileges ? undefined : this.outputs;
-    return capture((command, args) => this.launch(command, args, privileges, network), argv, { ...options, files });
+    mkdirSync(this.privateDir, { recursive: true, mode: 0o700 });
+    const ownDir = privileges ? mkdtempSync(join(this.privateDir, 'apart-')) : this.privateDir;
+    const launch: Launch = (command, args) =>
+      this.start([command, ...args], ownDir, privileges?.network ? undefined : network, privileges);
+    try {
+      const ran = await capture(launch, argv, { ...options, files });
+      onEnd?.(foldersIn(ownDir).tmp);
+      return ran;
+    } finally {
+      // What cannot be removed now goes with the run's folder.
+      if (privileges) await rm(ownDir, { recursive: true, force: true }).catch(() => undefined);
+    }
+  }
+
+  /** The line of bash that applies the setup's exports. It runs inside the sandbox, so none of them reaches bubblewrap. */
+  get applyExports(): string {
+    const file = join(this.ownFolders.exports, 'env.sh');
+    return existsSync(file) ? `. ${shellWord(file)}` : ':';
+  }
+
+  setExports(script: string): void {
+    mkdirSync(this.ownFolders.exports, { recursive: true, mode: 0o700 });
+    writeFileSync(join(this.ownFolders.exports, 'env.sh'), script);
+  }
+
+  /** What a failed command may have lacked, to judge by its output. With `all`, also what the output does not point to. */
+  explainWithheld(output: string, all: boolean): string | undefined {
+    return explainWithheld(output, this.host.withheld ?? [], all, this.sandboxed ? this.host.env.PATH : undefined);
   }
 
   /** Each command waits for this, which opens its network. It rejects where none may run, for want of the sandbox. */
@@ -142,16 +184,7 @@ export class Confinement {
   }
 
   /** Starts an untrusted program in the workspace, with no credentials, in the sandbox where there is one. */
-  readonly launch = (command: string, args: readonly string[], privileges?: Privileges, network = this.network) => {
-    const argv = [command, ...args];
-    if (!privileges) return this.start(argv, this.privateDir, network);
-    mkdirSync(this.privateDir, { recursive: true, mode: 0o700 });
-    const apart = mkdtempSync(join(this.privateDir, 'apart-'));
-    const started = this.start(argv, apart, privileges.network ? undefined : network, privileges);
-    // What cannot be removed now goes with the run's folder.
-    started.child.once('close', () => void rm(apart, { recursive: true, force: true }).catch(() => undefined));
-    return started;
-  };
+  readonly launch: Launch = (command, args) => this.start([command, ...args], this.privateDir, this.network);
 
   /** `ownDir` holds the program's home and temp folders. With no `network`, the program has the worker's. */
   private start(argv: string[], ownDir: string, network?: TreeNetwork, privileges?: Privileges): TetheredProcess {
@@ -159,12 +192,12 @@ export class Confinement {
     const { bwrap, userHome } = host;
     const spawn = ([command = '', ...args]: string[], env: NodeJS.ProcessEnv, cwd = workspace) =>
       spawnTethered(command, args, { cwd, env });
-    const { tmp, shm, home, emptyFile } = furnish(ownDir, host.homeFiles);
-    const env = { ...withoutSecrets(host.env), ...UNATTENDED };
+    const { tmp, shm, home, emptyFile, passwd } = furnish(ownDir, host.homeFiles);
+    const env = { ...withoutSecrets(host.env), ...UNATTENDED, ...host.passed };
     if (!bwrap && !privileges) return spawn(argv, { ...env, TMPDIR: tmp });
 
     const toolchains = findToolchains(userHome, env);
-    const ownEnv = { ...withoutHostCaches(env), ...toolchains.env, ...privileges?.env, HOME: home };
+    const ownEnv = { ...withoutHostCaches(env), ...host.passed, ...toolchains.env, ...privileges?.env, HOME: home };
     if (!bwrap) return spawn(argv, { ...ownEnv, TMPDIR: tmp });
 
     const standIns = this.guard?.standIns?.current;
@@ -184,14 +217,19 @@ export class Confinement {
     // Until the tree's network is open, a program gets an empty one.
     const entry = network?.entry ?? [];
     const sharesNetwork = !network || entry.length > 0;
-    const confined = bubblewrapArguments(mounts, { sharesNetwork, cwd: workspace, emptyFile, shm });
+    const confined = bubblewrapArguments(mounts, { sharesNetwork, cwd: workspace, emptyFile, shm, passwd });
     const inside = { ...(network?.environment(ownEnv) ?? ownEnv), ...standIns?.env, TMPDIR: '/tmp' };
     return spawn([...entry, bwrap, ...confined, ...argv], inside, root);
   }
 }
 
-/** `shm` shows as /dev/shm. It is on disk, since files in memory belong to no process that could be killed for them. */
-const foldersIn = (dir: string) => ({ home: join(dir, 'home'), tmp: join(dir, 'tmp'), shm: join(dir, 'shm') });
+/**
+ * `shm` shows as /dev/shm. It is on disk, since files in memory belong to no process that could be killed for them.
+ * Commands can only read `exports`, so that the model cannot put a command of its own before the check.
+ */
+function foldersIn(dir: string) {
+  return { home: join(dir, 'home'), tmp: join(dir, 'tmp'), shm: join(dir, 'shm'), exports: join(dir, 'exports') };
+}
 
 function furnish(ownDir: string, homeFiles: Record<string, string>) {
   const { home, tmp, shm } = foldersIn(ownDir);
@@ -203,9 +241,11 @@ function furnish(ownDir: string, homeFiles: Record<string, string>) {
       writeFileSync(join(home, path), text);
     }
   }
-  const emptyFile = join(ownDir, 'empty');
+  const [emptyFile, passwd] = [join(ownDir, 'empty'), join(ownDir, 'passwd')];
   writeFileSync(emptyFile, '');
-  return { home, tmp, shm, emptyFile };
+  // A command that is running has this file mounted, so it is written only once.
+  if (!existsSync(passwd)) writeFileSync(passwd, passwdWith(home));
+  return { home, tmp, shm, emptyFile, passwd };
 }
 
 /** Asks the package managers in an empty sandbox. Those that lie in `root` are the model's to change, and are not asked. */

@@ -1,11 +1,14 @@
+import { readFileSync } from 'node:fs';
+import { userInfo } from 'node:os';
 import { basename, delimiter, dirname, isAbsolute, join } from 'node:path';
-import { existingPaths } from '../support/paths';
+import which from 'which';
+import { attempt, existingPaths, realPath } from '../support/paths';
 import { knownSecrets } from '../support/secrets';
 
 /** Narrower than the names whose values are redacted, since a build fails without a variable such as PWD or SESSION_DIR. */
 const WITHHELD_NAME =
   /SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|API_?KEY|TOKEN(?!IZER)|(^|_)(KEYS?|PASS|PAT|AUTH|AUTHORIZATION|COOKIE|DSN|JWT|WEBHOOK)(_|$)|_PWD$/i;
-const WORKER_SETTING = /^(TEMPORAL_|CYBERINE_|OTEL_.*HEADERS$|GIT_CONFIG_(COUNT|VALUE_|PARAMETERS))/;
+export const WORKER_SETTING = /^(TEMPORAL_|CYBERINE_|OTEL_.*HEADERS$|GIT_CONFIG_(COUNT|VALUE_|PARAMETERS))/;
 const URL_WITH_PASSWORD = /:\/\/[^\s/:@]*:[^\s/@]+@/;
 
 /** The worker's environment, less its own settings and whatever looks like a secret or holds a known one. */
@@ -17,6 +20,39 @@ export function withoutSecrets(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
       ([name, value = '']) => !WITHHELD_NAME.test(name) && !WORKER_SETTING.test(name) && !holdsSecret(value),
     ),
   );
+}
+
+const MAX_NAMED = 6;
+/** As a shell says it, or `env` for the first line of a script. */
+const NOT_FOUND = /[\w.+-]+(?=: (command )?not found)|(?<=env: .?)\b[\w.+-]+(?=.?: No such file)/g;
+
+/** Names the withheld variables whose first word is in a failure's output, and the programs on `PATH` that it missed. */
+export function explainWithheld(output: string, withheld: readonly string[], all: boolean, PATH?: string) {
+  const words = new Set(output.toUpperCase().split(/[^A-Z\d]+/));
+  const likely = withheld.filter((name) => words.has(/[A-Z\d]+/.exec(name.toUpperCase())?.[0] ?? name));
+  const names = likely.length > 0 || !all ? likely : withheld;
+  const more = names.length > MAX_NAMED ? ` and ${names.length - MAX_NAMED} more` : '';
+  const missed = new Set(PATH ? output.match(NOT_FOUND) : []);
+  const hints = [...missed]
+    .slice(0, MAX_NAMED)
+    .flatMap((name) => which.sync(name, { nothrow: true, path: PATH }) ?? [])
+    .map(
+      (path) => `The worker has ${realPath(path)}. If the sandbox hides it, install it in a folder of its own on PATH.`,
+    );
+  if (names.length > 0) {
+    const list = `${names.slice(0, MAX_NAMED).join(', ')}${more}`;
+    hints.push(`Commands do not get the worker's ${list}. The config's sandboxEnv passes a variable on.`);
+  }
+  return hints.join(' ') || undefined;
+}
+
+/** The system's users, with `home` as that of the worker's. Java and others look there, and pass over HOME. */
+export function passwdWith(home: string): string {
+  const [uid, gid] = [process.getuid?.(), process.getgid?.()];
+  const user = attempt(() => userInfo());
+  const lines = attempt(() => readFileSync('/etc/passwd', 'utf8').split('\n')) ?? [];
+  const own = [user?.username ?? 'cyberine', 'x', uid, gid, '', home, user?.shell ?? '/bin/sh'].join(':');
+  return [own, ...lines.filter((line) => line.split(':')[2] !== String(uid))].join('\n');
 }
 
 const WRITABLE_PLACE =

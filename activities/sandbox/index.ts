@@ -2,13 +2,13 @@ import { homedir } from 'node:os';
 import { delimiter, isAbsolute, join } from 'node:path';
 import { attempt, realPath } from '../support/paths';
 import { probeSandbox } from './availability';
-import { Confinement, type Host, type RunPlaces } from './confinement';
+import { type CarriedOver, Confinement, type Host, type RunPlaces } from './confinement';
 import { withoutSecrets } from './environment';
 import type { NetworkRules } from './network';
 import { parseEntry } from './network/hosts';
 import { addressesIn, registrySettings, registryVariables } from './network/registries';
 
-export interface SandboxOptions extends Pick<Host, 'guard' | 'workspaceRoots' | 'warn'> {
+export interface SandboxOptions extends Pick<Host, 'guard' | 'workspaceRoots' | 'warn' | 'passed' | 'withheld'> {
   mode: 'auto' | 'required' | 'off';
   /** A list adds to the hosts that commands may reach by default. */
   network: boolean | readonly string[];
@@ -23,7 +23,7 @@ export interface Sandbox {
   refusal?: string;
   /** Keeps commands from the worker's Temporal server, whose address is known only after the sandbox is made. */
   keepFrom(temporal: string): void;
-  confine(places: RunPlaces, earlier?: Confinement): Confinement;
+  confine(places: RunPlaces, earlier?: CarriedOver): Confinement;
 }
 
 /** The user's own git settings are hidden, and git refuses to commit without a name. */

@@ -141,9 +141,10 @@ export function isolation(sharesNetwork: boolean): string[] {
 /** The arguments that go before the command. A hidden file shows as `emptyFile`, and a hidden folder as empty. */
 export function bubblewrapArguments(
   mounts: readonly Mount[],
-  options: { sharesNetwork: boolean; cwd: string; emptyFile: string; shm: string },
+  options: { sharesNetwork: boolean; cwd: string; emptyFile: string; shm: string; passwd: string },
 ): string[] {
   const args = [...isolation(options.sharesNetwork), '--bind', options.shm, '/dev/shm'];
+  for (const path of existingPaths(['/etc/passwd'])) args.push('--ro-bind', options.passwd, path);
   const readOnlyAtLast = ['--remount-ro', '/dev'];
   for (const { access, path, source = path } of mounts) {
     if (access !== 'none') {

@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { Connection } from '@temporalio/client';
-import { isEmbeddedAt } from '../../workers/embedded/lease';
+import { embeddedUiAt } from '../../workers/embedded/lease';
 import { checkoutsIn } from '../fleet/pods';
 import { folder } from '../support/files';
 import { endless, spawnCli } from '../support/processes';
@@ -33,9 +33,9 @@ describe('while the embedded server is held', () => {
   const server = holdEmbeddedServer(home);
 
   test('a worker that is given its address knows it from any other server', async () => {
-    expect(await isEmbeddedAt(server.address, home)).toBe(true);
-    expect(await isEmbeddedAt('127.0.0.1:1', home)).toBe(false);
-    expect(await isEmbeddedAt(server.address, folder())).toBe(false);
+    expect(await embeddedUiAt(server.address, home)).toBe(server.uiUrl);
+    expect(await embeddedUiAt('127.0.0.1:1', home)).toBeUndefined();
+    expect(await embeddedUiAt(server.address, folder())).toBeUndefined();
   });
 
   test('npm start fixes the failing test through two subagents, and says that its model is scripted', async () => {

@@ -3,7 +3,6 @@ import { copyFileSync, existsSync, readdirSync, readFileSync, chmodSync } from '
 import { createServer } from 'node:net';
 import { dirname, join } from 'node:path';
 import { createSandbox } from '../../activities/sandbox';
-import { capture } from '../../activities/sandbox/capture';
 import { LIMITS } from '../../workflows/contract/limits';
 import { folder } from '../support/files';
 import { until } from '../support/wait';
@@ -13,8 +12,8 @@ import { failure, git, hasSandbox, modes, repository, nodeArguments, sleeper, to
 if (!hasSandbox) console.warn('bubblewrap does not work here, so the tests of the sandbox are skipped.');
 
 async function privileged({ confinement }, script, privileges) {
-  const launch = (command, args) => confinement.launch(command, args, privileges);
-  return (await capture(launch, ['bash', '-c', script], { stdin: '', timeoutMs: 60_000, limit: 1_000 })).output;
+  const options = { stdin: '', timeoutMs: 60_000, limit: 1_000 };
+  return (await confinement.run(['bash', '-c', script], options, { privileges })).output;
 }
 
 describe.each(modes)('run_bash with sandbox %s', (mode) => {
@@ -59,7 +58,6 @@ describe.each(modes)('run_bash with sandbox %s', (mode) => {
     expect(await bash(`seq 30000 | cmp - ${path} && echo same`)).toBe('same\n');
     expect(await text('read_file', { path, offset: 15_000, limit: 1 })).toMatch(/^15000\t15000\n/);
     expect(await text('grep_files', { pattern: '^15000$', path: dirname(path) })).toBe(`${path}:15000:15000`);
-    expect(await call('write_file', { path, content: '' })).toEqual(failure('only read'));
     expect(await call('read_file', { path: join(dirname(path), 'output-1.log') })).toEqual(failure('outside'));
   });
 

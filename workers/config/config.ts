@@ -21,6 +21,8 @@ export interface CyberineConfig {
    * `*.domain` or either with `:port`. `true` gives them the worker's whole network, and `false` none.
    */
   sandboxNetwork?: boolean | readonly string[];
+  /** Variables of the worker that commands get, though they would be withheld as secrets. The model can read them. */
+  sandboxEnv?: readonly string[];
   /** How many root runs one worker holds at a time. Default: 500. */
   maxRuns?: number;
   /** How long calls in flight get to finish when the worker stops. Default: 60. */
@@ -52,6 +54,7 @@ export const configSchema = z.strictObject({
   sandboxNetwork: z
     .union([z.boolean(), z.array(z.string().refine(parseEntry, NOT_A_HOST))], 'Expected true, false or a list of hosts')
     .optional(),
+  sandboxEnv: z.array(z.string().regex(/^[a-z_]\w*$/i, 'Expected the name of a variable')).optional(),
   maxRuns: z.int().positive().optional(),
   drainSeconds: z.number().nonnegative().optional(),
   podTimeoutSeconds: z.number().min(3).optional(),

@@ -59,12 +59,12 @@ export async function leaseEmbeddedServer(home: string) {
   throw new Error(`The embedded Temporal server did not start. Check that ${home} is a folder that you can write to.`);
 }
 
-/** Whether the embedded server of this home is running at `address`. */
-export async function isEmbeddedAt(address: string, home: string): Promise<boolean> {
-  if (!address.startsWith('127.0.0.1:')) return false;
+/** The address of the UI, if the server at `address` is the embedded one of this home. */
+export async function embeddedUiAt(address: string, home: string): Promise<string | undefined> {
+  if (!address.startsWith('127.0.0.1:')) return undefined;
   const socket = await reachClaimant(supervisorSocket(home));
   const greeting = socket && (await readGreeting(socket).finally(() => socket.destroy()));
-  return greeting !== undefined && 'address' in greeting && greeting.address === address;
+  return greeting && 'address' in greeting && greeting.address === address ? greeting.uiUrl : undefined;
 }
 
 async function readGreeting(socket: Socket): Promise<Greeting | undefined> {

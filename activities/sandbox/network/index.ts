@@ -13,7 +13,7 @@ import { createProxy, type Gate, Refusal, tunnel } from './proxy';
 const PROXY: Target = { host: '127.0.0.1', port: 24_128 };
 /** Each connection takes file descriptors of the worker's, which one tree must not use up. */
 const MAX_CONNECTIONS = 512;
-const PROXY_VARIABLE = /(^|_)(https?|all|ftp|grpc|no)_proxy$|^npm_config_(no)?proxy$/i;
+export const PROXY_VARIABLE = /(^|_)(https?|all|ftp|grpc|no)_proxy$|^npm_config_(no)?proxy$/i;
 const ANY_HOST: Entry = { host: '*' };
 
 /** What holds for the networks of all trees on a worker. */

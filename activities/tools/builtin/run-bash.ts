@@ -99,7 +99,9 @@ export async function runInForeground(
   // A process substitution finishes only after the shell has exited, so what is left gets a while for that.
   // The command's own jobs are killed first, so that they do not use that time up.
   const substitutes = command.includes('>(');
-  const script = [READ, ...(substitutes ? [HOLD_OUTPUT] : []), KILL_JOBS, EVALUATE].join('; ');
+  const script = [READ, ...(substitutes ? [HOLD_OUTPUT] : []), KILL_JOBS, confinement.applyExports, EVALUATE].join(
+    '; ',
+  );
   const lingerMs = substitutes ? SUBSTITUTION_LINGER_MS : LINGER_MS;
   const ran = await confinement.run(['bash', '-c', script], { ...limits, stdin: command, lingerMs, signal }, access);
   if (ran.status === 0) return { content: ran.output, isError: false };
@@ -109,7 +111,7 @@ export async function runInForeground(
 async function startProcess(command: string, { confinement, position, signal }: ToolContext): Promise<Report> {
   await confinement.ready();
   // The command counts as running for as long as any of its processes does, so `server &` works too.
-  const argv = ['bash', '-c', [READ, HOLD_OUTPUT, EVALUATE].join('; ')];
+  const argv = ['bash', '-c', [READ, HOLD_OUTPUT, confinement.applyExports, EVALUATE].join('; ')];
   const wanted = { argv, stdin: command, position, limit: OUTPUT_LIMIT };
   const started = await confinement.background.start(wanted, confinement.launch, signal);
   void started.gone.then(() => confinement.guard?.settle());

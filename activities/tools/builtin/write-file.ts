@@ -11,7 +11,7 @@ export const writeFile = defineTool({
   name: 'write_file',
   description: 'Create a file, with any missing folders, or replace all of it. To change a part, use edit_file.',
   schema: z.strictObject({
-    path: z.string().min(1).describe('Relative to the workspace.'),
+    path: z.string().min(1).describe('Relative to the workspace, or absolute in your temp folder.'),
     content: z.string(),
   }),
   idempotent: true,
@@ -19,7 +19,7 @@ export const writeFile = defineTool({
   execute: ({ path, content }, context) =>
     atPath(path, context, async (target) => {
       if (path.endsWith('/')) throw new Error(`${path} names a folder. Add the name of the file.`);
-      const old = existsSync(target.real) && !target.readOnly ? await textToReplace(target, content) : '';
+      const old = existsSync(target.real) && target.outside !== 'above' ? await textToReplace(target, content) : '';
       checkMarks(target.name, old, content);
       const text = inTheFormOf(old, content);
       const bytes = Buffer.from(text);

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join, normalize, relative, resolve } from 'node:path';
 import { attempt, entryAt, isWithin, realPath } from '../../../support/paths';
 import type { Subject, ToolContext } from '../../tool';
@@ -8,8 +8,8 @@ export interface WorkspacePath {
   real: string;
   /** The same, relative to the workspace; `.` for the workspace itself. In the temp folder, as commands name it. */
   name: string;
-  /** It lies outside the root: in the run's temp folder, say, which no checkpoint keeps. */
-  readOnly?: true;
+  /** Where it lies, if outside the root: in the run's temp folder, or above the root, where it is only read. */
+  outside?: 'temp' | 'above';
   /** Git or the worker would obey it outside the sandbox. */
   guarded?: boolean;
 }
@@ -67,17 +67,19 @@ function locate(path: string, context: ToolContext): WorkspacePath {
     return { real, name: relative(workspace, real) || '.', guarded: isGits || confinement.guard?.covers(real) };
   }
   if (isWithin(real, confinement.top) && !isHidden(real, context) && GUIDANCE.test(relative(confinement.top, real))) {
-    return { real, name: relative(workspace, real), readOnly: true };
+    return { real, name: relative(workspace, real), outside: 'above' };
   }
   const { tmp } = confinement;
-  // Where the root lies under /tmp, the sandbox mounts it over the run's own.
-  const isCovered = tmp.path !== tmp.real && isWithin(resolve(workspace, path), confinement.root);
-  if (isAbsolute(path) && isWithin(resolve(path), tmp.path) && !isCovered) {
-    const inTmp = realPath(asStored(join(tmp.real, relative(tmp.path, path))));
-    if (isWithin(inTmp, tmp.real) && existsSync(inTmp)) {
-      return { real: inTmp, name: join(tmp.path, relative(tmp.real, inTmp)), readOnly: true };
+  if (isAbsolute(path) && isWithin(resolve(path), tmp.path)) {
+    const name = relative(tmp.path, path);
+    // Where the run's own places lie under /tmp, the sandbox mounts the folder that holds them over the run's /tmp.
+    const first = join(tmp.path, name.split('/')[0] ?? '');
+    const isCovered = name && tmp.path !== tmp.real && [confinement.root, tmp.real].some((it) => isWithin(it, first));
+    const inTmp = realPath(asStored(join(tmp.real, name)));
+    if (isWithin(inTmp, tmp.real) && !isCovered) {
+      mkdirSync(tmp.real, { recursive: true, mode: 0o700 });
+      return { real: inTmp, name: join(tmp.path, relative(tmp.real, inTmp)), outside: 'temp' };
     }
-    outside.message += ' Your temp folder has no such file either.';
   }
   if (!isWithin(real, confinement.root)) throw outside;
   throw new Error(`${path} is off limits: it holds the worker's settings or credentials. Go on without it.`);
@@ -93,13 +95,13 @@ function asStored(path: string): string {
 }
 
 /** The instructions of the folders around a file, for the end of a result. */
-export async function instructionsAround({ real, readOnly }: WorkspacePath, context: ToolContext): Promise<string> {
-  return (readOnly ? undefined : await context.instructionsFor?.(real)) ?? '';
+export async function instructionsAround({ real, outside }: WorkspacePath, context: ToolContext): Promise<string> {
+  return (outside ? undefined : await context.instructionsFor?.(real)) ?? '';
 }
 
 export function pathSubjects(path: string, context: ToolContext): Promise<Subject[]> {
-  return atPath(path, context, ({ name, real, readOnly }) => {
-    const spellings = readOnly ? [name] : [name, `./${name}`, real, relative(context.confinement.root, real) || '.'];
+  return atPath(path, context, ({ name, real, outside }) => {
+    const spellings = outside ? [name] : [name, `./${name}`, real, relative(context.confinement.root, real) || '.'];
     return [[...new Set(spellings.flatMap((each) => [each, each.normalize('NFC'), each.normalize('NFD')]))]];
   });
 }
