@@ -4,6 +4,7 @@ import { LIMITS } from '../../workflows/contract/limits';
 import { clip } from '../../workflows/support/text';
 import type { Privileges } from '../sandbox/confinement';
 import type { TreeNetwork } from '../sandbox/network';
+import { withNote } from '../sandbox/output';
 import { beforeAnyEffect } from '../support/failures';
 import type { ActivityContext } from '../support/activity-context';
 import type { ToolContext } from '../tools/tool';
@@ -140,5 +141,5 @@ async function runCached(
   const cached = await services.setupCache.restoreOrRun(fingerprint, places, steps, signal);
   if (!cached) return outcome;
   network?.allow(cached.hosts ?? []);
-  return { ...FROM_CACHE, notice: cached.notice };
+  return { passed: true, output: withNote(FROM_CACHE.output, cached.notice), notice: cached.notice };
 }

@@ -111,7 +111,7 @@ export class RunWorkspace {
     };
     const places = JSON.stringify(wanted);
     if (this.confined?.places !== places) {
-      const earlier = this.confined?.confinement ?? ({ outputs: this.outputs } as Confinement);
+      const earlier = this.confined?.confinement ?? { outputs: this.outputs };
       this.confined = { places, confinement: this.sandbox.confine(wanted, earlier) };
     }
     return this.confined.confinement;

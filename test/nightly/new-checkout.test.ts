@@ -24,7 +24,8 @@ const worker = { sandbox: 'required' };
     const leave = 'mkdir build; touch build/x /tmp/x ~/x; git tag mine; echo two > a.txt; pwd';
     const script = byTask({ root: [bash(leave), 'Done.', bash('head -1 /tmp/output-1.log'), 'Done.'] });
     const { run, asked } = await rig(script, { worker });
-    const check = 'pwd; seq 9000; ls build/x /tmp/x ~/x || :; git tag; git status -s; git diff --quiet origin/HEAD';
+    const check =
+      'pwd; seq 9000; ls build/x /tmp/x ~/x || :; git tag; git status -s; git diff --quiet origin/HEAD || exit 1';
     const result = await run('root', { workspace: { repo, subdir: 'api' }, check });
 
     const [, { last: path }, , { results }] = asked('root');
@@ -50,10 +51,13 @@ const worker = { sandbox: 'required' };
 
   test("has what its own setup exports, also from the cache, and none of the model's checkout", async () => {
     const script = ({ turn }) => (turn === 1 ? bash('echo two > a.txt; touch .venv/mine') : 'Done.');
-    const { run } = await rig(script, { worker });
+    const { run, asked } = await rig(script, { worker });
     const setup = 'mkdir .venv; export VIRTUAL_ENV=$PWD/.venv; nohup sleep 600 &';
-    const input = { workspace: { repo: sourceRepo() }, setup, check: 'ls -A "$VIRTUAL_ENV"; cat a.txt; false' };
+    const input = { workspace: { repo: sourceRepo() }, setup, check: 'ls -A "$VIRTUAL_ENV"; cat a.txt; exit 1' };
+    await run('cold', input);
     const { check, inspection } = await run('root', input);
+    expect(asked('root')[0].last).toBe(asked('cold')[0].last);
+    expect(asked('root')[0].last).toContain('stopped');
     expect([check.output, inspection.checkAtStart.output]).toEqual(['two\n[Exit code 1.]', 'one\n[Exit code 1.]']);
   });
 
