@@ -22,12 +22,11 @@ export function withReport(script: string, sandboxed: boolean): string {
   const find = sandboxed ? `grep -ls '^PPid:.1$' /proc/{[3-9],[1-9][0-9]*}/status` : `grep -ls ${mark} /proc/*/environ`;
   return `__report=$TMPDIR/.setup __setup=${shellWord(script)}
     __note() { /usr/bin/env -0 >|"$__report-$1" || :; }
-    __run() {
-      export CYBERINE_SETUP=${mark}; __note before; set -o functrace
+    __begin() {
+      export CYBERINE_SETUP=${mark}; __note before
       trap '{ case $BASH_SUBSHELL$BASH_COMMAND in 1exit*|1exec*) __note after;; esac; } 2>/dev/null' DEBUG
-      eval "$__setup"; exit
     }
-    (__run); __status=$?
+    (set -o functrace; __begin; eval "$__setup"; exit); __status=$?
     # A process that is just starting or ending gets a moment for that.
     [ -z "$(${find})" ] || sleep 0.3
     for __file in $(${find}); do

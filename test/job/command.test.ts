@@ -12,6 +12,9 @@ const FAILING = [
   ['! grep -q one a.txt; echo checked', '! grep -q one a.txt'],
   ['(false; echo in); echo checked', '( false; echo in )'],
   ['x=$(false; echo in); echo checked', 'x=$(false; echo in)'],
+  ['trap : ERR; eval false; echo checked', undefined],
+  ['eval false; echo checked', 'eval false'],
+  ['true\necho a | while read a; do false; done', 'the one that ends on line 2'],
   ['f() { false; echo in; }; f; echo checked', 'false'],
   ["sh -c 'seq 100000; exit 3' | head -1", '… | head -1 (its parts gave 3 0)'],
   ["! sh -c 'echo FAIL; exit 1' | grep -q FAIL", "! sh -c 'echo FAIL; exit 1' | grep -q FAIL"],
@@ -23,7 +26,7 @@ const PASSING = `
   [ -f absent ] && echo no
   grep -q three a.txt && { echo no; exit 1; }
   test -z "$(grep three a.txt | cat)"
-  . ./manager.sh; manage
+  . ./manager.sh; manage; eval "$(echo 'false; true')"
   cat <<E |& tr a-z A-Z && echo \`echo é | cat\` # comment
 it's $(echo here | cat)
 E
@@ -41,6 +44,7 @@ test('a check fails at any step or part of a pipe, and names it', async () => {
     expect(output).not.toMatch(/^checked/m);
   }
   expect(await runInSandbox('false', context)).toEqual({ passed: false, output: '[Exit code 1.]' });
+  expect((await runSetupInSandbox('true\nabsent', context)).output).toMatch(/^bash: line 2: absent/);
 });
 
 test('conditions, closed pipes and sourced scripts fail neither a setup nor a check', async () => {

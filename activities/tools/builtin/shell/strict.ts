@@ -10,9 +10,9 @@ const PRELUDE = `
 __failed() {
   [[ \${BASH_SOURCE[1]-$BASH_SOURCE} == "$BASH_SOURCE" ]] || return 0
   local step=$BASH_COMMAND
-  [[ $step != 'return "$1"' ]] || step=$2
   (($# < 4)) || step="… | $step (its parts gave \${*:3})"
-  [[ $BASH_SUBSHELL != "$__namesAt" || $step == 'eval "$__'* ]] || echo "[This step failed: $step]" >&2
+  case $step in 'return "$1"') step=$2;; *__drain* | *__ended*) step="the one that ends on line $BASH_LINENO";; esac
+  [[ $BASH_SUBSHELL != "$__namesAt" || $step == 'eval "$'*__* ]] || echo "[This step failed: $step]" >&2
   exit "$1"
 }
 __ended() { return "$1"; }
@@ -50,12 +50,17 @@ export function strictScript(script: string): string {
     // Bash itself passes over a failure after `!`, and one to the left of `&&`.
     const last = node.command.type === 'AndOr' ? node.command.commands.at(-1) : node.command;
     const isChain = node.command.type === 'AndOr' && node.command.operators.at(-1) === '&&' && !SHORT_IF.test(text);
-    if (isChain || isNegated(last)) insert(node.end, `; __ended $? ${shellWord(text.replace(/\s+/g, ' '))}`);
+    // The code that a tool prints for `eval` is one step, like a sourced script.
+    const isEval = last?.type === 'Command' && last.name?.value === 'eval' && last === node.command;
+    if (isEval) insert(node.end, ' && :');
+    if (isChain || isEval || isNegated(last)) insert(node.end, `; __ended $? ${shellWord(text.replace(/\s+/g, ' '))}`);
     if (TURNS_OFF.test(text)) insert(node.end, '; trap - ERR');
+    if (/^trap\s.*\sERR\b/s.test(text)) insert(node.end, '; set -e');
   };
   visit(parse(script), false);
   const rewritten = shellWord(pieces.join('') + script.slice(copied));
-  return `__steps=${rewritten} __namesAt=${commands > 1 ? '$BASH_SUBSHELL' : ''}${PRELUDE}\neval "$__steps"`;
+  // Setting LINENO makes the shell's errors count the lines of the user's script.
+  return `__steps=${rewritten} __namesAt=${commands > 1 ? '$BASH_SUBSHELL' : ''}${PRELUDE}\neval "\${__steps:LINENO=1,0}"`;
 }
 
 const isNegated = (node?: Unbash.SyntaxNode) =>
