@@ -117,7 +117,7 @@ test('a follow-up that names the same repo keeps its job, its labels and its bra
   });
   const { run, client, taskQueue } = await rig(script);
   const publish = { branch: 'cyberine/k' };
-  const job = { setup: 'export WORD=good', check: 'grep "$WORD" a.txt && test "$WORD"', publish };
+  const job = { setup: 'mkdir build; echo good > build/word', check: 'grep -f build/word a.txt', publish };
   const first = await run('first', { workspace: { repo }, ...job, labels: { team: 'web', try: '1' } });
   const workspace = { repo: `${repo}/.git/`, ref: publish.branch };
   const next = await run('More.', { workspace, from: { id: first.id }, publish, labels: { try: '2' } });
