@@ -59,9 +59,11 @@ export async function completeJob(request: Request, planned: Job, workspace: Wor
   } else {
     const { repo, base } = workspace;
     const { folder } = await services.runs.enter({ key, rootId: activity.workflowId, workspace });
+    // On the chain's own branch the settings may be the model's. Those of the chain's start are inherited.
+    const isOwnBranch = options.workspace && inheritedFrom(origin, workspace, options.workspace).publication?.published;
     await services.checkpoints.withScratchRepository({ repo, folder, signal: activity.signal }, async (git) => {
       await services.checkpoints.remote.obtainOnly(key, base, git, '--depth=1');
-      Object.assign(job, await planCommands(request, workspace, await readSettings(base, git)));
+      Object.assign(job, await planCommands(request, workspace, isOwnBranch ? {} : await readSettings(base, git)));
       job.publish &&= await withUnrecordedPush(services, job.publish, origin, git);
     });
     job.publish &&= await preflight(services, job.publish, base, activity);

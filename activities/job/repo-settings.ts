@@ -62,7 +62,9 @@ export function parseSettings(saved: string): Settings {
   if (error) throw at(Math.min(error.pos[0], text.trimEnd().length), `This is not valid YAML: ${error.message}`);
   const keys = new Map<unknown, number | undefined>();
   visit(document, {
-    Pair: (_, { key }) => void (isNode(key) && !keys.has(String(key)) && keys.set(String(key), key.range?.[0])),
+    Pair(_, { key }) {
+      if (isNode(key) && !keys.has(String(key))) keys.set(String(key), key.range?.[0]);
+    },
     Node(_, node) {
       // YAML would drop the first word of `! grep -r TODO`, and take `*.snap` for a reference.
       if (isAlias(node) || node.tag) throw at(node.range?.[0], `To YAML, a leading * or ! is no text. ${QUOTE}`);

@@ -32,7 +32,7 @@ export async function planReview(
   const caller = await resolveCaller(services, { scope }, activity, 0);
   const { repo, subdir } = scope.workspace.kind === 'checkout' ? scope.workspace : {};
   const place = { repo, folder: caller.workspace.folder, signal: activity.signal };
-  const [files = '', diff = ''] = await checkpoints.withScratchRepository(place, async (options) => {
+  const [files, diff] = await checkpoints.withScratchRepository(place, async (options) => {
     for (const each of [commit, work.base]) await checkpoints.remote.obtainOnly(work.key, each, options);
     const settings = { 'core.quotePath': 'false', 'core.bigFileThreshold': '8m' };
     const compare = async (format: string) => {

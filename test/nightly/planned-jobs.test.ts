@@ -1,8 +1,11 @@
 // Whole runs: what a job is made from, what its agents are told, and what replays.
 import { randomUUID } from 'node:crypto';
+import { existsSync, writeFileSync } from 'node:fs';
 import { userInfo } from 'node:os';
+import { join } from 'node:path';
 import { commitFiles, git, sourceRepo } from '../checkpoints/fixtures';
-import { AGENT, bash, byTask, call, delegate, echo, historyText, rig, temporal } from '../support/rig';
+import { AGENT, bash, byTask, call, defer, delegate, echo, historyText, rig, temporal } from '../support/rig';
+import { until } from '../support/wait';
 import { replay } from '../views/helpers';
 
 const write = (path, content) => call('write_file', { path, content });
@@ -113,7 +116,14 @@ test('a review that cannot be had is refused before any model call', async () =>
 test('a follow-up that names the same repo keeps its job, its labels and its branch', async () => {
   const repo = sourceRepo();
   const script = byTask({
-    first: [write('a.txt', 'good'), 'Done.', write('a.txt', 'bad'), 'Done.', write('a.txt', 'good too'), 'Mended.'],
+    first: [
+      bash('echo good > a.txt; echo "odd: 1" > .cyberine.yml'),
+      'Done.',
+      write('a.txt', 'bad'),
+      'Done.',
+      write('a.txt', 'good too'),
+      'Mended.',
+    ],
   });
   const { run, client, taskQueue } = await rig(script);
   const publish = { branch: 'cyberine/k' };
@@ -129,4 +139,33 @@ test('a follow-up that names the same repo keeps its job, its labels and its bra
   const plain = { workflowId: randomUUID(), taskQueue, args: [{ task: 'first', workspace: { repo } }] };
   await temporal.workflow.execute(AGENT, plain);
   expect(await historyText(plain.workflowId)).not.toContain('askedBy');
+});
+
+test.each(['cancel', 'terminate'])('a follow-up goes on from a push that a %s came into', async (stop) => {
+  const repo = sourceRepo();
+  const [pushed, go] = ['pushed', 'go'].map((name) => join(repo, '.git', name));
+  const hook = `#!/bin/sh\ntouch ${pushed}; until [ -e ${go} ]; do sleep 0.05; done`;
+  writeFileSync(join(repo, '.git/hooks/post-receive'), hook, { mode: 0o755 });
+  const { start, run } = await rig([write('b', ''), 'Done.', write('c', ''), 'Done.']);
+  const first = await start('Add b', { workspace: { repo }, publish: { branch: 'cyberine/k' } });
+  await until(() => existsSync(pushed));
+  await temporal.workflow.getHandle(first.id)[stop]();
+  writeFileSync(go, '');
+  await first.result();
+  expect((await run('Add c', { workspace: undefined, from: { id: first.id } })).error).toBeUndefined();
+  expect(git(repo, 'log', '--format=%s', 'trunk..cyberine/k')).toBe('Add c\nAdd b');
+});
+
+test("a schedule's run is asked for by the schedule, also when it is published later", async () => {
+  const { taskQueue, client } = await rig([write('b', ''), 'Done.']);
+  const args = [{ task: 'Add b', workspace: { repo: sourceRepo() } }];
+  const action = { type: 'startWorkflow', workflowType: AGENT, taskQueue, args };
+  const schedule = await temporal.schedule.create({ scheduleId: randomUUID(), spec: {}, action });
+  defer(() => schedule.delete());
+  await schedule.trigger();
+  const id = await until(async () => (await schedule.describe()).info.recentActions[0]?.action.workflow.workflowId);
+  await client.attach(id).result();
+  const publisher = await client.publish(id);
+  expect(await publisher.result()).toMatchObject({ status: 'completed', published: {} });
+  expect(await historyText(publisher.id)).toContain(`the schedule ${schedule.scheduleId}`);
 });
