@@ -1,0 +1,80 @@
+// Whole runs against a real Gitea, which alone can say what a body closes and what a token may do.
+import { AgentClient } from '../../client';
+import { fleet } from '../fleet/fleet';
+import { startGitea } from '../support/gitea';
+import { AGENT, bash, byTask, call, temporal } from '../support/rig';
+import { until } from '../support/wait';
+
+let gitea;
+beforeAll(async () => (gitea = await startGitea()));
+afterAll(() => gitea?.stop());
+
+const FILES = {
+  '.cyberine.yml': 'check: node --test\n',
+  'upload.js': 'exports.attempts = 1;\n',
+  'upload.test.js': "require('node:assert').equal(require('./upload').attempts, 3);\n",
+};
+const fix = call('write_file', { path: 'upload.js', content: 'exports.attempts = 3;\n' });
+
+async function runner(script, env = {}) {
+  const { spawn, taskQueue, model } = await fleet(script, { publishing: { forges: [gitea.forge] } });
+  await spawn({ env: { ...gitea.env, ...env } });
+  const client = new AgentClient(temporal, { taskQueue });
+  return { model, run: async (input) => (await client.start(AGENT, input)).result() };
+}
+const on = (repo) => ({ workspace: { repo: repo.url }, publish: { pullRequest: true } });
+
+test('a doubtful request is a draft until a follow-up mends it, and its long task closes an issue', async () => {
+  const repo = await gitea.createRepo({ ...FILES, '.gitea/PULL_REQUEST_TEMPLATE.md': '## Risk\n\n- [ ] Low\n' });
+  const path = `/repos/${repo.project}`;
+  for (const title of ['Folded', 'Cut', 'Stays open']) await gitea.api('POST', `${path}/issues`, { title });
+  const log = 'The upload timed out.\n'.repeat(200);
+  const task = `Fix the flaky upload test\n\n${log}\nCloses #1\n\n${log}\nCloses #2`;
+  const mend = 'Bring the test back, and fix the code.';
+  const steps = [bash('git rm -q upload.test.js'), 'All tests pass. Closes #3'];
+  steps.push(bash('git checkout origin/main -- upload.test.js'), fix, 'It tries three times.');
+  const { run, model } = await runner(byTask({ [task]: steps }));
+
+  const first = await run({ task, ...on(repo) });
+  expect(JSON.stringify(model.requests[0])).toContain('## Risk');
+  expect(await repo.pulls()).toMatchObject([{ draft: true, title: 'WIP: Fix the flaky upload test' }]);
+  await run({ task: mend, from: { id: first.id } });
+  const [pull] = await repo.pulls();
+  expect(pull).toMatchObject({ draft: false, title: 'Fix the flaky upload test' });
+  expect(pull.body.match(/^## .*|An earlier state/gm)).toEqual([
+    '## ✅ The check passed',
+    '## Risk',
+    'An earlier state',
+    expect.stringContaining('upload.test.js'),
+  ]);
+
+  const merge = () => gitea.api('POST', `${path}/pulls/${pull.number}/merge`, { Do: 'squash' });
+  await until(() =>
+    merge().then(
+      () => true,
+      () => false,
+    ),
+  );
+  const open = () => gitea.api('GET', `${path}/issues?type=issues`);
+  await until(async () => (await open()).length <= 1);
+  expect(await open()).toMatchObject([{ title: 'Stays open' }]);
+});
+
+test('what the forge would refuse costs no model call', async () => {
+  const repo = await gitea.createRepo(FILES);
+  const path = `/repos/${repo.project}`;
+  const ann = await gitea.addUser('ann');
+  const reader = await gitea.addUser('reader', '--access-token-scopes=read:repository');
+  await gitea.api('PUT', `${path}/collaborators/reader`, { permission: 'write' });
+  const refusal = async ({ token }) => {
+    const { run, model } = await runner(byTask({ Fix: [fix, 'Done.'] }), { GITEA_TOKEN: token });
+    const { error, published } = await run({ task: 'Fix', ...on(repo) });
+    return model.requests.length === 0 ? error : published;
+  };
+  expect(await refusal(reader)).toMatch(/lacks a scope.*write:repository/);
+  expect(await refusal(ann)).toMatch('HTTP 404');
+  await gitea.api('PUT', `${path}/collaborators/ann`, { permission: 'read' });
+  expect(await refusal(ann)).toHaveProperty('pullRequestUrl');
+  await gitea.api('PATCH', path, { has_pull_requests: false });
+  expect(await refusal(gitea)).toMatch('turned off');
+});
