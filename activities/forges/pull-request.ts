@@ -24,8 +24,8 @@ export interface WantedPullRequest {
   title: string;
   /** The present state of the work. Its first paragraph must do alone where there is no room for more. */
   body: string;
-  /** Goes under the body of a new request, for people to fill in. */
-  template?: string;
+  /** Unless `body` has filled it in, it goes under the body of a new request, for people to do so. */
+  template?: { text: string; isFilledIn: boolean };
   /** Asked for by the user. It counts only for a new request. */
   draft?: boolean;
   /** Makes any request a draft, until a later call comes without it. */
@@ -70,7 +70,8 @@ async function update(api: ForgeApi, request: PullRequest, wanted: WantedPullReq
   const plain = request.title.replace(IN_DOUBT, '');
   const title =
     draft === wasDraft ? plain : titleOf(api, plain.replace(draftMark?.any ?? '', ''), draft, draft && !isSet);
-  const body = withState(request.body, stateOf(wanted, notice), marked, protocol.maxBodyLength);
+  const blank = wanted.template?.isFilledIn ? `\n\n${wanted.template.text}` : '';
+  const body = withState(request.body.replace(blank, ''), stateOf(wanted, notice), marked, protocol.maxBodyLength);
   const path = `${protocol.requestsPath}/${request.number}`;
   const change = protocol.update(title === request.title ? undefined : title, body ?? request.body);
   await api.call({ purpose: 'update the pull request', path, ...change, schema: z.unknown() });
@@ -120,14 +121,20 @@ async function findOpen(
 
 async function create(api: ForgeApi, wanted: WantedPullRequest, notice?: string): Promise<PullRequest> {
   const { protocol } = api;
-  const { branch, title, template = '', inDoubt = false } = wanted;
+  const { branch, title, template, inDoubt = false } = wanted;
   const draft = !notice && (inDoubt || Boolean(wanted.draft));
   const marked = draft && !wanted.draft && !protocol.draftMark?.any.test(title);
   const json = protocol.creation({
     branch,
     base: wanted.base ?? (await defaultBranch(api)),
     title: titleOf(api, title, draft, inDoubt && !draft),
-    body: withState(template, stateOf(wanted, notice), marked, protocol.maxBodyLength) ?? '',
+    body:
+      withState(
+        template?.isFilledIn === false ? template.text : '',
+        stateOf(wanted, notice),
+        marked,
+        protocol.maxBodyLength,
+      ) ?? '',
     draft,
   });
   const { requestsPath: path, schema } = protocol;

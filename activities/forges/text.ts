@@ -27,8 +27,9 @@ export function pullRequestBody(work: Work, runUrl?: string): string {
     factsOf(work, runUrl),
     ...describeTasks(work),
     "### The agent's report",
-    shown(report.trim() || 'It gave none.', 'The whole report', ROOM.report, inertMarkdown, UNFOLDED.report),
-    files.length > 1 && listing('The files changed', files.join('\n') + (unlisted ? `\nand ${unlisted} more` : '')),
+    shown(report.trim() || 'It gave none.', 'The whole report', ROOM.report, quoteModel, UNFOLDED.report),
+    files.length > MAX.namedFiles &&
+      listing('The files changed', files.join('\n') + (unlisted ? `\nand ${unlisted} more` : '')),
     check && listing("The check's output", `$ ${check.command}\n${check.output}`, ROOM.output),
     atStart && !atStart.passed && listing("The check's output on the starting commit", atStart.output),
     blockedHosts && listing('Hosts that the sandbox refused', describeBlocked(blockedHosts)),
@@ -59,7 +60,8 @@ function describeDoubts({ check, inspection }: Work): string | undefined {
     check: check && { ...check, reliesOn: check.reliesOn && [named(check.reliesOn)] },
     inspection: inspection && { ...inspection, checkFiles: inspection.checkFiles && [named(inspection.checkFiles)] },
   });
-  const list = doubts.map((doubt) => `- ${oneLine(printable(doubt), Infinity)}`).join('\n');
+  // Each line starts with our word, so the model's text in it cannot open a block.
+  const list = doubts.map((doubt) => `**Doubt:** ${oneLine(printable(doubt), Infinity)}`).join('\n\n');
   return list && shown(list, 'All the doubts', ROOM.doubts, inertMarkdown);
 }
 
@@ -69,18 +71,15 @@ function factsOf({ check, inspection, usage, runId }: Work, runUrl?: string): st
     ? `a new checkout of ${checked}${checked === commit ? '' : `, which is **not** the published ${commit}`}`
     : "the agent's own checkout, with its ignored files";
   const atStart = checkAtStart ? ` On the starting commit it ${checkAtStart.passed ? 'passes' : 'fails'}.` : '';
-  const paths = named(
-    changes.map(({ path }) => path),
-    changedFiles,
-  );
+  const paths = changes.map(({ path, kind }) => code(path) + (kind === 'modified' ? '' : ` (${kind})`));
   const cost = usage.costUsd === undefined ? 'price unknown' : `$${usage.costUsd.toFixed(4)}`;
   const show = code(`cyberine show ${/^\w[\w./:@-]*$/.test(runId) ? runId : `'${runId.replaceAll("'", "'\\''")}'`}`);
   return [
     check && `**Check:** ${code(check.command)} ran in ${place}.${atStart}`,
     `**Review:** ${findings ? `a second agent ${findings.length > 0 ? 'did not approve' : 'approved'}` : 'none'}.`,
     changedFiles > 0 &&
-      `**${changedFiles} ${changedFiles > 1 ? 'files' : 'file'} changed:** ${paths}${changes.length < changedFiles ? '' : linesOf(changes)}`,
-    `**Cost:** ${cost}, ${totalTokens(usage).toLocaleString('en-US')} tokens. **Run:** ${runUrl ? `[in the Temporal UI](<${runUrl}>), or ` : ''}${show}`,
+      `**${changedFiles} ${changedFiles > 1 ? 'files' : 'file'} changed:** ${firstOf(paths, changedFiles)}.${changes.length < changedFiles ? '' : linesOf(changes)}`,
+    `**Cost of this run:** ${cost}, ${totalTokens(usage).toLocaleString('en-US')} tokens. See ${runUrl ? `[the run](<${runUrl}>), or ` : ''}${show}.`,
   ]
     .flatMap((fact) => (fact ? `- ${fact}` : []))
     .join('\n');
@@ -90,14 +89,15 @@ function describeTasks(work: Work): (string | undefined)[] {
   const tasks = tasksOf(work);
   const [first, ...later] = tasks;
   const last = later.pop();
+  const asker = work.askedBy ? `, from ${code(work.askedBy)}` : '';
   const written = [
-    `### Asked${work.askedBy && !last ? ` by ${code(work.askedBy)}` : ''}`,
-    shown(first ?? 'Nothing was written.', 'The whole task', ROOM.task, containedMarkdown),
+    `### The task${last ? '' : asker}`,
+    shown(first ?? 'Nothing was written.', 'The whole task', ROOM.task, quoteUser),
     later.length > 0
-      ? fold('The follow-ups in between', quoted(later.join('\n\n---\n\n'), ROOM.otherTasks, containedMarkdown))
+      ? fold('The follow-ups in between', fitted(later.join('\n\n---\n\n'), ROOM.otherTasks, quoteUser))
       : undefined,
-    last && `### Latest follow-up${work.askedBy ? `, by ${code(work.askedBy)}` : ''}`,
-    last && shown(last, 'The whole follow-up', ROOM.otherTasks, containedMarkdown),
+    last && `### The latest follow-up${asker}`,
+    last && shown(last, 'The whole follow-up', ROOM.otherTasks, quoteUser),
   ];
   // What closes an issue must be in the body, even if that part of its task was cut.
   const closing = (texts: (string | undefined)[]) =>
@@ -114,15 +114,17 @@ function tasksOf({ earlierTasks = [], task }: Pick<Work, 'task' | 'earlierTasks'
 type Writer = (text: string) => string;
 
 function shown(text: string, label: string, room: number, write: Writer, { lines, length } = UNFOLDED.other): string {
-  const whole = quoted(text, room, write);
+  const whole = fitted(text, room, write);
   if (text.length <= length && text.split('\n').length <= lines) return whole;
-  return `${quoted(text.split('\n', lines).join('\n'), length, write)}\n\n${fold(label, whole)}`;
+  return `${fitted(text.split('\n', lines).join('\n'), length, write)}\n\n${fold(label, whole)}`;
 }
 
+const fitted = (text: string, room: number, write: Writer) => within(room, (limit) => write(startOf(text, limit)));
+
 /** A quote sets the words of others apart from ours, and ends any block that they leave open. */
-function quoted(text: string, room: number, write: Writer): string {
-  return within(room, (limit) => write(startOf(text, limit)).replace(/^/gm, '> ').replace(/^> $/gm, '>'));
-}
+const quote = (markdown: string) => markdown.replace(/^/gm, '> ').replace(/^> $/gm, '>');
+const quoteModel = (text: string) => quote(inertMarkdown(text));
+const quoteUser = (text: string) => quote(containedMarkdown(text));
 
 function listing(label: string, text: string, room = ROOM.list): string {
   return fold(
@@ -144,15 +146,17 @@ function startOf(text: string, limit: number): string {
   return text.length <= limit ? text : `${head(text, limit).replace(/\s+\S{0,80}$|\d{1,20}$/, '')}…`;
 }
 
-function named(paths: string[], count = paths.length): string {
-  const names = paths.slice(0, MAX.namedFiles).map(code);
-  return names.join(', ') + (count > names.length ? ` and ${count - names.length} more` : '');
+function firstOf(names: string[], count = names.length): string {
+  return (
+    names.slice(0, MAX.namedFiles).join(', ') + (count > MAX.namedFiles ? ` and ${count - MAX.namedFiles} more` : '')
+  );
 }
 
 function linesOf(changes: Inspection['changes']): string {
   const sum = (side: 'added' | 'removed') => changes.reduce((total, change) => total + (change[side] ?? 0), 0);
-  return changes.some(({ added }) => added !== undefined) ? ` (+${sum('added')} −${sum('removed')})` : '';
+  return changes.some(({ added }) => added !== undefined) ? ` +${sum('added')} −${sum('removed')}` : '';
 }
 
+const named = (paths: string[]) => firstOf(paths.map(code));
 const fold = (label: string, content: string) => `<details><summary>${label}</summary>\n\n${content}\n\n</details>`;
 const code = (text: string) => inertCodeSpan(oneLine(printable(text), MAX.name) || ' ');

@@ -49,7 +49,7 @@ export async function openPullRequest(
     base: refBranch === branch ? undefined : refBranch,
     title: pullRequest.title ?? pullRequestTitle(work),
     body: pullRequestBody({ ...work, report: withoutHints(work.report, template) }, runUrl),
-    template: template && !fillsIn(work.report, template) ? template : undefined,
+    template: template ? { text: template, isFilledIn: fillsIn(work.report, template) } : undefined,
     draft: pullRequest.draft,
     inDoubt: needsDraft(work),
   };

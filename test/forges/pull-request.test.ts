@@ -131,7 +131,12 @@ describe.each([
   test("a doubt makes a draft until it has gone, and a person's draft stays", async () => {
     const states = [];
     const step = async (inDoubt, fields) => {
-      await ensure({ body: `State ${states.length}`, template: '## Risk', inDoubt, ...fields });
+      await ensure({
+        body: `State ${states.length}`,
+        template: { text: '## Risk', isFilledIn: false },
+        inDoubt,
+        ...fields,
+      });
       states.push(mock.pulls[0].draft);
     };
     for (const inDoubt of [true, true, false, true, false]) await step(inDoubt);
@@ -141,6 +146,8 @@ describe.each([
     for (const inDoubt of [true, false]) await step(inDoubt);
     expect(states).toEqual([true, true, false, true, false, true, true]);
     expect(pull.body.match(/(?<=State )\d|Risk/g).join()).toBe('6,Risk,5,4,3,2,1,0');
+    await step(false, { template: { text: '## Risk', isFilledIn: true } });
+    expect(pull.body).not.toMatch('Risk');
   });
 
   test.each(['answers', 'fails'])(

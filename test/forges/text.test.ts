@@ -25,9 +25,9 @@ test('the body has the verdict, the facts, the task and the report, and folds th
     '## ✅ The check passed',
     `- **Check:** \`npm test\` ran in a new checkout of ${commit}.\n` +
       '- **Review:** a second agent approved.\n' +
-      '- **1 file changed:** `__init__.py` (+2 −1)\n' +
-      '- **Cost:** $0.5000, 1,234 tokens. **Run:** [in the Temporal UI](<http://ui/run>), or `cyberine show run-1`',
-    ...['### Asked by `ann`', '> Fix it', "### The agent's report", '> Done.'],
+      '- **1 file changed:** `__init__.py`. +2 −1\n' +
+      '- **Cost of this run:** $0.5000, 1,234 tokens. See [the run](<http://ui/run>), or `cyberine show run-1`.',
+    ...['### The task, from `ann`', '> Fix it', "### The agent's report", '> Done.'],
     ...["<details><summary>The check's output</summary>", '```text\n$ npm test\n3 passed\n```', '</details>'],
   ]);
 });
@@ -51,8 +51,8 @@ test.each([
 test('a pass is qualified by each doubt', () => {
   const bodyWith = (more) => pullRequestBody({ ...work, inspection: more && { ...inspection, ...more } });
   expect(bodyWith(undefined)).toMatch(/^## .*only in the agent's own checkout/);
-  expect(bodyWith({ findings: ['Wrong'] })).toMatch(/^## .*did not approve\n\n> - Review: Wrong/);
-  expect(bodyWith({ concerns: ['A key.'] })).toMatch(/^## .*with doubts\n\n> - A key/);
+  expect(bodyWith({ findings: ['Wrong'] })).toMatch(/^## .*did not approve\n\n\*\*Doubt:\*\* Review: Wrong/);
+  expect(bodyWith({ concerns: ['A key.'] })).toMatch(/^## .*with doubts\n\n\*\*Doubt:\*\* A key/);
 });
 
 test("the user's words stay as typed, and close their issue though the task is cut", () => {
