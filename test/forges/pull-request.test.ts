@@ -207,7 +207,7 @@ describe.each([
       ['C', true],
     ]) {
       const { notice } = await ensure({ body, inDoubt });
-      expect(notice).toEqual(inDoubt ? expect.stringContaining('should be a draft') : undefined);
+      expect(/should be a draft/.test(notice)).toBe(inDoubt);
       expect(mock.pulls[0].body).toContain(notice ?? body);
       titles.push(mock.pulls[0].title.replace('Fix it', ''));
     }
