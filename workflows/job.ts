@@ -126,8 +126,8 @@ async function push(run: Run, plan: PublishPlan, work: FinishedWork): Promise<Ex
   }
 }
 
-export function workOf({ key, base, checkpoint, task, earlierTasks }: FinishedWork): Work {
-  return { key, base, checkpoint, task, earlierTasks };
+export function workOf({ key, base, checkpoint, task, earlierTasks, since }: FinishedWork): Work {
+  return { key, base, checkpoint, task, earlierTasks, since };
 }
 
 export function finishedWork({ task, job, start, pod, progress }: Run): FinishedWork {
@@ -142,6 +142,7 @@ export function finishedWork({ task, job, start, pod, progress }: Run): Finished
     checkpoint: pod.placement.checkpoint ?? '',
     task,
     earlierTasks: job.earlierTasks,
+    since: job.since,
     askedBy: job.askedBy,
     report: reportOf(text, result?.value),
     check: check && { ...check, command: job.check ?? '' },

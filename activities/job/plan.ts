@@ -60,15 +60,18 @@ export async function completeJob(request: Request, planned: Job, workspace: Wor
     const { repo, base } = workspace;
     const { folder } = await services.runs.enter({ key, rootId: activity.workflowId, workspace });
     // On the chain's own branch the settings may be the model's. Those of the chain's start are inherited.
-    const isOwnBranch = options.workspace && inheritedFrom(origin, workspace, options.workspace).publication?.published;
+    const ownBranch = options.workspace && inheritedFrom(origin, workspace, options.workspace).publication?.published;
     await services.checkpoints.withScratchRepository({ repo, folder, signal: activity.signal }, async (git) => {
       await services.checkpoints.remote.obtainOnly(key, base, git, '--depth=1');
-      Object.assign(job, await planCommands(request, workspace, isOwnBranch ? {} : await readSettings(base, git)));
+      Object.assign(job, await planCommands(request, workspace, ownBranch ? {} : await readSettings(base, git)));
       job.publish &&= await withUnrecordedPush(services, job.publish, origin, git);
     });
     job.publish &&= await preflight(services, job.publish, base, activity);
     job.inspects = (job.check ?? job.publish ?? job.review) ? true : undefined;
     job.earlierTasks = origin && tasksBefore(origin, job.publish, options.workspace !== undefined);
+    const [earlier, since] = [origin?.terms.workspace, origin?.terms.job?.since];
+    if (!options.workspace) job.since = since;
+    else if (ownBranch?.commit === base && earlier?.kind === 'checkout') job.since = since ?? earlier.base;
     job.askedBy = await askerOf(request);
   }
   job.mayBlock = (replay?.mayBlock ?? job.check ?? job.publish) ? true : undefined;
@@ -94,6 +97,7 @@ export async function planPublishingOnly(request: Request & { origin: Origin }):
     earlierWork: {
       ...{ runId, key, base, ref, checkpoint, task, inspection, usage, blockedHosts },
       earlierTasks: earlierTasksOf(job, publish),
+      since: job.since,
       askedBy: job.askedBy ?? (await askerOf(request)),
       report: reportOf(text, output),
       check: check && { ...check, command: job.check ?? '' },

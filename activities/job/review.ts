@@ -1,3 +1,4 @@
+import { journal } from '../../client/history/journal';
 import type { ActivityInput, ChildPlan } from '../../workflows/contract/activities';
 import { LIMITS } from '../../workflows/contract/limits';
 import { clip } from '../../workflows/support/text';
@@ -36,7 +37,10 @@ export async function planReview(
     for (const each of [commit, work.base]) await checkpoints.remote.obtainOnly(work.key, each, options);
     const settings = { 'core.quotePath': 'false', 'core.bigFileThreshold': '8m' };
     const compare = async (format: string) => {
-      const output = await git(['diff-tree', '-r', '-M', format, work.base, commit], { ...options, settings });
+      const output = await git(['diff-tree', '-r', '-M', format, work.since ?? work.base, commit], {
+        ...options,
+        settings,
+      });
       return scrub(output.toString('utf8', 0, MAX_READ_BYTES));
     };
     return [await compare('--name-status'), await compare('--patch')];
@@ -44,7 +48,12 @@ export async function planReview(
 
   const windows = await Promise.all([agent, ...agent.fallbacks].map(async (model) => (await model.window()).tokens));
   const room = Math.min(LIMITS.task, Math.min(...windows) * BYTES_PER_TOKEN_OF_WINDOW);
-  const tasks = [...(work.earlierTasks ?? []).map(({ task }) => task), work.task].filter((task) => task.trim());
+  const asked = [...(work.earlierTasks ?? []).map(({ task }) => task), work.task];
+  for await (const entry of journal(services.client, { id: activity.workflowId })) {
+    const notes = entry.kind === 'modelStarted' ? (entry.input.notes ?? []) : [];
+    asked.push(...notes.flatMap(({ origin, content }) => (origin === 'steer' ? content : [])));
+  }
+  const tasks = asked.filter((task) => task.trim());
   const forTasks = Math.max(room / 3, 0.9 * room - Buffer.byteLength(files + diff));
   const opening = [
     'Review the change below against its task.',

@@ -101,6 +101,33 @@ test('steering that comes with report_blocked is taken for the answer', async ()
   expect([result.status, result.blocked]).toEqual(['completed', undefined]);
 });
 
+test("a follow-up on the published branch still names what the first run's check relies on", async () => {
+  const repo = sourceRepo({ 'a.test.sh': 'false\n' });
+  const steps = [write('a.test.sh', 'true\n'), 'Done.', write('b.txt', 'b\n'), 'Added.'];
+  const { run } = await rig(byTask({ root: steps }));
+  const { id } = await run('root', { workspace: { repo }, check: 'sh a.test.sh', publish: { branch: 'cyberine/k' } });
+
+  expect(await run('More.', { workspace: { repo, ref: 'cyberine/k' }, from: { id } })).toMatchObject({
+    check: { passed: true, reliesOn: ['a.test.sh'] },
+    inspection: { changedFiles: 2 },
+    published: { commit: git(repo, 'rev-parse', 'cyberine/k') },
+  });
+});
+
+test('a reviewer is told how the run was steered', async () => {
+  const first = held(write('a.txt', 'fixed\n'));
+  const { start, model } = await rig((request) =>
+    request.task === 'root' ? (request.turn === 1 ? first() : 'Done.') : findings(),
+  );
+  const run = await start('root', { ...counting().input, review: true });
+  await until(() => model.received === 1);
+  await run.steer('Keep it terse.');
+  first.release();
+  await run.result();
+
+  expect(model.requests.at(-1).task).toContain('Keep it terse.');
+});
+
 test("a follow-up is listed under its origin's labels", async () => {
   const { run, client } = await rig(() => 'Done.');
   const first = await run('root', { labels: { team: 'web' } });

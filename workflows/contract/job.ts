@@ -18,6 +18,8 @@ export interface Job {
   mayBlock?: true;
   /** The tasks of the runs that this one follows up, oldest first, and whether their work has been published. */
   earlierTasks?: { task: string; published?: true }[];
+  /** Where the work began, if the run starts on the commit that it continues. The look and the review cover it all. */
+  since?: string;
   /** Who started the run, by their own word. */
   askedBy?: string;
   /** There is no loop: the job is to publish the work of this earlier run. */
@@ -38,7 +40,7 @@ export interface PublishPlan {
 }
 
 /** A tree's work, as a commit and a pull request describe it. */
-export interface FinishedWork extends Pick<Job, 'earlierTasks' | 'askedBy'> {
+export interface FinishedWork extends Pick<Job, 'earlierTasks' | 'since' | 'askedBy'> {
   runId: string;
   key: string;
   /** The commit that the work started from, and the name by which it was asked for. */
@@ -55,7 +57,7 @@ export interface FinishedWork extends Pick<Job, 'earlierTasks' | 'askedBy'> {
 }
 
 /** What commits are made from. */
-export type Work = Pick<FinishedWork, 'key' | 'base' | 'checkpoint' | 'task' | 'earlierTasks'>;
+export type Work = Pick<FinishedWork, 'key' | 'base' | 'checkpoint' | 'task' | 'earlierTasks' | 'since'>;
 
 export interface LookInput {
   repo: string;

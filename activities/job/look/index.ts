@@ -33,7 +33,7 @@ export async function lookAtWork(
   return checkpoints.withScratchRepository({ repo, folder: workspace.folder, signal }, async (options) => {
     const made = await commitWork(checkpoints, input, options);
     const { commit } = made;
-    const changes = await changesOf(base, commit, options);
+    const changes = await changesOf(work.since ?? base, commit, options);
     const concerns = [
       ...(await concernsOfCommits(checkpoints, made, options)),
       ...(await missingFiles(workspace, changes, made, { ...options, signal })),
