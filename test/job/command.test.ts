@@ -17,7 +17,7 @@ const FAILING = [
   ['true\necho a | while read a; do false; done', 'the one that ends on line 2'],
   ['f() { false; echo in; }; f; echo checked', 'false'],
   ["sh -c 'seq 100000; exit 3' | head -1", '… | head -1 (its parts gave 3 0)'],
-  ["! sh -c 'echo FAIL; exit 1' | grep -q FAIL", "! sh -c 'echo FAIL; exit 1' | grep -q FAIL"],
+  ["! sh -c 'echo FAIL; exit 1' | grep -q FAIL; :", "! sh -c 'echo FAIL; exit 1' | grep -q FAIL"],
 ];
 const PASSING = `
   false || true; false | cat || true; false && echo no || true
@@ -43,7 +43,7 @@ test('a check fails at any step or part of a pipe, and names it', async () => {
     });
     expect(output).not.toMatch(/^checked/m);
   }
-  expect(await runInSandbox('false', context)).toEqual({ passed: false, output: '[Exit code 1.]' });
+  expect(await runInSandbox('true; false', context)).toEqual({ passed: false, output: '[Exit code 1.]' });
   expect((await runSetupInSandbox('true\nabsent', context)).output).toMatch(/^bash: line 2: absent/);
 });
 

@@ -12,7 +12,7 @@ __failed() {
   local step=$BASH_COMMAND
   (($# < 4)) || step="… | $step (its parts gave \${*:3})"
   case $step in 'return "$1"') step=$2;; *__drain* | *__ended*) step="the one that ends on line $BASH_LINENO";; esac
-  [[ $BASH_SUBSHELL != "$__namesAt" || $step == 'eval "$'*__* ]] || echo "[This step failed: $step]" >&2
+  [[ $BASH_SUBSHELL != "$__level" || $__text == *"$step" || $step == 'eval "$'*__* ]] || echo "[This step failed: $step]" >&2
   exit "$1"
 }
 __ended() { return "$1"; }
@@ -25,16 +25,15 @@ const SHORT_IF = /^(! +)?(\[|test\s)|&&.*\bexit [1-9]/s;
 const TURNS_OFF = /^set\s.*(\+\w*e|\+o errexit)/;
 const CLOSED_PIPE = '141';
 
-/** Gives a script that ends at the first step of `script` that fails, and names that step if there are several. */
+/** Gives a script that ends at the first step of `script` that fails, and names that step unless it is the last. */
 export function strictScript(script: string): string {
   const { parse, forEachChild } = unbash();
   const pieces: string[] = [];
-  let [copied, commands] = [0, 0];
+  let copied = 0;
   const insert = (at: number, text: string) => pieces.push(script.slice(copied, at), text) && (copied = at);
   const visit = (node: Unbash.SyntaxNode, isCondition: boolean): void => {
     // The positions in these do not follow the order of the script's text.
     if (node.type === 'HereDoc' || (node.type === 'Script' && (node.source !== undefined || node.errors?.[0]))) return;
-    if (node.type === 'Command') commands++;
     const text = script.slice(node.pos, node.end);
     const isShortIf = node.type === 'AndOr' && SHORT_IF.test(text);
     forEachChild(node, (child) => {
@@ -53,15 +52,17 @@ export function strictScript(script: string): string {
     // The code that a tool prints for `eval` is one step, like a sourced script.
     const isEval = last?.type === 'Command' && last.name?.value === 'eval' && last === node.command;
     if (isEval) insert(node.end, ' && :');
-    if (isChain || isEval || isNegated(last)) insert(node.end, `; __ended $? ${shellWord(text.replace(/\s+/g, ' '))}`);
+    if (isChain || isEval || isNegated(last)) insert(node.end, `; __ended $? ${asLine(text)}`);
     if (TURNS_OFF.test(text)) insert(node.end, '; trap - ERR');
     if (/^trap\s.*\sERR\b/s.test(text)) insert(node.end, '; set -e');
   };
   visit(parse(script), false);
   const rewritten = shellWord(pieces.join('') + script.slice(copied));
   // Setting LINENO makes the shell's errors count the lines of the user's script.
-  return `__steps=${rewritten} __namesAt=${commands > 1 ? '$BASH_SUBSHELL' : ''}${PRELUDE}\neval "\${__steps:LINENO=1,0}"`;
+  return `__steps=${rewritten} __text=${asLine(script)} __level=$BASH_SUBSHELL${PRELUDE}\neval "\${__steps:LINENO=1,0}"`;
 }
+
+const asLine = (text: string) => shellWord(text.replace(/\s+/g, ' ').trim());
 
 const isNegated = (node?: Unbash.SyntaxNode) =>
   node?.type === 'Pipeline' && node.prefixes.some(({ type }) => type === 'Negation');
