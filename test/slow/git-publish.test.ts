@@ -6,7 +6,18 @@ import { CheckpointStore } from '../../activities/workspaces/checkout';
 import { filesOf, pathsTouched } from '../../activities/workspaces/publish';
 import { folder } from '../support/files';
 import { until } from '../support/wait';
-import { begun, commitFiles, git, overSsh, publish, shell, signal, sourceRepo, withEnv, write } from './fixtures';
+import {
+  begun,
+  commitFiles,
+  git,
+  overSsh,
+  publish,
+  shell,
+  signal,
+  sourceRepo,
+  withEnv,
+  write,
+} from '../checkpoints/fixtures';
 
 const author = { name: 'Agent', email: 'agent@example.com' };
 const branch = 'cyberine/fix';

@@ -6,7 +6,7 @@ import { CheckpointStore } from '../../activities/workspaces/checkout';
 import { diffCheckpoints } from '../../activities/workspaces/publish';
 import { folder, programs } from '../support/files';
 import { until } from '../support/wait';
-import { begun, checkoutIn, commitFiles, git, opened, refs, sourceRepo, withEnv, write } from './fixtures';
+import { begun, checkoutIn, commitFiles, git, opened, refs, sourceRepo, withEnv, write } from '../checkpoints/fixtures';
 
 const away = { name: 'GitError', message: expect.stringContaining('is not there') };
 

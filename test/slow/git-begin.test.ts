@@ -2,7 +2,7 @@ import { existsSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { RunFault } from '../../activities/support/failures';
 import { folder } from '../support/files';
-import { begun, commitFiles, contents, git, refs, shell, sourceRepo } from './fixtures';
+import { begun, commitFiles, contents, git, refs, shell, sourceRepo } from '../checkpoints/fixtures';
 
 test('a scratch workspace starts empty, with a repository that works', async () => {
   const run = await begun();

@@ -12,7 +12,7 @@ import { spawnCli } from '../support/processes';
 import { AGENT, agentOn, call, defer, delegate, rig, scripted, temporal } from '../support/rig';
 import { until } from '../support/wait';
 import { cli as clientCli } from '../views/helpers';
-import { holdEmbeddedServer } from './helpers';
+import { holdEmbeddedServer } from '../slow/helpers';
 
 const write = (content) => call('write_file', { path: 'a.txt', content });
 

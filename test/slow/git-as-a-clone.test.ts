@@ -12,7 +12,7 @@ import {
   signal,
   sourceRepo,
   withSubmodule,
-} from './fixtures';
+} from '../checkpoints/fixtures';
 
 const namesIn = (work) => git(work, 'for-each-ref', '--format=%(refname:lstrip=1)').split('\n');
 

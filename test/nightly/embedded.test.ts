@@ -9,7 +9,7 @@ import { folder } from '../support/files';
 import { endless, spawnCli } from '../support/processes';
 import { agentOn, bash, byTask, defer, delegate, echo, scripted } from '../support/rig';
 import { until } from '../support/wait';
-import { holdEmbeddedServer } from './helpers';
+import { holdEmbeddedServer } from '../slow/helpers';
 
 // Longer than a socket's path may be.
 const home = join(folder(), 'a home with spaces, 字, and a long name;'.repeat(3));

@@ -6,7 +6,18 @@ import { GitError } from '../../activities/workspaces/git/run';
 import { signingKeyFiles } from '../../activities/workspaces/git/signing';
 import { folder, programs } from '../support/files';
 import { temporal } from '../support/rig';
-import { begun, commitAndKeep, commitFiles, git, publish, shell, signal, sourceRepo, withEnv, write } from './fixtures';
+import {
+  begun,
+  commitAndKeep,
+  commitFiles,
+  git,
+  publish,
+  shell,
+  signal,
+  sourceRepo,
+  withEnv,
+  write,
+} from '../checkpoints/fixtures';
 
 const branch = 'cyberine/fix';
 const requestOf = (repo, { key, base, remote }) => ({ repo, key, base, remote, branch, task: 'Fix it. Closes #3' });

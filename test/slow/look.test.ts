@@ -4,7 +4,7 @@ import { findGenerated } from '../../activities/job/look/generated';
 import { warnOfIgnored } from '../../activities/pipeline/written-files';
 import { addSecret } from '../../activities/support/secrets';
 import { git, signal, write } from '../checkpoints/fixtures';
-import { job, places } from './look';
+import { job, places } from '../job/look';
 
 const SECRET = addSecret('s3cret-of-the-w0rker');
 const OLD_SECRET = addSecret('s3cret-in-the-b4se');
