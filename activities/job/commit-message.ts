@@ -2,6 +2,7 @@ import type { Work } from '../../workflows/contract/job';
 import { head, oneLine } from '../../workflows/support/text';
 import { inert, printable } from '../forges/inert';
 import { scrub } from '../support/secrets';
+import { NOBODY } from '../workspaces/git/objects';
 
 const WIDTH = 72;
 const MAX = { bodyCharacters: 700, paragraphLines: 6, references: 20 };
@@ -30,10 +31,12 @@ export function leftoverMessage(work: Work, paths: string[], isLesserPart: boole
   return `${text}\n\n${missing.slice(0, MAX.references).join('\n')}`.trim();
 }
 
-/** A message of the model's, such that no forge acts on it, but for the references that the user's tasks make. */
-export function defusedMessage(work: Work, message: string): string {
+/** A message of the model's, such that no forge acts on it, but for its own sign-off and the references of the tasks. */
+export function defusedMessage(work: Work, message: string, { name, email } = NOBODY): string {
   const allowed = new Set(referencesOf(tasksOf(work)).values());
-  return inert(message).replace(/[\w#:./\u200b-]+/g, (word) =>
+  const signOff = `Signed-off-by: ${name} <${email}>`;
+  const defused = inert(message).replaceAll(inert(signOff), () => signOff);
+  return defused.replace(/[\w#:./\u200b-]+/g, (word) =>
     allowed.has(undefused(word).replace(/[.:]+$/, '')) ? undefused(word) : word,
   );
 }

@@ -48,9 +48,9 @@ export async function commitWork(store: CheckpointStore, input: LookInput & { co
 
   // A run that does not publish must not depend on a key, or ask for its passphrase.
   const signature = { author: await store.author(), time, signing: plan && (await signingFor(source, options)) };
-  const head = state && headOf(state);
-  let commit = head ? await modelsCommitsOn(start, { work, head, source }, signature, options) : start;
-  if (tree !== (await show('%T', commit, options))) {
+  const head = (state && headOf(state)) ?? start;
+  let commit = head === start ? start : await modelsCommitsOn(start, { work, head, source }, signature, options);
+  if (commit === start || tree !== (await show('%T', commit, options))) {
     const [committed, left] = await Promise.all([extentOf(start, commit, options), extentOf(commit, tree, options)]);
     const message =
       printable(plan?.message ?? '').trim() || leftoverMessage(work, left.paths, left.lines < committed.lines);
@@ -70,7 +70,7 @@ export async function commitWork(store: CheckpointStore, input: LookInput & { co
 }
 
 async function extentOf(from: string, to: string, options: GitOptions) {
-  const rows = await list(['diff-tree', '-r', '-z', '--numstat', from, to], options);
+  const rows = from === to ? [] : await list(['diff-tree', '-r', '-z', '--numstat', from, to], options);
   const files = rows.map((row) => readable(row).split('\t'));
   // A binary file has no numbers, and counts as one line.
   const lines = files.reduce((sum, [added, removed]) => sum + (Number(added) + Number(removed) || 1), 0);
@@ -99,7 +99,8 @@ async function modelsCommitsOn(
   const follows = await isAncestor(start, head, options);
   if (!follows && !(await isAncestor(work.base, head, options))) return start;
   const range = [head, `^${start}`];
-  const isFit = ({ message }: { message: string }) => !signature.signing && defusedMessage(work, message) === message;
+  const defused = (message: string) => defusedMessage(work, message, signature.author);
+  const isFit = ({ message }: { message: string }) => !signature.signing && defused(message) === message;
   const all = await commitsIn(range, options);
   if (follows && all.every(isFit)) return head;
 
@@ -128,7 +129,7 @@ async function modelsCommitsOn(
     const changes = isMoved && !follows && (await changesBetween(commit.parents[0] ?? EMPTY_TREE, id, options));
     const tree = changes ? await treeOf(changes, options, parents[0]) : commit.tree;
     const env = { GIT_AUTHOR_NAME: name || email, GIT_AUTHOR_EMAIL: email, GIT_AUTHOR_DATE: `@${date}` };
-    const anew = { ...signature, time: commit.time, tree, parents, message: defusedMessage(work, message), env };
+    const anew = { ...signature, time: commit.time, tree, parents, message: defused(message), env };
     newIds.set(id, isMoved || !isFit(commit) ? await makeCommit(anew, options) : id);
     if (mainLine.has(id)) tip = newIds.get(id) ?? id;
   }

@@ -11,8 +11,9 @@ import { RunFault } from '../support/failures';
 import { scrub } from '../support/secrets';
 import type { ActivityContext } from '../support/activity-context';
 import { checkRef } from '../workspaces/git/addresses';
+import { readable } from '../workspaces/git/objects';
 import type { GitOptions } from '../workspaces/git/run';
-import { BranchTakenError, filesOf, pathsTouched, publishBranch } from '../workspaces/publish';
+import { BranchTakenError, changesIn, filesOf, publishBranch } from '../workspaces/publish';
 import { checkSource } from '../workspaces/roots';
 import { commitWork } from './commits';
 import { type Commits, concernsOfCommits } from './look/concerns';
@@ -101,5 +102,6 @@ async function whatNeedsApproval({ checkpoints, publishing }: Services, commits:
 async function changedCiFiles({ base, start, commit }: Commits, options: GitOptions): Promise<string[]> {
   const files = await filesOf(base, options);
   const included = await findCiIncludes([...files.keys()], async (path) => (await files.get(path)?.()) ?? '');
-  return ciFiles(await pathsTouched([commit, `^${start}`], options), included);
+  const paths = (await changesIn([commit, `^${start}`], options)).map(({ path }) => readable(path));
+  return ciFiles([...new Set(paths)].sort(), included);
 }

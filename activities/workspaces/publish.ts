@@ -4,7 +4,7 @@ import { checkRef } from './git/addresses';
 import { readSummary, type Revision } from './git/checkpoint-format';
 import { withScratchRepository } from './git/directory';
 import { copyLfs } from './git/lfs';
-import { entriesOf, GITLINK, idOf, isAncestor, list, outlineOf, readable } from './git/objects';
+import { entriesOf, GITLINK, idOf, isAncestor, outlineOf, readable } from './git/objects';
 import { Remote } from './git/remote';
 import { git, type GitOptions, outlasting } from './git/run';
 
@@ -82,11 +82,12 @@ export async function obtainWork(remote: Remote, key: string, revision: Revision
   return readSummary(revision, options);
 }
 
-/** The paths that any of these commits touches. */
-export async function pathsTouched(range: string[], options: GitOptions): Promise<string[]> {
-  const input = await git(['rev-list', ...range, '--'], options);
-  const flags = ['-r', '-m', '-z', '--root', '--no-renames', '--no-commit-id', '--name-only'];
-  return [...new Set(await list(['diff-tree', '--stdin', ...flags], { ...options, input }))].map(readable).sort();
+/** What each of these commits does to each file. `id` is the file's blob afterwards, or before if it is deleted. */
+export async function changesIn(range: string[], options: GitOptions) {
+  const flags = ['--raw', '-m', '-z', '--no-abbrev', '--no-renames', '--format='];
+  const listing = (await git(['log', ...flags, ...range, '--'], options)).toString('latin1');
+  const rows = [...listing.matchAll(/:\d+ \d+ (\w+) (\w+) (\w)\0([^\0]+)\0/g)];
+  return rows.map(([, from = '', to = '', status, path = '']) => ({ path, status, id: status === 'D' ? from : to }));
 }
 
 /** A commit's files by path, each with a function that reads its text. */

@@ -25,11 +25,11 @@ const signingWith = (key) => `[commit]\ngpgSign\n[gpg]\nformat = ssh\n[user]\nsi
 
 test('the same work keeps its id, which any pod pushes, and only the model’s words are defused', async () => {
   const repo = sourceRepo();
-  const run = await begun({ repo });
-  const request = requestOf(repo, run);
-  await run.edit('echo 1 > b; git add .; git commit -m "Fixes #3"; seq 9 > b; git commit -am "Fixes #4"');
-  const checkpoint = await run.edit({ 'a.txt': 'A\n' });
   const author = { name: 'Agent', email: 'agent@example.com' };
+  const run = await begun({ repo, author });
+  const request = requestOf(repo, run);
+  await run.edit('echo 1 > b; git add .; git commit -sm "Fixes #3"; seq 9 > b; git commit -am "Fixes #4"');
+  const checkpoint = await run.edit({ 'a.txt': 'A\n' });
   const first = await commitAndKeep({ ...request, author, checkpoint });
   const other = await commitAndKeep({ ...request, author, checkpoint: await run.edit({ c: '' }), earlier: [first] });
   const back = await run.edit('rm c; git commit --amend --no-edit --date=2001-01-01T00:00:00');
@@ -42,6 +42,7 @@ test('the same work keeps its id, which any pod pushes, and only the model’s w
     'Fix it. Closes #3',
     'Fixes #\u200b4',
     'Fixes #3',
+    'Signed-off-by: Agent <agent@example.com>',
   ]);
   expect(git(repo, 'rev-parse', `${branch}~2`)).toBe(git(run.work, 'rev-parse', 'HEAD^'));
 });

@@ -3,7 +3,8 @@ import { chmodSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { RunFault } from '../../activities/support/failures';
 import { CheckpointStore } from '../../activities/workspaces/checkout';
-import { filesOf, pathsTouched } from '../../activities/workspaces/publish';
+import { readable } from '../../activities/workspaces/git/objects';
+import { changesIn, filesOf } from '../../activities/workspaces/publish';
 import { folder } from '../support/files';
 import { until } from '../support/wait';
 import {
@@ -22,7 +23,8 @@ import {
 const author = { name: 'Agent', email: 'agent@example.com' };
 const branch = 'cyberine/fix';
 
-const touched = ({ start, commit }, options) => pathsTouched([commit, `^${start}`], options);
+const touched = async ({ start, commit }, options) =>
+  (await changesIn([commit, `^${start}`], options)).map(({ status, path }) => `${status} ${readable(path)}`);
 
 function publisher(repo, { key, base, remote }) {
   const at = (checkpoint, more, holdBack) =>
@@ -39,7 +41,7 @@ test('the model’s commits and one more are pushed, and a repeat changes nothin
   expect(await publish(run.commit)).toEqual({ kind: 'unchanged' });
   await run.edit('echo 1 > cï.yml; git add .; git commit -m Add');
   const checkpoint = await run.edit('git rm cï.yml; git commit -m Remove; echo two > a.txt');
-  expect(await paths(checkpoint)).toEqual(['a.txt', 'cï.yml']);
+  expect(await paths(checkpoint)).toEqual(['M a.txt', 'D cï.yml', 'A cï.yml']);
   expect(git(repo, 'branch', '--list', branch)).toBe('');
 
   const published = await publish(checkpoint);

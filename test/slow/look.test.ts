@@ -47,6 +47,21 @@ test('secrets are found in every commit, in any form, unless the base has them',
   expect(places(await look())).toEqual([]);
 });
 
+test('samples, fixtures and moved files hold nothing up, and a real password does', async () => {
+  const { call, look, workspace } = await job({ 'lib/a.dll': 'a', 'lib/.env': 'A=b\n' });
+  write(workspace.root, {
+    'compose.yml': 'a: postgres://postgres:postgres@db:5432/app\nb: mysql://app:test123@localhost/app\n',
+    'url.test.js': "parse('https://alice:wonder@example.com:8080');\n",
+    'README.md': `xoxb-your-bot-token ghp_${'x'.repeat(36)}\n//host/:_authToken=<your token>\n`,
+    '.env.test': 'PORT=1\n',
+    'dist/app.service': '[Unit]\n',
+    'prod.yml': 'a: postgres://app:Xk29dLq0Zp@db.internal/app\n',
+    '.npmrc': '//host/:_authToken=0b5c7e1a-93d4-4f26-8a10-5de2c9f7b346\n',
+  });
+  await call('git mv lib native');
+  expect(places(await look())).toEqual(['approval .npmrc', 'approval prod.yml', 'note dist/']);
+});
+
 test('a git operation that has stopped is never published, and a file that looks like a conflict is', async () => {
   const { call, look } = await job({ 'a.txt': 'one\n' });
   await call(`git checkout -qb side; echo side > a.txt; git commit -qam Side
@@ -60,6 +75,10 @@ test('a git operation that has stopped is never published, and a file that looks
   expect(await after('git merge --abort; git merge --squash side || true')).toEqual([
     'never: Git has stopped on a conflict in a.txt.',
   ]);
+  expect(await after('git reset -q --hard; git format-patch -1 --stdout side | git am || true')).toEqual(stopped('am'));
+  expect(await after('git am --abort; git cherry-pick side || git add -A')).toEqual(stopped('cherry-pick'));
+  expect(await after('git cherry-pick --abort; git revert side || git add -A')).toEqual(stopped('revert'));
+  expect(await after('git revert --abort; git revert --no-commit HEAD')).toEqual([]);
   expect(await after('git reset -q --hard; git rebase side || true')).toEqual(stopped('rebase'));
   expect(await after('git add -A; GIT_EDITOR=true git rebase --continue')).toEqual([]);
 });
@@ -132,16 +151,17 @@ test('what a tool has made is named by its outermost new folder, and sources are
   const made = {
     'env/': ['env/pyvenv.cfg', 'env/lib/site-packages/a.py', 'env/bin/activate'],
     'web/node_modules/': ['web/node_modules/a/node_modules/b/index.js'],
-    'web/dist/': ['web/dist/index.js'],
+    'web/dist/': Array.from({ length: 10 }, (_, at) => `web/dist/${at}.js`),
+    '.m2/': ['.m2/repository/a/a.pom'],
     'src/__pycache__/': ['src/__pycache__/a.pyc'],
     '.pytest_cache/': ['.pytest_cache/README.md'],
-    'vendor/': ['vendor/modules.txt'],
     'out/': ['out/Main.class', 'out/list.txt'],
     'cmake-debug/': ['cmake-debug/CMakeCache.txt', 'cmake-debug/Makefile'],
     'src/new/a.o': ['src/new/a.o'],
   };
   const sources = ['src/new/a.c', 'src/target/index.ts', 'build/release.sh', 'src/cache/lru.js', 'target/more.txt'];
   const old = new Set(['src', 'web', 'web/package.json', 'target']);
-  const found = findGenerated([...Object.values(made).flat(), ...sources], old, new Set());
-  expect([...found]).toEqual(Object.entries(made).flatMap(([place, paths]) => paths.map((path) => [path, place])));
+  const found = findGenerated([...Object.values(made).flat(), ...sources, 'vendor/a.h'], old, new Set());
+  expect([...found.made]).toEqual(Object.entries(made).flatMap(([place, all]) => all.map((path) => [path, place])));
+  expect(found.doubtful).toEqual(['vendor/']);
 });

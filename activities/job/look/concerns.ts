@@ -8,6 +8,7 @@ import { fetchLfsFiles } from '../../workspaces/git/lfs';
 import { bytes, lines, list, readable } from '../../workspaces/git/objects';
 import { git, type GitOptions, gitText } from '../../workspaces/git/run';
 import type { Source } from '../../workspaces/git/source';
+import { changesIn } from '../../workspaces/publish';
 import { findGenerated } from './generated';
 import { type Hit, LARGE_BYTES, scan, sizeOf, type Stream, streamOfObjects } from './scan';
 
@@ -40,7 +41,7 @@ const OPERATIONS = [
 /** Files that hold secrets in a form that no rule knows. */
 const SECRETS_FILE =
   /(^|\/)(\.env(\.[\w.-]+)?|id_(rsa|dsa|ecdsa|ed25519)|\.(netrc|pypirc|pgpass|git-credentials)|[^/]+\.(p12|pfx|jks|ppk))$/;
-const SAMPLE_FILE = /\.(example|sample|template|tmpl|dist|defaults?|schema)(\.\w+)?$/;
+const SAMPLE_FILE = /\.(example|sample|template|tmpl|dist|defaults?|schema)(\.\w+)?$|\.env\.test$/;
 
 /** What speaks against pushing these commits. It needs no checkout. */
 export async function concernsOfCommits(store: CheckpointStore, commits: Commits, options: GitOptions) {
@@ -57,19 +58,27 @@ export async function concernsOfCommits(store: CheckpointStore, commits: Commits
 async function concernsSince(before: string[], store: CheckpointStore, commits: Commits, options: GitOptions) {
   const { base, commit, uses } = commits;
   const range = [commit, ...before.map((id) => `^${id}`)];
-  const { objects, files } = await contentsOf(range, options);
+  const input = await git(['rev-list', '--objects', '--no-object-names', ...range, '--'], options);
+  const rows = (await gitText(['cat-file', '--batch-check'], { ...options, input })).split('\n');
+  const objects = rows.filter((row) => / (commit|blob) /.test(row));
+  const files = await changesIn(range, options);
   const old = new Set<string>();
-  for (const each of files.some(({ isAdded }) => isAdded) ? before : []) {
+  for (const each of files.some(({ status }) => status === 'A') ? before : []) {
     for (const path of await list(['ls-tree', '-r', '-t', '-z', '--name-only', each], options)) old.add(path);
   }
-  const added = new Set(files.flatMap(({ path, isAdded }) => (isAdded && !old.has(path) ? path : [])));
+  const atNewPaths = files.filter(({ path, status }) => status === 'A' && !old.has(path));
+  const names = [...new Set(atNewPaths.map(({ path }) => path))];
+  // A file of the source that has only moved is nothing new.
+  const moved = new Set(files.flatMap(({ path, status, id }) => (status === 'D' && old.has(path) ? id : [])));
+  for (const row of objects) moved.delete(row.slice(0, 40));
+  const added = [...new Set(atNewPaths.flatMap(({ path, id }) => (moved.has(id) ? [] : path)))];
   const large = objects.filter((row) => sizeOf(row) > LARGE_BYTES);
 
   async function* streams(): AsyncGenerator<Stream> {
     const small = objects.filter((row) => sizeOf(row) <= LARGE_BYTES);
     yield await streamOfObjects(small, options);
     if (large.length > 0) yield { ...(await streamOfObjects(large, options)), isLarge: true };
-    yield { chunks: [bytes(lines([...added]))], parts: [{ id: NAMES, offset: 0 }] };
+    yield { chunks: [bytes(lines(names))], parts: [{ id: NAMES, offset: 0 }] };
     if (!uses?.includes('lfs')) return;
     for (const [id, file] of await fetchLfsFiles(range, await store.remote.reach(), options)) {
       yield { chunks: createReadStream(file), parts: [{ id, offset: 0 }], isLarge: statSync(file).size > LARGE_BYTES };
@@ -84,25 +93,26 @@ async function concernsSince(before: string[], store: CheckpointStore, commits: 
     const inCommit = objects.some((row) => row.includes(' commit ') && ids.has(row.slice(0, 40)));
     return [...pathsOf(ids), ...(ids.has(NAMES) ? [NAMES] : []), ...(inCommit ? [MESSAGES] : [])];
   };
-  const generated = findGenerated([...added], old, new Set(placesOf('compiled')));
+  const { made, doubtful } = findGenerated(added, old, new Set(placesOf('compiled')));
   const inNames = hits.filter(({ id, value }) => id === NAMES && value);
   const hide = (path: string) => inNames.reduce((rest, { value }) => rest.replaceAll(value, REDACTED), path);
-  const shown = (paths: string[]) => paths.map((path) => readable(hide(generated.get(path) ?? path)));
+  const shown = (paths: string[]) => paths.map((path) => readable(hide(made.get(path) ?? path)));
 
   const known = placesOf('known');
-  const byName = [...added].filter((path) => SECRETS_FILE.test(path) && !SAMPLE_FILE.test(path));
+  const byName = added.filter((path) => SECRETS_FILE.test(path) && !SAMPLE_FILE.test(path));
   const likely = [...placesOf('likely'), ...byName].filter((path) => !known.includes(path));
   const tooLarge = pathsOf(new Set(large.map((row) => row.slice(0, 40))));
   const rewrite =
     'If you have committed it, a further commit does not help, since every commit is pushed: ' +
     `first run "git reset ${base.slice(0, 12)}", which undoes your commits and keeps your files.`;
   const [takeOut, remove] = [`Take it out. ${rewrite}`, `Delete it, or name it in .gitignore. ${rewrite}`];
-  const made = shown([...generated.keys()]);
+  const generated = shown([...made.keys()]);
   return [
     ...findings('never', "The commits hold a secret of the worker's in", shown(known), takeOut),
     ...findings('approval', 'The commits seem to hold a key, a token or a password in', shown(likely), takeOut),
     ...findings('approval', 'The commits hold a file of more than 50 MiB:', shown(tooLarge), remove),
-    ...findings('approval', 'The commits add what a tool has installed, cached, built or dumped:', made, remove),
+    ...findings('approval', 'The commits add what a tool has installed, cached, built or dumped:', generated, remove),
+    ...findings('note', 'The commits add a folder that may hold packages or build output:', shown(doubtful), remove),
   ];
 }
 
@@ -119,26 +129,16 @@ export function findings(weight: Concern['weight'], words: string, found: string
 
 /** A conflict of `stash pop`, `merge --squash` or `apply --3way` shows only in the index. */
 function stoppedOperation(state: GitState | undefined): Finding[] {
-  const names = Object.keys(state?.files ?? {});
+  const { files = {}, conflicts = [] } = state ?? {};
+  // A `revert --no-commit` that has done all that it was asked leaves its REVERT_HEAD too.
+  const names = Object.keys(files).filter((name) => name !== 'REVERT_HEAD' || files.MERGE_MSG?.includes('Conflicts:'));
   const operation = OPERATIONS.find(([file]) => names.some((name) => file.test(name)))?.[1];
   const resolve = 'Resolve each conflict that "git status" lists, and "git add" the file.';
   if (!operation) {
-    const paths = state?.conflicts.map((row) => readable(pathOfConflict(row))) ?? [];
+    const paths = conflicts.map((row) => readable(pathOfConflict(row)));
     return findings('never', 'Git has stopped on a conflict in', paths, resolve);
   }
-  const name = state?.files['sequencer/todo']?.startsWith('revert') ? 'revert' : operation;
+  const name = files['sequencer/todo']?.startsWith('revert') ? 'revert' : operation;
   const advice = `${resolve} Then run "GIT_EDITOR=true git ${name} --continue". Or undo it with "git ${name} --abort".`;
   return [{ weight: 'never', text: `A "git ${name}" has stopped, and is not finished.`, advice, paths: [] }];
-}
-
-/** The new commits and blobs as `ID TYPE SIZE`, and each version of a file that one of the commits brings. */
-async function contentsOf(range: string[], options: GitOptions) {
-  const ids = await git(['rev-list', '--objects', '--no-object-names', ...range, '--'], options);
-  const rows = (await gitText(['cat-file', '--batch-check'], { ...options, input: ids })).split('\n');
-  const objects = rows.filter((row) => / (commit|blob) /.test(row));
-  const input = lines(objects.flatMap((row) => (row.includes(' commit ') ? row.slice(0, 40) : [])));
-  const flags = ['-r', '-m', '-z', '--root', '--no-renames', '--no-commit-id', '--diff-filter=AMT'];
-  const changes = (await git(['diff-tree', '--stdin', ...flags], { ...options, input })).toString('latin1');
-  const matches = [...changes.matchAll(/:\d+ \d+ \w+ (\w+) (\w)\0([^\0]+)\0/g)];
-  return { objects, files: matches.map(([, id = '', status, path = '']) => ({ id, path, isAdded: status === 'A' })) };
 }

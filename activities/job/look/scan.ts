@@ -15,6 +15,9 @@ const MAX_COMPARED = 1000;
 
 /** Secretlint misses PGP keys, encrypted ones, and most of those on elliptic curves. */
 const PRIVATE_KEY = /-----BEGIN [A-Z\d ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:(?!-----)[^]){0,16000}-----END/g;
+/** Unlike `postgres`, `test123`, `xoxb-your-token` or `ghp_xxxxxxxx`, which samples and tests are full of. */
+const SEEMS_REAL = /^(?!.*x{8})((?=.*\d).{8}|.*[a-z]{16})/is;
+const PASSWORD_IN_URL = /:\/\/[^:/]+:([^@]+)@/;
 /** ELF, which core dumps are too, and Mach-O, after the line with which `git cat-file --batch` starts a file. */
 const MACHINE_CODE = / blob \d+\n(?:\x7fELF|\xcf\xfa\xed\xfe)/g;
 
@@ -106,9 +109,11 @@ async function secretlint(content: string, found: (at: number, value: string) =>
   // The preset is an ES module. Loading it late lets a CommonJS jest project import this package.
   // eslint-disable-next-line @typescript-eslint/no-require-imports
   const { rules } = require('@secretlint/secretlint-rule-preset-recommend') as typeof Preset;
-  // Some rules give a range that ends before the secret does.
-  const report = ({ range: [from, to] }: { range: [number, number] }) =>
-    found(from, content.slice(from, to) + (/^[\w+/=-]*/.exec(content.slice(to, to + 200))?.[0] ?? ''));
+  const report = ({ range: [from, to] }: { range: [number, number] }) => {
+    // Some rules give a range that ends before the secret does.
+    const value = content.slice(from, to) + (/^[\w+/=-]*/.exec(content.slice(to, to + 200))?.[0] ?? '');
+    if (SEEMS_REAL.test(PASSWORD_IN_URL.exec(value)?.[1] ?? value)) found(from, value);
+  };
   const context = { report, createTranslator: () => () => '' };
   const source = { content, filePath: content.includes(':_authToken=') ? '.npmrc' : '' };
   for (const rule of rules as unknown as Rule[]) {
