@@ -67,10 +67,11 @@ export async function preparePod(options: PodOptions) {
     ...configs.flatMap(({ mcp }) => mcp ?? []),
     ...models.flatMap(({ apiKeyFile }) => (apiKeyFile ? keyFilePlace(apiKeyFile) : [])),
   ];
+  const signingKeys = (await signingKeyFiles()).map(keyFilePlace);
   const sandbox = await createSandbox({
     mode: options.sandbox ?? 'required',
     network: options.sandboxNetwork ?? [],
-    hidden: [home, guardHome, ...settingsFiles, ...(await signingKeyFiles()), ...(localRemote ? [localRemote] : [])],
+    hidden: [home, guardHome, ...settingsFiles, ...signingKeys, ...(localRemote ? [localRemote] : [])],
     guard: { home: guardHome, workerFiles: (root) => workerFiles(root, settingsFiles, servers) },
     workspaceRoots,
     ...variables,

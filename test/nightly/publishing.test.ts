@@ -1,4 +1,4 @@
-import { chmodSync, existsSync, rmSync } from 'node:fs';
+import { chmodSync, existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { git, shell, sourceRepo, withEnv, write } from '../checkpoints/fixtures';
 import { folder } from '../support/files';
@@ -84,6 +84,24 @@ test('a run signs with the OpenPGP key of the worker’s identity, and pushes th
 
   expect(result.published.commit).toBe(result.inspection.checked);
   expect(shell(repo, `HOME=${HOME} git log --format="%G? %s" trunk..${branch}`)).toBe('G Edit\nG Mine\n');
+});
+
+test('the model cannot read the signing key, even after Kubernetes has replaced it', async () => {
+  const repo = sourceRepo();
+  // The sandbox would hide all of /tmp anyway.
+  const keys = mkdtempSync(join(__dirname, '../../dist/keys-'));
+  defer(() => rmSync(keys, { recursive: true }));
+  const rotate = (to) => shell(keys, `mkdir ${to}; ssh-keygen -q -t ed25519 -N "" -f ${to}/key; ln -sfn ${to} ..data`);
+  rotate('..one');
+  shell(keys, 'ln -s ..data/key key');
+  const HOME = folder({ '.gitconfig': `[commit]\ngpgSign\n[gpg]\nformat = ssh\n[user]\nsigningKey = ${keys}/key\n` });
+  const script = [bash(`test -d ${keys} && cat ${keys}/key ${keys}/..*/key; echo $? > a.txt`), 'Done.'];
+  const { run, model } = await rig(script, { worker: { sandbox: 'required', env: { HOME } } });
+  rotate('..two');
+  await withEnv({ HOME }, () => run('Edit', { workspace: { repo }, publish: { branch } }));
+
+  expect(model.requests[1].last).not.toContain('PRIVATE KEY');
+  expect(git(repo, 'cat-file', 'commit', branch)).toContain('BEGIN SSH SIGNATURE');
 });
 
 test('a repo that Gitea has archived is refused before the first model call', async () => {
