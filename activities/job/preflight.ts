@@ -35,49 +35,51 @@ export async function preflight(
   onlyPublishes = false,
 ): Promise<PublishPlan> {
   const { checkpoints, roots, client } = services;
-  const { repo, branch } = plan;
+  const { repo } = plan;
   await checkSource(repo, roots, false);
-  await checkLocalSource(plan, activity.signal);
   const source = checkpoints.source(repo);
-  await withScratchRepository(undefined, [await source.createClone()], async (gitDir) => {
-    const options = { gitDir, signal: activity.signal };
-    const trial = await makeTrialCommit(await checkpoints.author(), source, options);
-    const tryPush = () => source.exchange(['push', '--dry-run'], [`${trial}:refs/heads/${branch}-${trial}`], options);
-    const mayPush = await tryPush().then(
-      () => true,
-      () => false,
-    );
-    const heads = await source.exchange(['ls-remote', '--heads'], [], options);
-    // The source has just answered, so if it hangs up again, that is a refusal in words of its own and no outage.
-    if (!mayPush) {
-      await tryPush().catch((error: unknown) => {
-        if (!(error instanceof RunFault || HUNG_UP.test(errorMessage(error)))) throw error;
-        throw new RunFault(`${errorMessage(error)}\nGive the worker's git the right to push to ${repo}. ${SCOPES}`);
-      });
-    }
+  const options = { gitDir: await source.createClone(), signal: activity.signal };
+  const heads = await source.exchange(['ls-remote', '--heads'], [], options);
+  const { local } = checkRepo(repo);
+  await (local === undefined ? tryPushing(source, options) : checkLocalSource(local, plan, activity.signal));
+  await trySigning(await checkpoints.author(), source, options);
 
-    const tip = findTip(plan, heads);
-    if (tip === undefined || onlyPublishes || (await mayMoveFrom(tip, plan, base, options))) return;
+  const tip = findTip(plan, heads);
+  if (tip !== undefined && !onlyPublishes && !(await mayMoveFrom(tip, plan, base, options))) {
     const own = await readLedger(journal(client, { id: activity.workflowId })).catch(unlessExpired);
     if (!own?.wasReset) throw new BranchTakenError(plan, tip);
-  });
+  }
   return preparePullRequest(services, plan, base, activity);
 }
 
-async function makeTrialCommit(author: Author, source: Source, options: GitOptions): Promise<string> {
+/** The source has just answered, so if it hangs up twice, that is a refusal in words of its own and no outage. */
+async function tryPushing(source: Source, options: GitOptions): Promise<void> {
+  // The pattern matches no ref, so git only asks whether the source takes pushes from the worker.
+  const push = () => source.exchange(['push', '--dry-run'], ['refs/none/*:refs/none/*'], options);
+  await push()
+    .catch(push)
+    .catch((error: unknown) => {
+      if (!(error instanceof RunFault || HUNG_UP.test(errorMessage(error)))) throw error;
+      throw new RunFault(
+        `${errorMessage(error)}\nGive the worker's git the right to push to ${source.repo}. ${SCOPES}`,
+      );
+    });
+}
+
+async function trySigning(author: Author, source: Source, options: GitOptions): Promise<void> {
   const signing = await signingFor(source, options);
-  const empty = { tree: EMPTY_TREE, parents: [], message: 'Trial\n' };
-  return makeCommit({ ...empty, author, signing }, options).catch((error: unknown) => {
-    if (!signing || !(error instanceof GitError) || isDiskFull(error)) throw error;
+  if (!signing) return;
+  const trial = { tree: EMPTY_TREE, parents: [], message: 'Trial\n', author, signing };
+  const sign = (gitDir: string) => makeCommit(trial, { ...options, gitDir });
+  await withScratchRepository(undefined, [], sign).catch((error: unknown) => {
+    if (!(error instanceof GitError) || isDiskFull(error)) throw error;
     const remedy = 'Give it a key that needs no passphrase typed (user.signingkey), or turn commit.gpgsign off.';
     throw new RunFault(`The worker's git is set to sign commits, and cannot. ${remedy} ${error.message}`);
   });
 }
 
-/** A trial push does not show these, since the source meets them only when it writes. */
-async function checkLocalSource({ repo, branch }: PublishPlan, signal: AbortSignal): Promise<void> {
-  const { local } = checkRepo(repo);
-  if (local === undefined) return;
+/** A trial push would show nothing, since a source on this machine meets these only when it writes. */
+async function checkLocalSource(local: string, { repo, branch }: PublishPlan, signal: AbortSignal): Promise<void> {
   for (const name of ['objects', 'refs']) {
     await access(join(local, name), constants.W_OK).catch((error: unknown) => {
       throw new RunFault(`The worker cannot push to the repo ${repo}. Make it writable: ${errorMessage(error)}`);
