@@ -41,7 +41,9 @@ export async function preflight(
   const options = { gitDir: await source.createClone(), signal: activity.signal };
   const heads = await source.exchange(['ls-remote', '--heads'], [], options);
   const { local } = checkRepo(repo);
-  await (local === undefined ? tryPushing(source, options) : checkLocalSource(local, plan, activity.signal));
+  if (local !== undefined) await checkLocalSource(local, plan, activity.signal);
+  // To a source that has lost all its branches, git refuses to push nothing.
+  else if (heads) await tryPushing(source, options);
   await trySigning(await checkpoints.author(), source, options);
 
   const tip = findTip(plan, heads);

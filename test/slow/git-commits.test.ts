@@ -11,6 +11,7 @@ import {
   commitAndKeep,
   commitFiles,
   git,
+  overSsh,
   publish,
   shell,
   signal,
@@ -137,6 +138,9 @@ test('what would refuse the push is found beforehand, and the source stays as it
   };
   expect(await answering('It is archived.')).toMatch(/It is archived.*the right to push/s);
   expect(await answering('Connection reset by peer')).toBeInstanceOf(GitError);
+  const emptied = folder();
+  git(emptied, 'init', '--bare');
+  expect(await overSsh(() => verdict('new', { repo: `ssh://git@host.invalid${emptied}` }, true))).toBe('fine');
   const HOME = folder();
   write(HOME, { '.gitconfig': signingWith(join(HOME, 'lost')) });
   expect(await withEnv({ HOME }, () => verdict('new'))).toMatch(/set to sign commits, and cannot.*lost/s);
