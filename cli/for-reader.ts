@@ -1,7 +1,7 @@
 // Completes a run's result with what only the command line knows.
-import { shellWord } from '../activities/support/programs';
 import { describeRun } from '../client/history/fetch';
 import { outlastOutage } from '../client/support/service-errors';
+import { pastable } from '../client/support/pastable';
 import { batchIdOf } from '../workflows/contract/batch';
 import { doubtsOf } from '../workflows/contract/job';
 import { DEFAULT_TASK_QUEUE, followUpCommand, ownQueue } from '../workflows/contract/names';
@@ -26,10 +26,10 @@ export async function forReader({ client, flags }: CommandContext, id: string) {
     ['--model', launch?.model],
     ['--agent', launch?.agent],
     ...(launch?.allowHost ?? []).map((host) => ['--allow-host', host]),
-  ].flatMap(([flag = '', value]) => (value ? ` ${flag} ${shellWord(value)}` : []));
+  ].flatMap(([flag = '', value]) => (value ? ` ${flag} ${pastable(value)}` : []));
   if (launch?.sandbox === false) options.push(' --no-sandbox');
   // The folder has the config and the keys.
-  const cd = launch?.cwd && launch.cwd !== process.cwd() ? `cd ${shellWord(launch.cwd)} && ` : '';
+  const cd = launch?.cwd && launch.cwd !== process.cwd() ? `cd ${pastable(launch.cwd)} && ` : '';
 
   return <Run extends Shown>(run: Run): Run & { doubts?: string[] } => {
     const [command, doubts] = [followUpIn(run), doubtsOf(run)];

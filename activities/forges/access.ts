@@ -22,6 +22,7 @@ const projectSchema = z
       .partial(),
   })
   .partial();
+type Project = z.infer<typeof projectSchema>;
 
 /**
  * Throws a `RunFault` on a clear sign that the forge would refuse a request. An outage, a rate limit or a field that is
@@ -46,17 +47,15 @@ export async function checkAccess(forge: Forge, signal: AbortSignal): Promise<st
     });
   if (mayOnlyRead(forge, project)) throw refuse(`The token's owner may only read it. ${api.tokenAdvice}`);
   const scopes = answer?.headers.get('x-oauth-scopes') ?? undefined;
-  if (await lacksScope(api, scopes, project.private)) throw refuse(`The token lacks a scope. ${api.tokenAdvice}`);
+  if (await lacksScope(api, project, scopes)) throw refuse(`The token lacks a scope. ${api.tokenAdvice}`);
   signal.throwIfAborted();
   return project.merge_requests_template ?? undefined;
 }
 
-function mayOnlyRead({ kind }: Forge, project: z.infer<typeof projectSchema>): boolean {
+function mayOnlyRead({ kind }: Forge, project: Project): boolean {
   const { pull, push, project_access, group_access } = project.permissions ?? {};
-  // Gitea lets any member open a request, and whoever can read a private project is one.
-  if (kind === 'gitea' && project.private) return false;
-  // To a GitHub App's token, every permission shows as false.
-  if (kind !== 'gitlab') return pull === true && push === false;
+  // To a GitHub App's token, every permission shows as false. On Gitea nothing else shows a reader, whose trial push passes.
+  if (kind !== 'gitlab') return push === false && pull !== false;
   // A group that the project is shared with may give a higher role than these two.
   const role = project.shared_with_groups?.length
     ? 0
@@ -64,13 +63,13 @@ function mayOnlyRead({ kind }: Forge, project: z.infer<typeof projectSchema>): b
   return project.can_create_merge_request_in === false || (role > 0 && role < GITLAB_DEVELOPER);
 }
 
-async function lacksScope(api: ForgeApi, header: string | undefined, isPrivate = false): Promise<boolean> {
+async function lacksScope(api: ForgeApi, project: Project, header?: string): Promise<boolean> {
   const purpose = "show the token's scopes";
   switch (api.forge.kind) {
     case 'github':
       // Only a classic token has scopes.
       if (header === undefined || (header === '' && !readToken(api.forge).startsWith('ghp_'))) return false;
-      return !header.split(/, */).some((scope) => scope === 'repo' || (scope === 'public_repo' && !isPrivate));
+      return !header.split(/, */).some((scope) => scope === 'repo' || (scope === 'public_repo' && !project.private));
     case 'gitlab': {
       const call = { purpose, path: '/personal_access_tokens/self', schema: z.object({ scopes: z.array(z.string()) }) };
       const { scopes = [] } = (await api.call(call).catch(() => undefined))?.value ?? {};
@@ -78,6 +77,8 @@ async function lacksScope(api: ForgeApi, header: string | undefined, isPrivate =
     }
     case 'gitea': {
       // Gitea names a missing scope only when it refuses a write. This one has no effect, as no request has the number 0.
+      // That is known only of Gitea itself, which has this field.
+      if (!project.has_pull_requests) return false;
       const call = { purpose, method: 'PATCH', path: `${api.protocol.requestsPath}/0`, json: {}, schema: z.unknown() };
       const outcome = await api.call(call).catch((error: unknown) => error);
       return outcome instanceof Refusal && outcome.message.includes('required scope');

@@ -45,11 +45,7 @@ export async function ensurePullRequest(
   onWait: (reason: string | undefined) => void = () => undefined,
 ): Promise<Outcome> {
   const api = new ForgeApi(wanted.forge, signal, onWait);
-  const request = (await findOpen(api, wanted)) ?? (await create(api, wanted));
-  return update(api, request, wanted).catch((error: unknown) => {
-    if (!signal.aborted) throw error;
-    return { url: request.url, notice: "The run was cancelled, so the request's description may be out of date." };
-  });
+  return update(api, (await findOpen(api, wanted)) ?? (await create(api, wanted)), wanted);
 }
 
 async function update(api: ForgeApi, request: PullRequest, wanted: WantedPullRequest): Promise<Outcome> {
@@ -59,7 +55,7 @@ async function update(api: ForgeApi, request: PullRequest, wanted: WantedPullReq
   const said = [undefined, ...Object.values(NOTICES)].filter((it) => hasState(request.body, stateOf(wanted, it)));
   if (said.length > 0) return { url, notice: said[0] };
 
-  const wasDraft = draftMark?.any.test(request.title) ?? request.draft ?? false;
+  const wasDraft = draftMark?.any.test(request.title) ?? request.draft ?? request.body.includes(DRAFT_MARKER);
   // A draft that a person has made or asked for is theirs to end.
   const isOurs = !wasDraft || request.body.includes(DRAFT_MARKER);
   const draft = Boolean(wanted.inDoubt) || (wasDraft && (!isOurs || Boolean(wanted.draft)));
@@ -68,8 +64,8 @@ async function update(api: ForgeApi, request: PullRequest, wanted: WantedPullReq
   const marked = isOurs && (isSet ? draft && !wanted.draft : wasDraft);
 
   const plain = request.title.replace(IN_DOUBT, '');
-  const title =
-    draft === wasDraft ? plain : titleOf(api, plain.replace(draftMark?.any ?? '', ''), draft, draft && !isSet);
+  const unmarked = plain.replace(draftMark?.any ?? '', '') || wanted.title;
+  const title = draft === wasDraft ? plain : titleOf(api, unmarked, draft, draft && !isSet);
   const blank = wanted.template?.isFilledIn ? `\n\n${wanted.template.text}` : '';
   const body = withState(request.body.replace(blank, ''), stateOf(wanted, notice), marked, protocol.maxBodyLength);
   const path = `${protocol.requestsPath}/${request.number}`;
@@ -87,6 +83,7 @@ function titleOf({ protocol: { draftMark } }: ForgeApi, title: string, draft: bo
 
 /** Whether GitHub did it. Its REST API cannot, and GraphQL reports a refusal in an answer that has the status 200. */
 async function setDraft(api: ForgeApi, { nodeId: id }: PullRequest, draft: boolean): Promise<boolean> {
+  if (id === undefined) return false;
   const mutation = draft ? 'convertPullRequestToDraft' : 'markPullRequestReadyForReview';
   const query = `mutation($id: ID!) { ${mutation}(input: { pullRequestId: $id }) { pullRequest { isDraft } } }`;
   const call = { root: api.forge.apiUrl.replace(/\/v3$/, ''), path: '/graphql', json: { query, variables: { id } } };
@@ -143,7 +140,8 @@ async function create(api: ForgeApi, wanted: WantedPullRequest, notice?: string)
     return await yieldToOlder(api, created);
   } catch (error) {
     const refusal = error instanceof Refusal ? error : undefined;
-    if (draft && /\bdraft pull requests?\b/i.test(refusal?.message ?? '')) return create(api, wanted, NOTICES.notDraft);
+    if (draft && refusal?.status === 422 && /\bdraft/i.test(refusal.message))
+      return create(api, wanted, NOTICES.notDraft);
     if (refusal && ![409, 422].includes(refusal.status)) throw error;
     // Another attempt may have been quicker, or only the answer to this one was lost.
     const existing = await findOpen(api, wanted);

@@ -1,3 +1,4 @@
+import { pastable } from '../../client/support/pastable';
 import { doubtsOf, type FinishedWork } from '../../workflows/contract/job';
 import type { Inspection } from '../../workflows/contract/run';
 import { describeBlocked, totalTokens } from '../../workflows/contract/usage';
@@ -12,7 +13,10 @@ const MAX = { title: 120, name: 200, namedFiles: 5 };
 const CLOSING =
   /\b(?:clos|fix|resolv|implement)(?:e|es|ed|ing|s)?:? +(?:issues? +)?(?:[\w./-]*#\d+|https?:\S+\/\d+)\b/gi;
 
-type Work = Omit<FinishedWork, 'key' | 'base' | 'checkpoint'>;
+export interface Work extends Omit<FinishedWork, 'key' | 'base' | 'checkpoint'> {
+  /** Why the run ended before its work was done, if that work is published all the same. */
+  unfinished?: string;
+}
 
 /** The state of the work, gravest first. `runUrl` leads to the run in the Temporal UI. */
 export function pullRequestBody(work: Work, runUrl?: string): string {
@@ -45,23 +49,26 @@ export function pullRequestTitle(work: Pick<Work, 'task' | 'earlierTasks'>): str
 }
 
 function verdictOf(work: Work): string {
-  const { check, inspection } = work;
-  if (!check) return '⚠️ No check was run';
+  const { check, inspection, unfinished } = work;
+  if (!check) return unfinished ? '⚠️ The work is not finished, and not checked' : '⚠️ No check was run';
   if (!check.passed) return '❌ The check failed';
   if (check.reliesOn) return `⚠️ The check relies on the agent's changes to ${named(check.reliesOn)}`;
   if (!inspection?.checked) return "⚠️ The check passed, but only in the agent's own checkout";
   if (inspection.checked !== inspection.commit) return '⚠️ The check ran on another commit than this one';
   if (inspection.findings?.length) return '⚠️ The check passed, but the review did not approve';
-  return doubtsOf(work).length > 0 ? '⚠️ The check passed, with doubts' : '✅ The check passed';
+  return describeDoubts(work) ? '⚠️ The check passed, with doubts' : '✅ The check passed';
 }
 
-function describeDoubts({ check, inspection }: Work): string | undefined {
+function describeDoubts({ check, inspection, unfinished }: Work): string {
   const doubts = doubtsOf({
     check: check && { ...check, reliesOn: check.reliesOn && [named(check.reliesOn)] },
     inspection: inspection && { ...inspection, checkFiles: inspection.checkFiles && [named(inspection.checkFiles)] },
   });
   // Each line starts with our word, so the model's text in it cannot open a block.
-  const list = doubts.map((doubt) => `**Doubt:** ${oneLine(printable(doubt), Infinity)}`).join('\n\n');
+  const list = doubts
+    .concat(unfinished ?? [])
+    .map((doubt) => `**Doubt:** ${oneLine(printable(doubt), Infinity)}`)
+    .join('\n\n');
   return list && shown(list, 'All the doubts', ROOM.doubts, inertMarkdown);
 }
 
@@ -73,7 +80,8 @@ function factsOf({ check, inspection, usage, runId }: Work, runUrl?: string): st
   const atStart = checkAtStart ? ` On the starting commit it ${checkAtStart.passed ? 'passes' : 'fails'}.` : '';
   const paths = changes.map(({ path, kind }) => code(path) + (kind === 'modified' ? '' : ` (${kind})`));
   const cost = usage.costUsd === undefined ? 'price unknown' : `$${usage.costUsd.toFixed(4)}`;
-  const show = code(`cyberine show ${/^\w[\w./:@-]*$/.test(runId) ? runId : `'${runId.replaceAll("'", "'\\''")}'`}`);
+  // The id is the user's word, and one such as `gh-12` could not be pasted if it were defused.
+  const show = containedMarkdown(`\`cyberine show ${oneLine(pastable(runId), MAX.name).replaceAll('`', "'")}\``);
   return [
     check && `**Check:** ${code(check.command)} ran in ${place}.${atStart}`,
     `**Review:** ${findings ? `a second agent ${findings.length > 0 ? 'did not approve' : 'approved'}` : 'none'}.`,

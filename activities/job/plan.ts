@@ -1,6 +1,7 @@
 // Decides what a root's job is. It refuses what could only fail later, when money has been spent.
 import { join, relative } from 'node:path';
 import { findAsker, type Origin } from '../../client/history/origin';
+import { pastable } from '../../client/support/pastable';
 import { tightest } from '../../workflows/contract/budget';
 import type { Capability } from '../../workflows/contract/capabilities';
 import { type Job, type PublishPlan, reportOf } from '../../workflows/contract/job';
@@ -8,6 +9,7 @@ import type { Budget, RunInput } from '../../workflows/contract/run';
 import type { Workspace } from '../../workflows/contract/tree';
 import { errorMessage } from '../../workflows/support/text';
 import { findForge } from '../forges/forge';
+import { inert } from '../forges/inert';
 import { type Agent, checkPriced, problemOf } from '../pod/agent';
 import type { Services } from '../pod/services';
 import { judge } from '../policy/permissions';
@@ -44,7 +46,7 @@ export function planJob(request: Request, workspace: RunRef['workspace']): Job {
   const { publication } = inheritedFrom(origin, workspace, options.workspace);
   return {
     publish: replay ? undefined : planPublishing(request, repo, publication),
-    review: chooseReviewer(request, repo),
+    review: replay?.answersModel && !replay.endsInReview ? undefined : chooseReviewer(request, repo),
   };
 }
 
@@ -59,8 +61,9 @@ export async function completeJob(request: Request, planned: Job, workspace: Wor
   } else {
     const { repo, base } = workspace;
     const { folder } = await services.runs.enter({ key, rootId: activity.workflowId, workspace });
+    const inherited = inheritedFrom(origin, workspace, options.workspace);
     // On the chain's own branch the settings may be the model's. Those of the chain's start are inherited.
-    const ownBranch = options.workspace && inheritedFrom(origin, workspace, options.workspace).publication?.published;
+    const ownBranch = options.workspace && inherited.publication?.published;
     await services.checkpoints.withScratchRepository({ repo, folder, signal: activity.signal }, async (git) => {
       await services.checkpoints.remote.obtainOnly(key, base, git, '--depth=1');
       Object.assign(job, await planCommands(request, workspace, ownBranch ? {} : await readSettings(base, git)));
@@ -69,6 +72,8 @@ export async function completeJob(request: Request, planned: Job, workspace: Wor
     job.publish &&= await preflight(services, job.publish, base, activity);
     job.inspects = (job.check ?? job.publish ?? job.review) ? true : undefined;
     job.earlierTasks = origin && tasksBefore(origin, job.publish, options.workspace !== undefined);
+    // `Closes #3` in a task for another repo must not close this one's issue.
+    if (!('job' in inherited)) job.earlierTasks &&= job.earlierTasks.map((it) => ({ ...it, task: inert(it.task) }));
     const [earlier, since] = [origin?.terms.workspace, origin?.terms.job?.since];
     if (!options.workspace) job.since = since;
     else if (ownBranch?.commit === base && earlier?.kind === 'checkout') job.since = since ?? earlier.base;
@@ -85,7 +90,8 @@ export async function planPublishingOnly(request: Request & { origin: Origin }):
   if (workspace.kind !== 'checkout' || !report || !checkpoint) throw new RunFault(NEEDS_REPO);
   if (report.id !== terms.rootId)
     throw new RunFault(`"${report.id}" is a subagent. Publish its root, "${terms.rootId}".`);
-  const { id: runId, task = '', text, output, check, inspection, usage, blockedHosts } = report;
+  const { id: runId, task = '', status, blocked, text, output, check, inspection, usage, blockedHosts } = report;
+  const ending = blocked === undefined ? `The run ended early, as ${status}.` : `The agent gave up: ${blocked}`;
   const { repo, base, ref } = workspace;
   const asked = { message: publication?.plan.message, ...request.options.publish };
   const plan = planPublishing({ ...request, options: { publish: asked } }, repo, publication);
@@ -99,6 +105,7 @@ export async function planPublishingOnly(request: Request & { origin: Origin }):
       earlierTasks: earlierTasksOf(job, publish),
       since: job.since,
       askedBy: job.askedBy ?? (await askerOf(request)),
+      ...(!origin.isFinished && { unfinished: ending }),
       report: reportOf(text, output),
       check: check && { ...check, command: job.check ?? '' },
     },
@@ -117,7 +124,7 @@ async function planCommands(request: Request, workspace: Workspace, ofRepo: Sett
   /** Commands start where the agent does, so one that was written for another folder goes there first. */
   const startingIn = (folder: string, command?: string) => {
     const way = folder !== ownSubdir && command?.trim() && relative(realPath(path), join(realPath(root), folder));
-    return way ? `cd ${/^[./]+$/.test(way) ? way : `'./${way.replaceAll("'", "'\\''")}'`}; ${command}` : command;
+    return way ? `cd ${pastable(way.startsWith('..') ? way : `./${way}`)}; ${command}` : command;
   };
 
   const runsCommands = hasRunBash(agent.tools);
@@ -194,7 +201,9 @@ function planPublishing(
     }
   }
   const previous = earlier?.published?.branch === branch ? earlier.published : undefined;
-  return { repo, branch, message: asked?.message, pullRequest, previous };
+  const isMessageUnused = earlier?.published?.commit === earlier?.plan.previous?.commit;
+  const message = asked?.message ?? (isMessageUnused ? earlier?.plan.message : undefined);
+  return { repo, branch, message, pullRequest, previous };
 }
 
 /** A workflow id may come again, as in a cron workflow, so a part of the run id follows it. */

@@ -4,7 +4,7 @@ import { checkAccess } from '../forges/access';
 import { findForge } from '../forges/forge';
 import { ensurePullRequest } from '../forges/pull-request';
 import { boundedTemplate, fillsIn, findTemplate, withoutHints } from '../forges/template';
-import { pullRequestBody, pullRequestTitle } from '../forges/text';
+import { pullRequestBody, pullRequestTitle, type Work } from '../forges/text';
 import type { Services } from '../pod/services';
 import type { ActivityContext } from '../support/activity-context';
 import { RunFault } from '../support/failures';
@@ -21,9 +21,13 @@ export async function preparePullRequest(
   if (!plan.pullRequest) return plan;
   const forge = findForge(plan.repo, publishing.forges);
   const source = checkpoints.source(plan.repo);
-  const inRepo = () =>
-    source.obtain(base, signal).then(() => findTemplate(forge, base, { gitDir: source.clone, signal }));
-  // Work can be published though the source has lost the commit that it started from.
+  // A forge reads the default branch's. On another branch it may be a model's, whose words would then act in the body.
+  const inRepo = async () => {
+    const commit = (await source.fetchStart('HEAD', signal).catch(unlessLost))?.base ?? base;
+    await source.obtain(commit, signal);
+    return findTemplate(forge, commit, { gitDir: source.clone, signal });
+  };
+  // Work can be published though the source has no default branch, or has lost the commit that it started from.
   const unlessLost = (error: unknown) => {
     if (!(error instanceof RunFault)) throw error;
     return undefined;
@@ -39,7 +43,7 @@ export async function openPullRequest(
   activity: ActivityContext,
 ): Promise<ActivityResult<'openPullRequest'>> {
   const { repo, branch, template, pullRequest = {} } = input.plan;
-  const work = scrubJson(input.work);
+  const work: Work = scrubJson(input.work);
   const refBranch = await checkpoints.source(repo).branchOf(input.work.ref ?? 'HEAD', activity.signal);
   const runPath = `/namespaces/${client.options.namespace}/workflows/${encodeURIComponent(work.runId)}`;
   const runUrl = uiUrl && publicRemote(uiUrl).replace(/\/+$/, '') + runPath;
@@ -51,7 +55,7 @@ export async function openPullRequest(
     body: pullRequestBody({ ...work, report: withoutHints(work.report, template) }, runUrl),
     template: template ? { text: template, isFilledIn: fillsIn(work.report, template) } : undefined,
     draft: pullRequest.draft,
-    inDoubt: needsDraft(work),
+    inDoubt: needsDraft(work) || work.unfinished !== undefined,
   };
   await activity.confirm();
   return ensurePullRequest(request, activity.signal, (why) => (activity.waitingFor = why));

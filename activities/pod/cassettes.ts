@@ -36,6 +36,8 @@ export interface Replay {
   interjections: TreeSettings['interjections'];
   /** The recorded root had `report_blocked`. */
   mayBlock: boolean;
+  /** A review followed the root's last turn. The findings of any earlier one are among the `interjections`. */
+  endsInReview: boolean;
   /** How the recorded run ended, unless it completed. */
   ending?: Ending;
 }

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { isReviewer } from '../../client/history/job-steps';
 import { callDigest, toolKey } from '../../client/support/digests';
 import { BLOCKED_TOOL } from '../../workflows/contract/job';
 import type { ToolCall, ToolDefinition } from '../../workflows/contract/messages';
@@ -24,12 +25,15 @@ export function findCassettes(given: Llm, tools: readonly ReplayedTool[]) {
       const cassette = replayed();
       if (!cassette) return undefined;
       const { status = 'completed', error } = cassette.ending('') ?? {};
+      const entries = cassette.modelEntries();
+      const lastTurn = entries.findLast(({ position }) => position === '')?.turn;
       return {
         answersModel: found.cassette !== undefined,
         needsFiles: tools.some(actsForReal),
         inherited: cassette.run?.inherited ?? [],
         interjections: cassette.interjections(),
-        mayBlock: cassette.modelEntries().some(({ setup }) => setup?.ownWords?.tools[BLOCKED_TOOL]),
+        mayBlock: entries.some(({ setup }) => setup?.ownWords?.tools[BLOCKED_TOOL]),
+        endsInReview: entries.some(({ position }) => isReviewer(position) && position.startsWith(`/${lastTurn}.`)),
         ending: status === 'completed' ? undefined : { status, error },
       };
     },

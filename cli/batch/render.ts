@@ -1,4 +1,5 @@
 import type { BatchProgressReport, BatchReport, TaskResult } from '../../client/agent-batch';
+import { pastable } from '../../client/support/pastable';
 import { isBlocked } from '../../workflows/contract/batch';
 import { LIMITS } from '../../workflows/contract/limits';
 import type { RunInput } from '../../workflows/contract/run';
@@ -74,7 +75,8 @@ export function renderBatch(report: BatchReport, tasks: RunInput[], link?: strin
     `spend:   ${spend(usage, maxCostUsd)}${gaps && ` (without ${gaps})`}`,
     blocked.length > 0 && `network: ${describeBlocked(blocked)}`,
     link && `UI:      ${link}`,
-    isUnfinished && `"cyberine batch --retry ${id}" finishes the tasks that did not complete and are not blocked.`,
+    isUnfinished &&
+      `"cyberine batch --retry ${pastable(id)}" finishes the tasks that did not complete and are not blocked.`,
   );
 }
 
@@ -83,13 +85,13 @@ function checkCell(run: Run): string {
   return oneLine(`${commit ?? ''} ${describeCheck(run) ?? '-'}`, 50);
 }
 
-/** An error may end with a command, and the model's last words may say why it failed, so neither is made one line. */
+/** An error may end with a command, so it keeps its lines. The model's are indented, and cannot pass for ours. */
 export function notesOn(run: Run): string {
   const { id, status, error, text, published } = run;
   const hasCause = error && (statusOf(run) !== 'not started' || status === 'failed');
   return linesOf(
     hasCause && `${id}: ${clip(error, 2 * LIMITS.errorText)}`,
-    status === 'failed' && text && `${id}: Its last words: ${text}`,
+    status === 'failed' && text && `${id}: Its last words: ${clip(text, LIMITS.errorText).replaceAll('\n', '\n  ')}`,
     published?.notice && `${id}: ${published.notice}`,
   );
 }

@@ -50,14 +50,8 @@ export async function list(flags: Flags): Promise<void> {
   const runs = await (await connect(flags)).runs.list({ ...filter, limit: flags.limit, shortTasks: !flags.json });
   const hasLabels = runs.some(({ labels }) => labels);
   const rows = runs.map(({ id, agent, status, blocked, startedAt, usage, task, labels }) => [
-    ...[
-      id,
-      agent,
-      blocked ? 'blocked' : status,
-      startedAt.replace(/\.\d+/, ''),
-      usage ? `${totalTokens(usage)}` : '-',
-      cost(usage),
-    ],
+    ...[id, agent, blocked ? 'blocked' : status, startedAt.replace(/\.\d+/, '')],
+    ...[usage ? `${totalTokens(usage)}` : '-', cost(usage)],
     ...(hasLabels ? [oneLine(labelPairs(labels).join(', '), 40) || '-'] : []),
     oneLine(task, 60),
   ]);

@@ -1,6 +1,7 @@
 import { create, type LogUpdate } from 'log-update';
 import type { AgentEvent, ApprovalRequest, EventOf, JobStep } from '../../client/history/events';
 import { isReviewer } from '../../client/history/job-steps';
+import { pastable } from '../../client/support/pastable';
 import { describeCall } from '../../workflows/contract/messages';
 import { positionOf } from '../../workflows/contract/names';
 import { addUsage, describeBlocked, describeSpend, emptyUsage, type Usage } from '../../workflows/contract/usage';
@@ -118,7 +119,7 @@ export class ProgressView extends Screen {
   private noteAnswer(event: AgentEvent): void {
     if (event.type === 'messageEnd' && event.message.toolCalls.length === 0) this.answer = event.message.content;
     if (event.type !== 'turnStart' || !this.answer) return;
-    this.log(`The agent had answered: ${this.answer}`);
+    this.log(`The agent had answered: ${this.answer.replaceAll('\n', '\n  ')}`);
     this.answer = undefined;
   }
 
@@ -193,5 +194,5 @@ function describeStepEnd(event: EventOf<'stepEnd'>): string | undefined {
 }
 
 export function describeRequest(rootId: string, { id, toolName, input }: ApprovalRequest): string {
-  return `? needs approval: ${oneLine(describeCall(toolName, input), 1000)} (cyberine approve|deny ${rootId} ${id})`;
+  return `? needs approval: ${oneLine(describeCall(toolName, input), 1000)} (cyberine approve|deny ${pastable(rootId)} ${pastable(id)})`;
 }

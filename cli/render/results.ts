@@ -1,6 +1,7 @@
 import { stringify } from 'csv-stringify/sync';
 import { isReviewer } from '../../client/history/job-steps';
 import { flatten, type RunReport } from '../../client/history/report';
+import { pastable } from '../../client/support/pastable';
 import { isBlocked } from '../../workflows/contract/batch';
 import { doubtsOf } from '../../workflows/contract/job';
 import type { Message, SummaryMessage } from '../../workflows/contract/messages';
@@ -73,7 +74,9 @@ function renderVerdict(run: Shown): string | false {
 export function renderResult(result: Shown, link?: string, tree?: string): string {
   const { id, text, status, error, checkpoint, checkpointSource, undelivered = [] } = result;
   const { output, check, inspection, blocked, published, notPublished, blockedHosts } = result;
-  const source = checkpointSource ? ` in ${checkpointSource.remote}; "cyberine diff ${id}" prints the patch` : '';
+  const source = checkpointSource
+    ? ` in ${checkpointSource.remote}; "cyberine diff ${pastable(id)}" prints the patch`
+    : '';
   const [atStart, review] = [describeStart(result), describeReview(result)];
   const isEarlier = inspection?.checked !== inspection?.commit;
   return linesOf(

@@ -24,6 +24,7 @@ export class JobSteps {
   inspection?: Inspection;
   blocked?: string;
   published?: Published;
+  hasBegunPush = false;
   /** The request that waits, while a push needs approval. */
   request?: ApprovalRequest;
   private runId = '';
@@ -65,6 +66,7 @@ export class JobSteps {
   private started(step: StartedStep): EventBody[] {
     const wasAsked = this.request !== undefined;
     this.request = undefined;
+    this.hasBegunPush ||= step.name === 'pushBranch';
     if (wasAsked && 'decision' in step.input && step.input.decision)
       return [{ type: 'permissionDecision', requestId: PUSH_REF, ...step.input.decision }];
     const name = this.nameOf(step);
@@ -105,7 +107,9 @@ export class JobSteps {
       const { outcome, input } = step;
       if (outcome.kind === 'refused') return { passed: false, output: outcome.error };
       if (outcome.kind !== 'pushed') return { passed: true, output: 'There are no changes.' };
-      this.published = { ...input.plan.previous, branch: input.plan.branch, commit: outcome.commit };
+      // An earlier run's notice was about the request as it stood then.
+      const { notice, ...previous } = { ...input.plan.previous };
+      this.published = { ...previous, branch: input.plan.branch, commit: outcome.commit };
       return { passed: true, output: outcome.commit };
     }
     if (step.name === 'lookAtWork') {

@@ -18,8 +18,10 @@ export interface Origin {
   task?: string;
   terms: TreeSettings;
   checkpoint?: string;
-  /** `report` and `publication` are given only when the point is the end of the run. */
+  /** From here on, a field is given only when the point is the end of the run. */
   report?: RunReport;
+  /** The work was done, whatever became of its publishing. */
+  isFinished?: boolean;
   /** Where the run's commits, or those of the runs that it followed, were to be published, and what has been. */
   publication?: { plan: PublishPlan; published?: Published };
 }
@@ -34,7 +36,9 @@ export async function findOrigin(client: Client, { id, turn }: { id: string; tur
     if (followed) throw new Error(`The run "${id}" only published the work of "${followed}". Name that one.`);
     const publication =
       (await latestPublisher(client, id)) ?? (terms.rootId === id ? publicationOf(ledger) : undefined);
-    return { link, agent: report.agent, task: report.task, terms, checkpoint: report.checkpoint, report, publication };
+    const { agent, task, checkpoint, status } = report;
+    const isFinished = status === 'completed' || ledger.steps.hasBegunPush;
+    return { link, agent, task, terms, checkpoint, report, isFinished, publication };
   }
 
   const ledger = new Ledger();

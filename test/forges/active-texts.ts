@@ -24,5 +24,5 @@ export function workThatSays(text) {
   const changes = Array(100).fill({ path: text, kind: 'added' });
   const found = { checkFiles: [text], concerns: [text], findings: [text, text], checkAtStart: check };
   const inspection = { commit: 'abc', checked: 'abc', changes, changedFiles: 100, ...found };
-  return { runId: text, task: 'Fix it', report: text, check, inspection, usage: emptyUsage(), blockedHosts: [text] };
+  return { runId: 'run', task: 'Fix it', report: text, check, inspection, usage: emptyUsage(), blockedHosts: [text] };
 }

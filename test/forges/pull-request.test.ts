@@ -165,6 +165,14 @@ describe.each([
     },
   );
 
+  test('a worker that stops in a wait does not report the request as brought up to date', async () => {
+    await ensure();
+    mock.intercept = ({ method }) => (method === 'GET' ? undefined : [429, {}]);
+    const controller = new AbortController();
+    const stopped = ensure({ body: 'Second', inDoubt: true }, controller.signal, () => controller.abort());
+    await expect(stopped).rejects.toThrow('abort');
+  });
+
   test('only a clear sign refuses a run beforehand', async () => {
     const verdict = (project, intercept) => {
       Object.assign(mock, { project, intercept });
@@ -191,6 +199,14 @@ describe.each([
   });
 
   if (kind !== 'github') return;
+  test('a server that shows few fields is sent no write beyond those of the request', async () => {
+    const open = { number: 1, html_url: 'url', head: { ref: branch } };
+    mock.intercept = () => [200, [open]];
+    await checkAccess({ ...findForge(mock.repo, [mock.forge]), kind: 'gitea' }, never);
+    expect(await ensure({ inDoubt: true })).toHaveProperty('notice', expect.stringContaining('should be a draft'));
+    expect(writes()).toMatchObject([{ method: 'PATCH', input: { title: '[Draft, in doubt] Fix it' } }]);
+  });
+
   test('where there are no drafts, an ordinary request says so, and its title shows a doubt', async () => {
     const message = 'Draft pull requests are not supported in this repository.';
     mock.intercept = ({ path, input }) =>

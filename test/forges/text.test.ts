@@ -35,6 +35,7 @@ test('the body has the verdict, the facts, the task and the report, and folds th
 test.each([
   [{ check: { ...check, reliesOn: ['a.test.js'] }, report: '## The check passed' }, /^## .*relies on .*`a.test.js`/],
   [{ check: undefined }, /^## .*No check was run/],
+  [{ check: undefined, unfinished: 'It gave up: #1' }, /^## .*not finished.*\n\n\*\*Doubt:\*\* It gave up: #\u200b1/],
   [{ inspection: { ...inspection, checked: other } }, /^## .*another commit[^]*b{40}, which is \*\*not\*\* .*a{40}/],
   [
     {
@@ -52,6 +53,7 @@ test('a pass is qualified by each doubt', () => {
   const bodyWith = (more) => pullRequestBody({ ...work, inspection: more && { ...inspection, ...more } });
   expect(bodyWith(undefined)).toMatch(/^## .*only in the agent's own checkout/);
   expect(bodyWith({ findings: ['Wrong'] })).toMatch(/^## .*did not approve\n\n\*\*Doubt:\*\* Review: Wrong/);
+  expect(pullRequestBody({ ...work, unfinished: 'It was cancelled.' })).toMatch(/^## .*with doubts/);
   expect(bodyWith({ concerns: ['A key.'] })).toMatch(/^## .*with doubts\n\n\*\*Doubt:\*\* A key/);
 });
 
@@ -69,6 +71,7 @@ test("the user's words stay as typed, and close their issue though the task is c
   const body = pullRequestBody(chain);
   for (const words of [first, '\n\nFixes #45\n\n', '`<b>`', 'The whole task']) expect(body).toContain(words);
   expect(body).not.toMatch(/<!--|#6/);
+  expect(pullRequestBody({ ...work, runId: 'gh-12 b' })).toContain("`cyberine show 'gh-12 b'`");
 });
 
 test("the model's words come through whole where no forge acts on them", () => {

@@ -3,10 +3,11 @@ import { randomUUID } from 'node:crypto';
 import { existsSync, writeFileSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import { join } from 'node:path';
+import { loadCassette, replayingClient } from '../../workers';
 import { commitFiles, git, sourceRepo } from '../checkpoints/fixtures';
-import { AGENT, bash, byTask, call, defer, delegate, echo, historyText, rig, temporal } from '../support/rig';
+import { AGENT, agentOn, bash, byTask, call, defer, delegate, echo, historyText, rig, temporal } from '../support/rig';
 import { until } from '../support/wait';
-import { replay } from '../views/helpers';
+import { GONE, replay, saved } from '../views/helpers';
 
 const write = (path, content) => call('write_file', { path, content });
 const toolsOf = ({ body }) => body.tools.map((tool) => tool.function.name);
@@ -52,7 +53,8 @@ test('a root may give up, its children may not, and the run replays', async () =
   });
   const agent = { systemPrompt: 'Mine.' };
   const { start, run, asked } = await rig(script, { agent });
-  const started = await start('root', { workspace: { repo: sourceRepo() }, check: 'grep two a.txt', publish: {} });
+  const [repo, publish] = [sourceRepo(), { message: 'Say two' }];
+  const started = await start('root', { workspace: { repo }, check: 'grep two a.txt', publish });
   expect(await started.result()).toMatchObject({ status: 'failed', blocked: 'Which one?', subagents: 2 });
   const [root, reader, writer] = ['root', 'reader', 'writer'].map((task) => asked(task)[0].system);
   expect(root).toMatch(/^Mine\.[^]*must pass[^]*published[^]*report_blocked/);
@@ -68,6 +70,7 @@ test('a root may give up, its children may not, and the run replays', async () =
   });
   const answered = await run('The second.', { workspace: undefined, from: { id: started.id } });
   expect(answered).toMatchObject({ status: 'completed', check: { passed: true }, published: {} });
+  expect(git(repo, 'log', '-1', '--format=%s', answered.published.branch)).toBe('Say two');
 });
 
 test("a reviewer gets the task and the diff, and none of the model's report or instructions", async () => {
@@ -98,6 +101,22 @@ test("a reviewer gets the task and the diff, and none of the model's report or i
     status: 'completed',
     divergence: undefined,
   });
+});
+
+test.each([
+  ['leaves', ['It is right.'], undefined],
+  ['mends', [write('a.txt', 'mended'), 'Mended.'], []],
+])('a run that %s what its review found replays with real tools', async (_, rest, findings) => {
+  const steps = [write('a.txt', 'new'), 'Done.', ...rest];
+  const verdict = ({ task }) => call('submit_result', { findings: task.includes('mended') ? [] : ['Mend it.'] });
+  const { start, run, restart } = await rig((asked) => (isReview(asked) ? verdict(asked) : steps[asked.turn - 1]));
+  const input = { workspace: { repo: sourceRepo() }, review: true };
+  const recorded = await start('Change it.', input);
+  await recorded.result();
+  const cassette = await loadCassette(saved(await recorded.exportCassette()));
+  await restart({ agents: [agentOn(GONE, { llm: replayingClient(cassette) })] });
+  const { text, inspection } = await run('Change it.', input);
+  expect([text, inspection?.findings, cassette.stats().misses]).toEqual([steps.at(-1), findings, []]);
 });
 
 test('a review that cannot be had is refused before any model call', async () => {

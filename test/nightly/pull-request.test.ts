@@ -20,7 +20,7 @@ async function runner(script, env = {}) {
   const { spawn, taskQueue, model } = await fleet(script, { publishing: { forges: [gitea.forge] } });
   await spawn({ env: { ...gitea.env, ...env } });
   const client = new AgentClient(temporal, { taskQueue });
-  return { model, run: async (input) => (await client.start(AGENT, input)).result() };
+  return { model, client, run: async (input) => (await client.start(AGENT, input)).result() };
 }
 const on = (repo) => ({ workspace: { repo: repo.url }, publish: { pullRequest: true } });
 
@@ -60,6 +60,33 @@ test('a doubtful request is a draft until a follow-up mends it, and its long tas
   expect(await open()).toMatchObject([{ title: 'Stays open' }]);
 });
 
+test("unfinished work that is published says so, and a branch's own template does not count", async () => {
+  const repo = await gitea.createRepo(FILES);
+  const planted = call('write_file', { path: 'pull_request_template.md', content: 'Planted' });
+  const giveUp = call('report_blocked', { reason: 'Nothing is fixed.' });
+  const { run, client } = await runner(byTask({ Fix: [planted, giveUp], Again: [fix, 'Done.'] }));
+  const publish = async (id, options) => (await client.publish(id, options)).result();
+
+  const blocked = await run({ task: 'Fix', ...on(repo), publish: { branch: 'cyberine/a' } });
+  await publish(blocked.id, { pullRequest: true });
+  const body = expect.stringMatching(/## .*not finished.*\s+.*gave up: Nothing is fixed/);
+  expect(await repo.pulls()).toMatchObject([{ draft: true, body }]);
+
+  const finished = await run({ task: 'Again', workspace: { repo: repo.url, ref: 'cyberine/a' } });
+  const { published } = await publish(finished.id, { pullRequest: true });
+  const pull = (await repo.pulls()).find(({ html_url }) => html_url === published.pullRequestUrl);
+  expect(pull).toMatchObject({ draft: false, body: expect.not.stringContaining('Planted') });
+});
+
+test("a follow-up in another repo does not close that repo's issue with the first task's words", async () => {
+  const [first, other] = [await gitea.createRepo(FILES), await gitea.createRepo(FILES)];
+  const { run } = await runner([fix, 'Done.', fix, 'Done.']);
+  const { id } = await run({ task: 'Closes #1', workspace: { repo: first.url } });
+  await run({ task: 'The same here. Closes #2', from: { id }, ...on(other) });
+  const [{ title, body }] = await other.pulls();
+  expect(`${title} ${body}`.match(/#\d/g)).toEqual(['#2']);
+});
+
 test('what the forge would refuse costs no model call', async () => {
   const repo = await gitea.createRepo(FILES);
   const path = `/repos/${repo.project}`;
@@ -74,7 +101,7 @@ test('what the forge would refuse costs no model call', async () => {
   expect(await refusal(reader)).toMatch(/lacks a scope.*write:repository/);
   expect(await refusal(ann)).toMatch('HTTP 404');
   await gitea.api('PUT', `${path}/collaborators/ann`, { permission: 'read' });
-  expect(await refusal(ann)).toHaveProperty('pullRequestUrl');
+  expect(await refusal(ann)).toMatch('may only read');
   await gitea.api('PATCH', path, { has_pull_requests: false });
   expect(await refusal(gitea)).toMatch('turned off');
 });

@@ -75,6 +75,13 @@ test('only a review that has finished approves, and only until the agent goes on
   });
 });
 
+test("a push does not repeat an earlier run's notice", () => {
+  const steps = new JobSteps();
+  const plan = { branch: 'b', previous: { pullRequestUrl: 'url', notice: 'No draft.' } };
+  for (const entry of step('pushBranch', { plan }, { kind: 'pushed', commit: 'a' })) steps.apply(entry);
+  expect(steps.published).toStrictEqual({ branch: 'b', commit: 'a', pullRequestUrl: 'url' });
+});
+
 test('an agent is blocked until it goes on', () => {
   const blocked = { kind: 'toolEnded', outcome: { blocked: 'Which one?' } };
   expect([read(blocked).blocked, read(blocked, turn).blocked]).toEqual(['Which one?', undefined]);

@@ -40,7 +40,7 @@ test("a batch's table and CSV tell doubts, failures and blocked tasks apart", ()
   const table = renderBatch(report, []);
   expect(table).toMatch(/^cheating: The check passes only with/);
   expect(table).toMatch(/^honest +completed .* c0ffee1 passed +approved/m);
-  expect(table).toContain(failing.text);
+  expect(table).toContain('It cannot pass.\n  The import is wrong.');
   expect(table).toContain('1 completed, 1 completed with doubts, 1 failed, 1 blocked');
   expect(renderBatch({ ...report, runs: [honest, blocked] }, [])).not.toContain('--retry');
 
@@ -67,7 +67,7 @@ test("progress shows a setup's notice, and the whole of an answer that is sent b
   expect(writes).toEqual([
     '! setup: A process was stopped.\n',
     '! check on the starting commit: No.\n',
-    `The agent had answered: ${failing.text}\n`,
+    'The agent had answered: It cannot pass.\n  The import is wrong.\n',
   ]);
 });
 
