@@ -62,6 +62,9 @@ type Variables = Map<string, string>;
 const variablesIn = (text: string): Variables =>
   new Map([...text.matchAll(/(?<=^|\0)([a-z_]\w*)=([^\0]*)/gi)].map(([, name = '', value = '']) => [name, value]));
 
+/** A header for Basic authentication holds its password so. */
+const fromBase64 = (text: string) => text.replace(/[\w+/\n]+/g, (run) => Buffer.from(run, 'base64').toString());
+
 /** Gives the names of the variables that were left out as secrets. */
 function keepExports(confinement: Confinement, before: Variables, after: Variables, tmp: string, access?: Privileges) {
   const secrets = Object.values(access?.env ?? {});
@@ -74,7 +77,7 @@ function keepExports(confinement: Confinement, before: Variables, after: Variabl
     const parts = value?.split(/[: ]/.test(old) ? old : '\0') ?? [];
     const isSecret = (part: string) =>
       scrub(part) !== part ||
-      secrets.some((secret) => part.includes(secret)) ||
+      secrets.some((secret) => `${part} ${fromBase64(part)}`.includes(secret)) ||
       (secrets.length > 0 && !(name in withoutSecrets({ [name]: part })));
     // A privileged setup's home is thrown away, so the run's own takes its place.
     const word = (part: string) => shellWord(part.replaceAll(join(tmp, '..'), join(confinement.tmp.real, '..')));

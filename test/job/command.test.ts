@@ -8,10 +8,17 @@ import { failure, hasSandbox, modes, sleeper, toolsIn } from '../tools/harness';
 const FAILING = [
   ['grep -c three a.txt | tail -5', '… | tail -5 (its parts gave 1 0)'],
   ['test -f absent; echo checked', 'test -f absent'],
-  ['cd absent && echo in\necho checked', 'cd absent && echo in'],
+  ['cd absent && echo in\necho checked', 'cd absent'],
   ['! grep -q one a.txt; echo checked', '! grep -q one a.txt'],
   ['(false; echo in); echo checked', '( false; echo in )'],
   ['x=$(false; echo in); echo checked', 'x=$(false; echo in)'],
+  ['for f in false true; do $f; done && echo checked', '$f'],
+  ['test -f absent && test -f a.txt; echo checked', 'test -f absent'],
+  ['test -f a.txt && false && true; echo checked', 'false'],
+  ['test -z "$(grep two a.txt; grep one a.txt)"; echo checked', 'test -z "$(grep two a.txt; grep one a.txt)"'],
+  ['if ! false | tee /dev/null; then exit 1; fi; echo checked', undefined],
+  ['set -o pipefail; if ! cat a.txt absent | grep one; then exit 1; fi; echo checked', undefined],
+  ['false & true & wait; echo checked', 'a background job'],
   ['trap : ERR; eval false; echo checked', undefined],
   ['eval false; echo checked', 'eval false'],
   ['true\necho a | while read a; do false; done', 'the one that ends on line 2'],
@@ -26,6 +33,10 @@ const PASSING = `
   [ -f absent ] && echo no
   grep -q three a.txt && { echo no; exit 1; }
   test -z "$(grep three a.txt | cat)"
+  for i in 1 0; do (exit $i) && break; done; command -v absent && exit 1; command -v absent && absent
+  test "$(false; echo $?)$(<a.txt)" = 1; : a.txt && test -f $_
+  f() { true && : | cat; }; export -f f; bash -c f
+  { sleep 60 & jobs -p | xargs kill; wait; } 2>/dev/null
   . ./manager.sh; manage; eval "$(echo 'false; true')"
   cat <<E |& tr a-z A-Z && echo \`echo é | cat\` # comment
 it's $(echo here | cat)
@@ -68,9 +79,10 @@ describe.each(modes)('with sandbox %s', (mode) => {
 
   test("a privileged setup's secrets and home are not among them", async () => {
     const { context, bash } = await toolsIn(folder(), { mode });
-    const setup = 'export COPY=a-$REGISTRY NPM_AUTH=$(echo $REGISTRY | base64) CACHE=$HOME/cache';
+    const setup =
+      'export COPY=a-$REGISTRY NPM_AUTH=$(echo $REGISTRY | rev) BASIC="Basic $(echo me:$REGISTRY | base64)" CACHE=$HOME/cache';
     const { notice } = await runSetupInSandbox(setup, context, { privileges: { env: { REGISTRY: 'hush' } } });
-    expect(notice.match(/COPY|NPM_AUTH|CACHE/g).sort()).toEqual(['COPY', 'NPM_AUTH']);
+    expect(notice.match(/COPY|NPM_AUTH|BASIC|CACHE/g).sort()).toEqual(['BASIC', 'COPY', 'NPM_AUTH']);
     expect(await bash('echo $REGISTRY$COPY$NPM_AUTH$CACHE')).toBe(`${context.confinement.ownFolders.home}/cache\n`);
   });
 
