@@ -133,6 +133,8 @@ test.each([
   ['eslint . src && cc lib/*.c', '', 'src/a.js lib/a.c a.js'],
   ['mocha checks; for f in t/*.sh; do sh $f; done', 'checks/a/b.js t/a.sh', '+checks/new.js +t/new.sh t/a.txt'],
   ['grep -q x a.txt && [[ -e b ]] && [ "$(sh run.sh)" = "$(cat expected.txt)" ]', 'run.sh expected.txt', 'a.txt +b'],
+  ['python -m pytest; python -m ci.run', '+pytest.py ci/run.py +.pytest.ini +sitecustomize.py', 'run.py'],
+  ['make', '+makefile a/b.mk +CTestCustom.cmake check.js scripts/verify.sh .eslintrc.json uv.lock', 'src/check.js'],
   ['sh check.sh', 'check.sh +check.sh', ''],
 ])('the check files of %s', (command, yes, no) => {
   const isCheckFile = checkFileTest({ command });

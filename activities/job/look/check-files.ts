@@ -11,9 +11,12 @@ const TESTS = [
 ];
 const RUNNER_SETTINGS = [
   '.cyberine.yml',
-  '**/{package.json,.npmrc,.mocharc*,{jest,vitest,vite,playwright}.{config,setup}.*}',
-  '**/{conftest.py,pytest.ini,pyproject.toml,tox.ini,setup.cfg}',
-  '**/{Makefile,GNUmakefile,CMakeLists.txt,Cargo.toml,pom.xml,build.gradle*,Rakefile,.rspec,phpunit.xml*}',
+  '{,scripts/,ci/}{check,verify}.{sh,js,mjs,py}',
+  '**/{package.json,tsconfig*.json,.*rc,.*rc.*,.eslintignore,{jest,vitest,vite,playwright,eslint}.{config,setup}.*}',
+  '**/{conftest.py,sitecustomize.py,pyproject.toml,setup.cfg,{,.}{pytest,tox,mypy,ruff}.{ini,toml}}',
+  '**/{{M,m,GNUm}akefile,*.mk,CMakeLists.txt,*.cmake,Cargo.toml,pom.xml,build.gradle*,Rakefile,.rspec,phpunit.xml*}',
+  // An old manifest does not install with a new lock file.
+  '**/{package-lock.json,pnpm-lock.yaml,*.lock}',
 ];
 /** A folder or a glob in a command may as well be the sources, as in `eslint src`. It counts if it has such a word. */
 const TEST_WORD = /(^|[/._-])(t|tests?|specs?|checks?|cases|fixtures|golden|expected|verify)($|[/._-])/i;

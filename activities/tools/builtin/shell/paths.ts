@@ -20,6 +20,9 @@ export function pathsNamedIn(script: string, start: string, except: string[] = [
     const program = node.type === 'Command' ? node.name?.value : node.type === 'TestCommand' ? '[[' : outerProgram;
     if (node.type === 'Word' && !except.includes(outerProgram))
       for (const word of [node.value, ...node.value.split(AROUND_A_PATH)]) paths.add(resolve(word));
+    // A file of the module's name is what `python -m` runs, even in the place of an installed one.
+    const module = node.type === 'Command' && /python.*?\s-m ([\w.]+)/.exec(script.slice(node.pos, node.end))?.[1];
+    if (module) paths.add(resolve(`${module.replaceAll('.', '/')}.py`));
     if (node.type === 'Command' && program === 'cd') {
       const target = node.args.at(-1);
       folder = target?.type === 'Word' && target.value !== '-' ? resolve(target.value) : start;
