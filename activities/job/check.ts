@@ -5,6 +5,7 @@ import type { CommandOutcome } from '../../workflows/contract/job';
 import { type OutputFile, OutputFiles } from '../sandbox/output';
 import type { ActivityContext } from '../support/activity-context';
 import { RunFault } from '../support/failures';
+import { findSubdir } from '../workspaces/roots';
 import {
   type JobPlace,
   type JobServices,
@@ -48,22 +49,23 @@ export async function checkCommit(
 ): Promise<CommandOutcome> {
   const { setup, checkpoint, workspace: source } = scope;
   if (source.kind !== 'checkout' || checkpoint === undefined) throw new RunFault('Only a checkout has commits.');
-  const { base } = source;
+  const { base, subdir } = source;
   // The model's checkout lends its objects, and knows the hosts that the starting setup reached.
   const model = { services, scope, activity, workspace: await restoreWorkspace(services, scope, activity) };
   const blockedHosts = new Set<string>();
+  const noted = (outcome: CommandOutcome) => (outcome.blockedHosts?.forEach((host) => blockedHosts.add(host)), outcome);
 
   /** Sets up a new checkout of `first`, and checks `commit` there. */
   const tryFrom = (first: string) =>
     inNewCheckout(model, checkpoint, first, async (place): Promise<CommandOutcome & { inSetup?: true }> => {
-      const prepared = setup ? await setUp(place, setup, first) : undefined;
-      for (const host of prepared?.blockedHosts ?? []) blockedHosts.add(host);
+      // Commands would start at the top instead, where the same words may run another check.
+      if (subdir && !findSubdir(place.workspace.root, subdir))
+        return { passed: false, output: `[The commit has no folder ${subdir}, where the check must start.]` };
+      const prepared = setup ? noted(await setUp(place, setup, first)) : undefined;
       if (prepared?.passed === false)
         return { ...prepared, output: `${SETUP_FAILED}\n${prepared.output}`, inSetup: true };
       if (first !== commit) await place.workspace.switchTo(checkpoint, commit, activity.signal);
-      const checked = await throughPipeline(place, { name: 'check', command, run: runInSandbox });
-      for (const host of checked.blockedHosts ?? []) blockedHosts.add(host);
-      return checked;
+      return noted(await throughPipeline(place, { name: 'check', command, run: runInSandbox }));
     });
   /** A setup that passes on the base without its access fails on the commit for the model's changes. */
   const needsAccess = async () => {

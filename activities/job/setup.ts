@@ -1,3 +1,5 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import type { ActivityInput, Scope } from '../../workflows/contract/activities';
 import type { CommandOutcome } from '../../workflows/contract/job';
 import { LIMITS } from '../../workflows/contract/limits';
@@ -13,6 +15,8 @@ import { type JobPlace, type JobServices, rootAgent, runSetupInSandbox, throughP
 import { setupFingerprint } from './setup-cache/fingerprint';
 
 const FROM_CACHE = { passed: true, output: "[Its files came from the worker's cache.]" };
+/** Poetry, Pipenv and Hatch name a virtualenv after a hash of the checkout's path, so they would not find a copy. */
+const NAMED_BY_PATH = ['.cache/pypoetry/virtualenvs', '.local/share/virtualenvs', '.local/share/hatch/env'];
 
 class SetupFailed extends Error {
   constructor(readonly outcome: CommandOutcome) {
@@ -129,9 +133,10 @@ async function runCached(
   const steps = {
     async run() {
       outcome = await run();
-      if (!outcome.passed) return undefined;
+      if (!outcome.passed || NAMED_BY_PATH.some((path) => existsSync(join(ownFolders.home, path)))) return undefined;
       const changes = await workspace.changes(signal);
-      ({ edited } = changes);
+      // What a setup does to .git is no more in the copy than its edits are.
+      edited = changes.edited || /\bgit\s/.test(command);
       // Without the sandbox, a setup that leaves nothing in the checkout has probably installed where no copy is taken.
       return sandboxed || changes.added.length > 0 ? changes.added : undefined;
     },

@@ -66,7 +66,9 @@ export async function mergeCheckpoints(store: CheckpointStore, request: MergeReq
     const { time, ...last } = await readCheckpoint({ base, commit }, options);
     const child = { ...last, origin, branch, signature: { author, time } };
     const files = [...(await changesBetween(origin.tree, child.tree, options)).keys()].map(readable);
-    const ofTrees = merge ? await mergeTrees(origin.tree, tree, child.tree, options) : undefined;
+    // The markers of a conflict that a child has left would become plain edits, which no look could tell from work.
+    const isSettled = child.state.conflicts.every((row) => origin.state.conflicts.includes(row));
+    const ofTrees = merge && isSettled ? await mergeTrees(origin.tree, tree, child.tree, options) : undefined;
     const isPlain = [origin, child, { tree, exactTree }].every((side) => side.exactTree === side.tree);
     const ofBytes =
       ofTrees?.isClean && !isPlain ? await mergeTrees(origin.exactTree, exactTree, child.exactTree, options) : ofTrees;

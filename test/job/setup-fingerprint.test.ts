@@ -59,6 +59,12 @@ test.each([
   expect([await misses(command, files, path), await misses(command, files, 'a.js')]).toEqual([true, false]);
 });
 
+test('a Python project needs its README and its package, whatever they hold', async () => {
+  const files = { 'README.md': '', 'a/__init__.py': '' };
+  const missed = (path) => misses('uv sync && . .venv/bin/activate', files, path);
+  expect(await Promise.all(['README.md', 'a/__init__.py', 'b/__init__.py'].map(missed))).toEqual([false, false, true]);
+});
+
 test("a subdir's own scripts count, and so does what a linked manifest leads to", async () => {
   expect(await misses('npm ci', { 'web/package.json': prepare }, 'a.js', { subdir: 'web' })).toBe(true);
   const workTree = folder({ version: '20' });

@@ -35,6 +35,35 @@ const worker = { sandbox: 'required' };
     expect(results).toEqual([path]);
   });
 
+  test("fails where the work leads into the model's checkout, or has lost the subdir", async () => {
+    const repo = sourceRepo({ 'api/run.sh': 'false', 'run.sh': 'true', '.gitignore': '*.local\n' });
+    const { run } = await rig(({ task, turn }) => (turn === 1 ? bash(task) : 'Done.'), { worker });
+    const input = { workspace: { repo, subdir: 'api' }, check: 'sh run.sh' };
+    expect((await run('git mv ../api ../moved', input)).check.output).toContain('no folder api');
+    for (const place of ['$PWD', '$HOME', '$TMPDIR', '/dev/shm']) {
+      const { check } = await run(`echo true > ${place}/a.local; ln -sf ${place}/a.local run.sh`, input);
+      expect(check).toMatchObject({ passed: false, output: expect.stringContaining('No such file') });
+    }
+  });
+
+  test("has no copy of a virtualenv that is named after the checkout's path", async () => {
+    const place = '~/.cache/pypoetry/virtualenvs/$(pwd | cksum | tr " " -)';
+    const { run } = await rig(() => 'Done.', { worker });
+    const input = { workspace: { repo: sourceRepo() }, setup: `mkdir -p ${place}`, check: `test -d ${place}` };
+    expect((await run('root', input)).check).toMatchObject({ passed: true });
+  });
+
+  test('gets no conflict that an isolated child has left', async () => {
+    const conflict = `git checkout -qb side; echo side > a.txt; git commit -qam Side
+      git checkout -q -; echo ours > a.txt; git commit -qam Ours; git merge side`;
+    const root = [delegate('child', ['run_bash'], { isolated: true }), echo];
+    const { run } = await rig(byTask({ root, child: [bash(conflict), 'Done.'] }), { worker });
+    expect(await run('root', { workspace: { repo: sourceRepo() }, check: 'cat a.txt' })).toMatchObject({
+      text: expect.stringContaining('NOT merged'),
+      check: { output: 'one\n' },
+    });
+  });
+
   test('is removed after a cancel, as is one that a killed worker left', async () => {
     const { start, home } = await rig(() => 'Done.', { worker });
     const run = await start('root', { workspace: { repo: sourceRepo() }, check: 'touch begun; sleep 600' });
@@ -77,6 +106,7 @@ const worker = { sandbox: 'required' };
     const { run } = await rig(() => 'Done.', { worker });
     const input = { workspace: { repo: sourceRepo() }, setup: 'echo two >> a.txt', check: 'cat a.txt' };
     expect((await run('root', input)).check).toEqual({ passed: true, output: 'one\ntwo\n' });
+    expect((await run('tag', { ...input, setup: 'git tag v9', check: 'git tag' })).check.output).toBe('v9\n');
   });
 
   test("gives setupAccess only to the starting commit's setup, and only where it fails without", async () => {

@@ -64,6 +64,7 @@ const INSTALLERS: Installer[] = [
   },
   { commands: NODE_COMMANDS.map((it) => `${it} --ignore-scripts`), files: NODE_FILES, unless: HAS_LOCAL_PACKAGES },
   { commands: ['python -m venv .venv', 'python3 -m venv .venv'], files: [] },
+  { commands: ['. .venv/bin/activate', 'source .venv/bin/activate'], files: ['.venv/**'] },
   {
     commands: ['pip install -r requirements.txt', '.venv/bin/pip install -r requirements.txt'],
     files: ['{requirements.txt,pip.conf}', '.venv/**'],
@@ -73,7 +74,7 @@ const INSTALLERS: Installer[] = [
   {
     // These install the project itself as a link to its sources, unless it has a build step.
     commands: ['uv sync', 'poetry install'],
-    files: ['{pyproject,uv,poetry}.toml'],
+    files: ['{pyproject,uv,poetry}.toml', '{README*,LICEN[CS]E*,__init__.py}'],
     unless: [
       ['setup.{py,cfg}', ANY_TEXT],
       ['pyproject.toml', /^\s*(dynamic|build|script|ext-modules)\s*=|\.hooks\b|force-include/m],
@@ -86,13 +87,15 @@ const INSTALLERS: Installer[] = [
   { commands: ['bundle install'], files: ['{Gemfile,gems.rb,gems.locked,*.gemspec,*.gem}', '.bundle/**'] },
 ];
 const READ_BY_ANY_INSTALLER = '{*.lock,*.patch,*.diff,.*-version,.tool-versions,*mise.toml,.gitignore,.gitattributes}';
+/** An install fails without these, whatever they hold. */
+const ONLY_NEEDED = /(^|\/)(README[^/]*|LICEN[CS]E[^/]*|__init__\.py)$/;
 /** These make no command read another file. */
 const PLAIN_FLAGS = / --(frozen-lockfile|immutable|frozen|locked|no-audit|no-fund|prefer-offline|silent|quiet)(?= |$)/g;
 
 /** Two setups with one fingerprint leave the same files. Call it before the setup, while the work tree is clean. */
 export async function setupFingerprint(parts: FingerprintParts): Promise<string> {
   const { repo, subdir = '', command, extra, commit, blobs, sandboxed } = parts;
-  const inputs = filesReadBy(parts)?.map((path) => [path, blobs.get(path)]) ?? commit;
+  const inputs = filesReadBy(parts)?.map((path) => [path, ONLY_NEEDED.test(path) || blobs.get(path)]) ?? commit;
   const platform = [process.platform, process.arch, await Promise.all(TOOLCHAINS.map(identify))];
   return createHash('sha256')
     .update(JSON.stringify([FORMAT, repo, subdir, command, extra, platform, sandboxed || thisMachine(), inputs]))

@@ -23,7 +23,7 @@ const entrySchema = z.object({
   /** Those that the setup reached. */
   hosts: names.optional(),
   notice: z.string().optional(),
-  /** The setup also changed files that git tracks, which the entry does not hold. */
+  /** The setup also changed files that git tracks, or its .git, which the entry does not hold. */
   edited: z.boolean().optional(),
 });
 
