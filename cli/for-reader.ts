@@ -1,10 +1,9 @@
 // Completes a run's result with what only the command line knows.
 import { describeRun } from '../client/history/fetch';
 import { outlastOutage } from '../client/support/service-errors';
-import { pastable } from '../client/support/pastable';
 import { batchIdOf } from '../workflows/contract/batch';
 import { doubtsOf } from '../workflows/contract/job';
-import { DEFAULT_TASK_QUEUE, followUpCommand, ownQueue } from '../workflows/contract/names';
+import { DEFAULT_TASK_QUEUE, followUpCommand, ownQueue, pastable } from '../workflows/contract/names';
 import type { Shown } from './render/results';
 import type { CommandContext } from './settings';
 import { findLaunch } from './worker';

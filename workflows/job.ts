@@ -11,6 +11,7 @@ import {
   type Work,
 } from './contract/job';
 import { uiSummary } from './contract/listing';
+import { pastable } from './contract/names';
 import type { Ending } from './contract/run';
 import type { Run } from './run';
 import { unknownOutcome } from './schedule';
@@ -83,7 +84,7 @@ export async function publish(run: Run): Promise<Ending> {
   if (pushed.kind === 'refused') {
     return {
       status: 'failed',
-      error: `${pushed.error}\nThe work is kept, and "cyberine publish ${work.runId}" tries again.`,
+      error: `${pushed.error}\nThe work is kept, and "cyberine publish ${pastable(work.runId)}" tries again.`,
     };
   }
   const { branch, previous, pullRequest } = plan;
@@ -91,10 +92,13 @@ export async function publish(run: Run): Promise<Ending> {
   const asksForRequest = pullRequest && (pushed.kind === 'pushed' || !previous?.pullRequestUrl);
   if (commit === undefined || (pushed.kind === 'unchanged' && !asksForRequest && !earlierWork)) {
     progress.notPublished = 'Nothing was published, because the run made no changes.';
+    // The same commit may have a new verdict, as from another check or a second review.
+    if (pullRequest && commit && commit === work.inspection?.commit)
+      await run.pod.callOrFail('openPullRequest', { plan, work, onlyUpdate: true }, 'update the pull request');
     return { status: 'completed' };
   }
 
-  progress.published = { ...previous, branch, commit };
+  progress.published = { branch, commit, pullRequestUrl: previous?.pullRequestUrl };
   if (asksForRequest) {
     run.show('opening the pull request');
     const { url, notice } = await run.pod.callOrFail('openPullRequest', { plan, work }, 'open the pull request');

@@ -30,6 +30,8 @@ export interface WantedPullRequest {
   draft?: boolean;
   /** Makes any request a draft, until a later call comes without it. */
   inDoubt?: boolean;
+  /** The URL of an earlier request. If none is open any more, none is opened. */
+  onlyUpdate?: string;
 }
 
 interface Outcome {
@@ -45,7 +47,9 @@ export async function ensurePullRequest(
   onWait: (reason: string | undefined) => void = () => undefined,
 ): Promise<Outcome> {
   const api = new ForgeApi(wanted.forge, signal, onWait);
-  return update(api, (await findOpen(api, wanted)) ?? (await create(api, wanted)), wanted);
+  const open = await findOpen(api, wanted);
+  if (!open && wanted.onlyUpdate) return { url: wanted.onlyUpdate };
+  return update(api, open ?? (await create(api, wanted)), wanted);
 }
 
 async function update(api: ForgeApi, request: PullRequest, wanted: WantedPullRequest): Promise<Outcome> {

@@ -1,4 +1,4 @@
-import { pastable } from '../../client/support/pastable';
+import { pastable } from '../../workflows/contract/names';
 import { doubtsOf, type FinishedWork } from '../../workflows/contract/job';
 import type { Inspection } from '../../workflows/contract/run';
 import { describeBlocked, totalTokens } from '../../workflows/contract/usage';
@@ -13,10 +13,7 @@ const MAX = { title: 120, name: 200, namedFiles: 5 };
 const CLOSING =
   /\b(?:clos|fix|resolv|implement)(?:e|es|ed|ing|s)?:? +(?:issues? +)?(?:[\w./-]*#\d+|https?:\S+\/\d+)\b/gi;
 
-export interface Work extends Omit<FinishedWork, 'key' | 'base' | 'checkpoint'> {
-  /** Why the run ended before its work was done, if that work is published all the same. */
-  unfinished?: string;
-}
+type Work = Omit<FinishedWork, 'key' | 'base' | 'checkpoint'>;
 
 /** The state of the work, gravest first. `runUrl` leads to the run in the Temporal UI. */
 export function pullRequestBody(work: Work, runUrl?: string): string {

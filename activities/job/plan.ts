@@ -1,7 +1,7 @@
 // Decides what a root's job is. It refuses what could only fail later, when money has been spent.
 import { join, relative } from 'node:path';
 import { findAsker, type Origin } from '../../client/history/origin';
-import { pastable } from '../../client/support/pastable';
+import { pastable } from '../../workflows/contract/names';
 import { tightest } from '../../workflows/contract/budget';
 import type { Capability } from '../../workflows/contract/capabilities';
 import { type Job, type PublishPlan, reportOf } from '../../workflows/contract/job';

@@ -4,7 +4,7 @@ import { checkAccess } from '../forges/access';
 import { findForge } from '../forges/forge';
 import { ensurePullRequest } from '../forges/pull-request';
 import { boundedTemplate, fillsIn, findTemplate, withoutHints } from '../forges/template';
-import { pullRequestBody, pullRequestTitle, type Work } from '../forges/text';
+import { pullRequestBody, pullRequestTitle } from '../forges/text';
 import type { Services } from '../pod/services';
 import type { ActivityContext } from '../support/activity-context';
 import { RunFault } from '../support/failures';
@@ -43,7 +43,7 @@ export async function openPullRequest(
   activity: ActivityContext,
 ): Promise<ActivityResult<'openPullRequest'>> {
   const { repo, branch, template, pullRequest = {} } = input.plan;
-  const work: Work = scrubJson(input.work);
+  const work = scrubJson(input.work);
   const refBranch = await checkpoints.source(repo).branchOf(input.work.ref ?? 'HEAD', activity.signal);
   const runPath = `/namespaces/${client.options.namespace}/workflows/${encodeURIComponent(work.runId)}`;
   const runUrl = uiUrl && publicRemote(uiUrl).replace(/\/+$/, '') + runPath;
@@ -55,6 +55,7 @@ export async function openPullRequest(
     body: pullRequestBody({ ...work, report: withoutHints(work.report, template) }, runUrl),
     template: template ? { text: template, isFilledIn: fillsIn(work.report, template) } : undefined,
     draft: pullRequest.draft,
+    onlyUpdate: input.onlyUpdate && input.plan.previous?.pullRequestUrl,
     inDoubt: needsDraft(work) || work.unfinished !== undefined,
   };
   await activity.confirm();

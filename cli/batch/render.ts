@@ -1,5 +1,5 @@
 import type { BatchProgressReport, BatchReport, TaskResult } from '../../client/agent-batch';
-import { pastable } from '../../client/support/pastable';
+import { pastable } from '../../workflows/contract/names';
 import { isBlocked } from '../../workflows/contract/batch';
 import { LIMITS } from '../../workflows/contract/limits';
 import type { RunInput } from '../../workflows/contract/run';

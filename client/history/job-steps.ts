@@ -99,7 +99,7 @@ export class JobSteps {
   private book(step: Exclude<EndedStep, { name: 'planReview' }>): CheckResult {
     if (step.name === 'openPullRequest') {
       const { url, notice } = step.outcome;
-      const pushed = this.published ?? step.input.plan.previous;
+      const pushed = step.input.onlyUpdate ? undefined : (this.published ?? step.input.plan.previous);
       this.published = pushed && { ...pushed, pullRequestUrl: url, ...(notice && { notice }) };
       return { passed: true, output: url };
     }

@@ -60,6 +60,20 @@ test('a doubtful request is a draft until a follow-up mends it, and its long tas
   expect(await open()).toMatchObject([{ title: 'Stays open' }]);
 });
 
+test('a follow-up that changes no file gives the open request its verdict, and opens no other', async () => {
+  const repo = await gitea.createRepo(FILES);
+  const { run } = await runner(({ turn }) => (turn === 1 ? fix : 'Done.'));
+  const first = await run({ task: 'Fix', ...on(repo), check: '' });
+  const second = await run({ task: 'Check it.', from: { id: first.id }, check: 'node --test' });
+
+  expect(second.notPublished).toContain('no changes');
+  const [{ number, body }] = await repo.pulls();
+  expect(body.match(/^## .*/gm)).toEqual(['## ✅ The check passed', '## ⚠️ No check was run']);
+  await gitea.api('PATCH', `/repos/${repo.project}/pulls/${number}`, { state: 'closed' });
+  expect(await run({ task: 'Again.', from: { id: second.id } })).toMatchObject({ status: 'completed' });
+  expect(await repo.pulls()).toEqual([]);
+});
+
 test("unfinished work that is published says so, and a branch's own template does not count", async () => {
   const repo = await gitea.createRepo(FILES);
   const planted = call('write_file', { path: 'pull_request_template.md', content: 'Planted' });

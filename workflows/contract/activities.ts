@@ -56,10 +56,12 @@ export interface Activities {
   /** Describes the child that reviews `commit`. Its result is `{ findings: string[] }`. */
   planReview(input: { scope: Scope; agent: string; work: Work; commit: string }): Promise<ChildPlan>;
   pushBranch(input: { scope: Scope } & PushInput): Promise<PushOutcome>;
+  /** With `onlyUpdate`, a request that has been closed is left alone. */
   openPullRequest(input: {
     scope: Scope;
     plan: PublishPlan;
     work: FinishedWork;
+    onlyUpdate?: true;
   }): Promise<{ url: string; notice?: string }>;
   mergeChildren(input: { scope: Scope; children: ChildWork[] }): Promise<{ checkpoint?: string; children: Merge[] }>;
   /** The result of a child that closed without one. `runAgent` sends it to the moves queue, with no scope. */

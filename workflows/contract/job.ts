@@ -52,6 +52,8 @@ export interface FinishedWork extends Pick<Job, 'earlierTasks' | 'since' | 'aske
   check?: CheckResult & { command: string };
   /** Left out by older releases, whose check ran in the model's checkout. */
   inspection?: Inspection;
+  /** Why the run ended before its work was done, if that work is published all the same. */
+  unfinished?: string;
   usage: Usage;
   blockedHosts?: string[];
 }

@@ -25,7 +25,8 @@ export const isAtOrBelow = (position: string, ancestor: string) => `${position}/
 /** For a child whose usual id would be too long: the tree's key takes the place of the root's id. */
 export const shortId = (key: string, position: string) => `~${key}${position}`;
 
-/** The command that goes on from a run. An id may hold anything, so it is quoted for a shell unless it is plain. */
-export function followUpCommand(id: string, task: string): string {
-  return `cyberine run "${task}" --from ${/^\w[\w./:@-]*$/.test(id) ? id : `'${id.replaceAll("'", "'\\''")}'`}`;
-}
+/** A word of a command that people paste. An id may hold anything, so it is quoted for a shell unless it is plain. */
+export const pastable = (word: string) =>
+  /^[\w./][\w./:@-]*$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+
+export const followUpCommand = (id: string, task: string) => `cyberine run "${task}" --from ${pastable(id)}`;
