@@ -61,7 +61,8 @@ const AUDITS = {
       if (name !== published?.branch || commit !== published.commit) yield `${name} is not what its result names.`;
       if (branch.tree !== tree) yield `${name} does not hold the files of the last checkpoint.`;
       if (updates !== 1) yield `${name} was pushed ${updates} times.`;
-      const found = subjects.map((subject) => subject.replace(/^Merge .*/, 'Merge'));
+      // The commit of the leftovers is named for its files when it is the lesser part of the work.
+      const found = subjects.map((it) => it.replace(/^Merge .*/, 'Merge').replace(/^Update .*/, `${id} root.`));
       if (differ(found, expected)) yield `${name} has the commits [${subjects}], and not [${expected}].`;
     }
   },
