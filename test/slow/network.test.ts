@@ -7,7 +7,7 @@ import { folder } from '../support/files';
 import { cyberine, hasSandbox, spawnCli } from '../support/processes';
 import { AGENT, bash, byTask, defer, echo, scripted, temporal } from '../support/rig';
 import { until } from '../support/wait';
-import { holdEmbeddedServer, sandboxedBash, serveFiles } from '../slow/helpers';
+import { holdEmbeddedServer, sandboxedBash, serveFiles } from './helpers';
 
 (hasSandbox ? describe : describe.skip)('in the sandbox', () => {
   test('git clones from a host that is allowed', async () => {

@@ -10,7 +10,7 @@ import { folder } from '../support/files';
 import { cyberine } from '../support/processes';
 import { address, agentOn, call, defer, scripted } from '../support/rig';
 import { until } from '../support/wait';
-import { holdEmbeddedServer } from '../slow/helpers';
+import { holdEmbeddedServer } from './helpers';
 
 /** A proxy that takes every tunnel to the tests' Temporal server, and notes where it was asked to go. */
 async function proxy() {
