@@ -7,6 +7,7 @@ import { loadConfig, type LoadedConfig } from '../workers/config/load';
 import { endpointAgent, presetAgents, PRESETS } from '../workers/config/presets';
 import { directOnLoopback } from '../workers/connection';
 import { configuredTarget, findServer, type FoundServer, redirection, unreachable } from '../workers/temporal';
+import { uiPath } from '../workflows/contract/names';
 import { errorMessage } from '../workflows/support/text';
 import type { Flags } from './flags';
 import { asUsage, printError, UsageError, warn } from './terminal';
@@ -87,5 +88,5 @@ export async function connect(flags: Flags, settings?: Settings): Promise<Comman
 }
 
 export function uiLink({ server, client }: CommandContext, id: string): string | undefined {
-  return server.uiUrl && `${server.uiUrl}/namespaces/${client.options.namespace}/workflows/${encodeURIComponent(id)}`;
+  return server.uiUrl && server.uiUrl + uiPath(client.options.namespace, id);
 }

@@ -3,6 +3,7 @@ import { workflowInfo } from '@temporalio/workflow';
 import { knows } from './capabilities';
 import {
   type FinishedWork,
+  inspectionAfter,
   type PublishPlan,
   PUSH_REF,
   type PushOutcome,
@@ -45,7 +46,7 @@ export async function runCommand(
   return outcome;
 }
 
-/** Has the work made into commits, and notes what they hold. What earlier steps have found stays until they run again. */
+/** Has the work made into commits, and notes what they hold. */
 export async function lookAt(run: Run, repo: string, finished: FinishedWork): Promise<Look> {
   const { progress, job } = run;
   const { check, inspection } = finished;
@@ -59,11 +60,7 @@ export async function lookAt(run: Run, repo: string, finished: FinishedWork): Pr
   };
   run.show('looking at the commits');
   const look = await run.pod.callOrFail('lookAtWork', input, 'look at the commits');
-  const { commit, changes, changedFiles, checkFiles } = look;
-  const concerns = look.concerns.length > 0 ? look.concerns.map(({ text }) => text) : undefined;
-  // A run that only publishes has no checkout, so an earlier look at the same files has seen more.
-  const seenBefore = job.earlierWork && (commit === inspection?.commit || check?.passed) ? inspection : undefined;
-  progress.inspection = { ...inspection, checkFiles, concerns, ...seenBefore, commit, changes, changedFiles };
+  progress.inspection = inspectionAfter(look, finished, job.earlierWork !== undefined);
   return look;
 }
 

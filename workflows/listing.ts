@@ -8,6 +8,7 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import { knows } from './capabilities';
+import { isBlocked } from './contract/batch';
 import type { AgentStart, Progress } from './contract/tree';
 import { ATTRIBUTES, type LocalActivities, RUN_MEMO, type RunMemo } from './contract/listing';
 import { labelPairs, type Labels, type RunInput, type RunStatus } from './contract/run';
@@ -75,7 +76,7 @@ export class Listing {
     const memo = workflowInfo().memo?.[RUN_MEMO] as RunMemo | undefined;
     // A continued run that was handed no memo cannot tell when its agent began.
     const startedAt = this.isContinued ? memo?.startedAt : workflowInfo().startTime.toISOString();
-    const ending = { status, tally, ...(status === 'failed' && blocked !== undefined && { blocked: true as const }) };
+    const ending = { status, tally, ...(isBlocked({ status, blocked }) && { blocked: true as const }) };
     if (startedAt) this.writeMemo({ startedAt, ending });
     const costUsd = tally?.usage.costUsd;
     await this.writeAttributes(() => [

@@ -4,7 +4,7 @@ import { workflowInfo } from '@temporalio/workflow';
 import { knows } from './capabilities';
 import { BLOCKED_TOOL, type CommandOutcome, type Look, RESULT_TOOL } from './contract/job';
 import { LIMITS } from './contract/limits';
-import { callRef, followUpCommand } from './contract/names';
+import { followUpCommand, reviewerRef } from './contract/names';
 import type { CheckResult, Ending } from './contract/run';
 import { delegate } from './delegation';
 import { finishedWork, lookAt, runCommand, setUp, workOf } from './job';
@@ -170,8 +170,7 @@ async function askReviewer(run: Run, agent: string, commit: string) {
     verdict = { ...(isError ? unfinished : (JSON.parse(content) as typeof unfinished)), finished: !isError };
     return Promise.resolve();
   };
-  // No call of the turn has this number.
-  const ref = callRef(run.progress.turn, LIMITS.callsPerTurn);
+  const ref = reviewerRef(run.progress.turn);
   await delegate(run, [{ call: { ref, settle, refuse: (reason) => settle(reason, true) }, plan }]);
   return verdict;
 }

@@ -1,5 +1,6 @@
 import type { ActivityInput, ActivityResult } from '../../workflows/contract/activities';
 import { needsDraft, type PublishPlan } from '../../workflows/contract/job';
+import { uiPath } from '../../workflows/contract/names';
 import { checkAccess } from '../forges/access';
 import { findForge } from '../forges/forge';
 import { ensurePullRequest } from '../forges/pull-request';
@@ -45,8 +46,7 @@ export async function openPullRequest(
   const { repo, branch, template, pullRequest = {} } = input.plan;
   const work = scrubJson(input.work);
   const refBranch = await checkpoints.source(repo).branchOf(input.work.ref ?? 'HEAD', activity.signal);
-  const runPath = `/namespaces/${client.options.namespace}/workflows/${encodeURIComponent(work.runId)}`;
-  const runUrl = uiUrl && publicRemote(uiUrl).replace(/\/+$/, '') + runPath;
+  const runUrl = uiUrl && publicRemote(uiUrl).replace(/\/+$/, '') + uiPath(client.options.namespace, work.runId);
   const request = {
     forge: findForge(repo, publishing.forges),
     branch,
@@ -56,7 +56,7 @@ export async function openPullRequest(
     template: template ? { text: template, isFilledIn: fillsIn(work.report, template) } : undefined,
     draft: pullRequest.draft,
     onlyUpdate: input.onlyUpdate && input.plan.previous?.pullRequestUrl,
-    inDoubt: needsDraft(work) || work.unfinished !== undefined,
+    inDoubt: needsDraft(work),
   };
   await activity.confirm();
   return ensurePullRequest(request, activity.signal, (why) => (activity.waitingFor = why));

@@ -1,8 +1,8 @@
 import { addAbortListener } from 'node:events';
-import { isReviewer } from '../../client/history/job-steps';
 import type { ToolInput, ToolOutcome, ToolStep } from '../../workflows/contract/activities';
 import { LIMITS } from '../../workflows/contract/limits';
 import { parseArguments, type ToolResultMessage } from '../../workflows/contract/messages';
+import { isReviewer } from '../../workflows/contract/names';
 import { clip, errorMessage } from '../../workflows/support/text';
 import { instructionsFor } from '../briefing/instructions';
 import type { Caller } from '../pod/caller';

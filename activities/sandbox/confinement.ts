@@ -2,8 +2,9 @@ import { existsSync, mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
+import { shellWord } from '../../workflows/support/text';
 import { existingPaths, isWithin, realPath } from '../support/paths';
-import { shellWord, spawnTethered, type TetheredProcess } from '../support/programs';
+import { spawnTethered, type TetheredProcess } from '../support/programs';
 import { BackgroundProcesses } from './background';
 import { capture, type Captured, type CaptureOptions, type Launch } from './capture';
 import {

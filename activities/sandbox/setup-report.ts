@@ -1,9 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { oneLine } from '../../workflows/support/text';
+import { oneLine, shellWord } from '../../workflows/support/text';
 import { attempt, smallFile } from '../support/paths';
-import { shellWord } from '../support/programs';
 import { scrub } from '../support/secrets';
 import type { Confinement, Privileges } from './confinement';
 import { withoutSecrets } from './environment';

@@ -38,9 +38,6 @@ const KEPT_STDERR_CHARACTERS = 64_000;
 // The watcher's read returns only when this process lets go of the pipe, which `kill -9` also makes it do.
 const TETHER = '(trap "" TERM INT HUP; read _ <&3; kill -s KILL 0) </dev/null >/dev/null 2>&1 & exec "$@" 3<&-';
 
-/** Quotes any text so that a shell reads it as one word, and as nothing but text. */
-export const shellWord = (text: string) => `'${text.replaceAll("'", "'\\''")}'`;
-
 /** Runs a program to its end and collects its output. A failing exit code is a result, and does not reject. */
 export async function runProgram(
   command: string,

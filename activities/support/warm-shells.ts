@@ -2,7 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { on } from 'node:events';
 import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
-import { runProgram, shellWord, spawnTethered, type TetheredProcess, type WaitOptions } from './programs';
+import { shellWord } from '../../workflows/support/text';
+import { runProgram, spawnTethered, type TetheredProcess, type WaitOptions } from './programs';
 
 /** A shell that has had nothing to do for this long is ended. It outlasts most turns of a model. */
 const IDLE_MS = 60_000;

@@ -1,10 +1,10 @@
 // The system prompt and the tool definitions of a request, and which of their words are the product's own.
-import { isReviewer } from '../../client/history/job-steps';
 import { digest } from '../../client/support/digests';
 import { memoize } from '../../client/support/memoize';
 import type { ModelInput, OwnWords, Preamble, Scope } from '../../workflows/contract/activities';
 import { type Capability, workflowKnows } from '../../workflows/contract/capabilities';
 import type { ToolDefinition } from '../../workflows/contract/messages';
+import { isReviewer } from '../../workflows/contract/names';
 import { brief } from '../briefing';
 import { withInstructions } from '../mcp/instructions';
 import { sizeOf } from '../model/sizes';

@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { isReviewer } from '../../client/history/job-steps';
 import { callDigest, toolKey } from '../../client/support/digests';
 import { BLOCKED_TOOL } from '../../workflows/contract/job';
 import type { ToolCall, ToolDefinition } from '../../workflows/contract/messages';
+import { isReviewer } from '../../workflows/contract/names';
 import { errorMessage } from '../../workflows/support/text';
 import type { Llm } from '../model/llm';
 import { type AgentCassettes, isMcpName, type RecalledCall } from '../pod/cassettes';

@@ -8,10 +8,9 @@ import {
   type CassetteLine,
   type ModelEntry,
 } from '../../client/history/cassette-format';
-import { isReviewer } from '../../client/history/job-steps';
 import { callDigest } from '../../client/support/digests';
 import type { Preamble } from '../../workflows/contract/activities';
-import { turnRef } from '../../workflows/contract/names';
+import { turnRef, isReviewer } from '../../workflows/contract/names';
 import type { TreeSettings } from '../../workflows/contract/tree';
 import type { Message, NativeReply, ToolCall, UserMessage } from '../../workflows/contract/messages';
 import { errorMessage } from '../../workflows/support/text';

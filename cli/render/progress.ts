@@ -1,8 +1,7 @@
 import { create, type LogUpdate } from 'log-update';
 import type { AgentEvent, ApprovalRequest, EventOf, JobStep } from '../../client/history/events';
-import { isReviewer } from '../../client/history/job-steps';
 import { describeCall } from '../../workflows/contract/messages';
-import { positionOf, pastable } from '../../workflows/contract/names';
+import { positionOf, pastable, isReviewer } from '../../workflows/contract/names';
 import { addUsage, describeBlocked, describeSpend, emptyUsage, type Usage } from '../../workflows/contract/usage';
 import { oneLine, tail } from '../../workflows/support/text';
 import { isNews, safe } from '../terminal';

@@ -1,10 +1,9 @@
 import { stringify } from 'csv-stringify/sync';
-import { isReviewer } from '../../client/history/job-steps';
 import { flatten, type RunReport } from '../../client/history/report';
 import { isBlocked } from '../../workflows/contract/batch';
 import { doubtsOf } from '../../workflows/contract/job';
 import type { Message, SummaryMessage } from '../../workflows/contract/messages';
-import { positionOf, pastable } from '../../workflows/contract/names';
+import { positionOf, pastable, isReviewer } from '../../workflows/contract/names';
 import type { RunResult } from '../../workflows/contract/run';
 import {
   addUsage,

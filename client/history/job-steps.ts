@@ -1,5 +1,4 @@
-import { type CommandOutcome, type Look, PUSH_REF } from '../../workflows/contract/job';
-import { LIMITS } from '../../workflows/contract/limits';
+import { type CommandOutcome, type Look, PUSH_REF, inspectionAfter } from '../../workflows/contract/job';
 import type { CheckResult, Inspection, Published } from '../../workflows/contract/run';
 import type { Progress } from '../../workflows/contract/tree';
 import type { EndedStep, Entry, StartedStep } from './entries';
@@ -14,9 +13,6 @@ const STEPS = {
   pushBranch: 'publish',
   openPullRequest: 'pullRequest',
 } as const;
-
-/** A reviewer answers no tool call, so its id ends in a number that no call has. */
-export const isReviewer = (id: string) => new RegExp(`/\\d+\\.${LIMITS.callsPerTurn + 1}$`).test(id);
 
 /** What a root's history says of the steps around its loop. It keeps the books of `workflows/verdict.ts`. */
 export class JobSteps {
@@ -113,20 +109,16 @@ export class JobSteps {
       return { passed: true, output: outcome.commit };
     }
     if (step.name === 'lookAtWork') {
-      const { commit, changes, changedFiles, checkFiles } = step.outcome;
-      const concerns = step.outcome.concerns.length > 0 ? step.outcome.concerns.map(({ text }) => text) : undefined;
+      const { commit, concerns } = step.outcome;
       const findings = this.reviews.get(commit) ?? this.inspection?.findings;
       this.look = { ...step.outcome, base: step.input.work.base };
-      // A run that only publishes has no checkout, so an earlier look at the same files has seen more.
-      const isSame = commit === this.inspection?.commit || this.check?.passed;
-      const seen = {
-        checkFiles,
-        concerns,
-        ...(step.input.scope.workspace.kind === 'none' && isSame && this.inspection),
+      this.inspection = {
+        ...inspectionAfter(step.outcome, this, step.input.scope.workspace.kind === 'none'),
+        findings,
       };
-      this.inspection = { ...this.inspection, ...seen, commit, changes, changedFiles, findings };
       this.judge();
-      return { passed: !concerns, output: concerns?.join('\n') ?? commit };
+      const passed = concerns.length === 0;
+      return { passed, output: passed ? commit : concerns.map(({ text }) => text).join('\n') };
     }
     if (step.name === 'runCheck') this.check = plain(step.outcome);
     if (step.name === 'checkCommit') {

@@ -1,11 +1,12 @@
 import { PUSH_REF } from '../../workflows/contract/job';
+import { isReviewer } from '../../workflows/contract/names';
 import type { Steering } from '../../workflows/contract/run';
 import type { AgentStart, ChildResult, Placement, TreeSettings } from '../../workflows/contract/tree';
 import { addBill, addBlocked, emptyTally } from '../../workflows/contract/usage';
 import { effectsOf, type Entry } from './entries';
 import { approvalRequest, type ApprovalRequest } from './events';
 import type { Link } from './fetch';
-import { isReviewer, JobSteps } from './job-steps';
+import { JobSteps } from './job-steps';
 
 export interface ChildRecord {
   link: Link;

@@ -132,7 +132,18 @@ export function reportOf(text: string, output: unknown): string {
   return [text, output === undefined ? '' : JSON.stringify(output)].filter(Boolean).join('\n\n');
 }
 
-type Judged = Partial<Pick<FinishedWork, 'inspection'>> & { check?: CheckResult };
+type Judged = Partial<Pick<FinishedWork, 'inspection' | 'unfinished'>> & { check?: CheckResult };
+
+/**
+ * What is known after a look. What earlier steps have found stays until they run again. A run that `onlyPublishes` has no
+ * checkout, so an earlier look at the same files has seen more.
+ */
+export function inspectionAfter(look: Look, { check, inspection }: Judged, onlyPublishes: boolean): Inspection {
+  const { commit, changes, changedFiles, checkFiles } = look;
+  const concerns = look.concerns.length > 0 ? look.concerns.map(({ text }) => text) : undefined;
+  const seenBefore = onlyPublishes && (commit === inspection?.commit || check?.passed) ? inspection : undefined;
+  return { ...inspection, checkFiles, concerns, ...seenBefore, commit, changes, changedFiles };
+}
 
 /** What a reader should know before trusting the work, gravest first. The sentences hold the model's text. */
 export function doubtsOf({ check, inspection }: Judged): string[] {
@@ -147,5 +158,7 @@ export function doubtsOf({ check, inspection }: Judged): string[] {
 }
 
 /** Whether a pull request for the work is a draft, whatever was asked. */
-export const needsDraft = ({ check, inspection }: Judged) =>
-  Boolean(check && (!check.passed || check.reliesOn)) || Boolean(inspection?.findings?.length);
+export const needsDraft = ({ check, inspection, unfinished }: Judged) =>
+  unfinished !== undefined ||
+  Boolean(check && (!check.passed || check.reliesOn)) ||
+  Boolean(inspection?.findings?.length);

@@ -1,4 +1,6 @@
 // How task queues, agents, turns and calls are named.
+import { shellWord } from '../support/text';
+import { LIMITS } from './limits';
 
 export const DEFAULT_TASK_QUEUE = 'cyberine';
 
@@ -14,6 +16,12 @@ export const agentQueue = (sharedQueue: string, agentId: string) => `${sharedQue
 /** Names a tool call within its agent: turns and calls both count from 1. */
 export const callRef = (turn: number, index: number) => `${turn}.${index + 1}`;
 
+/** A reviewer answers no tool call, so its id ends in a number that no call has. */
+export const reviewerRef = (turn: number) => callRef(turn, LIMITS.callsPerTurn);
+
+const REVIEWER = new RegExp(`/\\d+\\.${LIMITS.callsPerTurn + 1}$`);
+export const isReviewer = (id: string) => REVIEWER.test(id);
+
 export const turnRef = (position: string, turn: number) => `${position}@${turn}`;
 
 /** A child's id is its parent's, a slash and its `callRef`, so what follows the root's id is its place in the tree. */
@@ -26,7 +34,9 @@ export const isAtOrBelow = (position: string, ancestor: string) => `${position}/
 export const shortId = (key: string, position: string) => `~${key}${position}`;
 
 /** A word of a command that people paste. An id may hold anything, so it is quoted for a shell unless it is plain. */
-export const pastable = (word: string) =>
-  /^[\w./][\w./:@-]*$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+export const pastable = (word: string) => (/^[\w./][\w./:@-]*$/.test(word) ? word : shellWord(word));
 
 export const followUpCommand = (id: string, task: string) => `cyberine run "${task}" --from ${pastable(id)}`;
+
+/** Where a run's page is, below the address of the Temporal UI. */
+export const uiPath = (namespace: string, id: string) => `/namespaces/${namespace}/workflows/${encodeURIComponent(id)}`;

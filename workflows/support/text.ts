@@ -27,3 +27,6 @@ export function errorMessage(error: unknown): string {
   // Errors from another realm, such as Node's own under jest, are no instances of this realm's Error.
   return typeof error === 'object' && error !== null && 'message' in error ? String(error.message) : String(error);
 }
+
+/** Quotes any text so that a shell reads it as one word, and as nothing but text. */
+export const shellWord = (text: string) => `'${text.replaceAll("'", "'\\''")}'`;

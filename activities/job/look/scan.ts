@@ -3,7 +3,7 @@ import type * as Preset from '@secretlint/secretlint-rule-preset-recommend';
 import { spawnTethered, streamOutput } from '../../support/programs';
 import { knownSecrets, scrub } from '../../support/secrets';
 import { bytes, lines } from '../../workspaces/git/objects';
-import { git, GitError, type GitOptions } from '../../workspaces/git/run';
+import { git, type GitOptions, unlessNoneFound } from '../../workspaces/git/run';
 
 /** A larger file is searched only for the secrets that the worker knows. GitHub warns of a file from this size. */
 export const LARGE_BYTES = 50 * 2 ** 20;
@@ -131,10 +131,7 @@ async function withoutOld(hits: Hit[], before: string[], options: GitOptions): P
   const wanted = [...new Set(hits.flatMap(linesOf))].slice(0, MAX_COMPARED);
   if (wanted.length === 0) return hits;
   const args = ['grep', '--text', '--only-matching', '-h', '--fixed-strings', '-f', '-', ...before, '--'];
-  const output = await git(args, { ...options, input: bytes(lines(wanted)) }).catch((error: unknown) => {
-    // With this status and no words, git says that it has found nothing.
-    if (!(error instanceof GitError && error.message.endsWith('failed: 1'))) throw error;
-  });
+  const output = await git(args, { ...options, input: bytes(lines(wanted)) }).catch(unlessNoneFound);
   const old = new Set(wanted.filter((line) => output?.includes(line, 0, 'latin1')));
   return hits.filter((hit) => !hit.value || !linesOf(hit).every((line) => old.has(line)));
 }

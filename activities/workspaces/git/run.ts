@@ -62,6 +62,11 @@ export const isDiskFull = (error: unknown) => DISK_FULL.test(errorMessage(error)
 /** Whether a fetch failed because the other repository lacks what was asked for, or does not give it out by its id. */
 export const isNoSuchRef = (error: unknown) => error instanceof GitError && NO_SUCH_REF.test(error.message);
 
+/** For a search: git ends with the status 1 and no words when it has found nothing. Any other failure is thrown again. */
+export function unlessNoneFound(error: unknown): undefined {
+  if (!(error instanceof GitError && error.message.endsWith('failed: 1'))) throw error;
+}
+
 export const silenceSeconds = () => Number(process.env.GIT_HTTP_LOW_SPEED_TIME) || SILENCE_SECONDS;
 
 /** For a write whose outcome must be known in spite of a cancel: it aborts some seconds after `signal` does. */

@@ -1,6 +1,6 @@
 import { dirname, isAbsolute, resolve } from 'node:path';
 import { localPath } from './addresses';
-import { GitError, type GitOptions, gitOnline } from './run';
+import { type GitOptions, gitOnline, unlessNoneFound } from './run';
 import type { Source } from './source';
 
 const SIGNING = '^(commit\\.gpgsign|gpg\\..*|user\\.(signingkey|name|email))$';
@@ -38,10 +38,7 @@ export async function signingKeyFiles(includedBy: string[] = []): Promise<string
 }
 
 async function readConfig(args: string[], options: GitOptions) {
-  const listing = await gitOnline(['config', '-z', ...args], options).catch((error: unknown) => {
-    // With nothing to list, git says nothing and ends with the status 1.
-    if (!(error instanceof GitError && error.message.endsWith('failed: 1'))) throw error;
-  });
+  const listing = await gitOnline(['config', '-z', ...args], options).catch(unlessNoneFound);
   const rows = [...String(listing ?? '').matchAll(/([^\0]*)\0([^\0\n]+)(?:\n([^\0]*))?\0/g)];
   return rows.map(([, from = '', name = '', value = 'true']) => ({ from, name, value }));
 }

@@ -1,5 +1,5 @@
 import type * as Unbash from 'unbash';
-import { shellWord } from '../../../support/programs';
+import { shellWord } from '../../../../workflows/support/text';
 import { unbash } from './words';
 
 /**
