@@ -44,6 +44,29 @@ export interface RunInput {
   outputSchema?: object;
   /** For finding runs and summing their costs. Subagents inherit them. */
   labels?: Labels;
+  /** @internal */
+  ticket?: TicketRun;
+}
+
+/**
+ * A ticket's run builds on `publish.branch` as it is now, and `workspace.ref` is that branch's base. The settings and
+ * the setup are the base's. It goes on without `from` if that run's history has expired, or if it never opened.
+ */
+export interface TicketRun {
+  /** The base is merged in before the first turn, and a conflict is left for the model. */
+  mergeBase?: true;
+  /** What the earlier runs were asked. It stands in for their conversation and their tasks, where `from` gives none. */
+  recap?: string;
+  /** It stands in for the files of `from`, likewise. */
+  leftover?: Leftover;
+}
+
+/** Work that a run has not published: what `checkpoint` has changed since the commit `start`. */
+export interface Leftover {
+  key: string;
+  base: string;
+  start: string;
+  checkpoint: string;
 }
 
 export type RunStatus =

@@ -3,7 +3,7 @@ import type { Membership } from './batch';
 import type { Amount, Ceiling, Tariff } from './budget';
 import type { CommandOutcome, Job } from './job';
 import type { UserMessage } from './messages';
-import type { Budget, Labels, RunResult } from './run';
+import type { Budget, Labels, Leftover, RunResult } from './run';
 import type { Tally, Usage } from './usage';
 
 export type Workspace =
@@ -114,10 +114,17 @@ export interface ChildResult extends RunResult {
   moved?: true;
   /** `text` is cut to what the parent reads. The child's history has the whole. */
   textCut?: true;
+  /** Of a ticket's run that has opened, and has not published all its work. */
+  leftover?: Leftover;
+  /**
+   * Why a ticket's run has failed after its model was done. `publishing` may pass, so publishing alone is worth another
+   * try; a denied approval is not such a case. After `movedBranch`, a follow-up can join the work with the branch.
+   */
+  stoppedBy?: 'publishing' | 'movedBranch';
 }
 
 export function publicPart(child: ChildResult): RunResult {
-  const { queue, moved, textCut, ...result } = child;
+  const { queue, moved, textCut, leftover, stoppedBy, ...result } = child;
   return result;
 }
 
