@@ -4,4 +4,5 @@ export { addUsage, calculateCostUsd, emptyUsage, type Usage } from '../workflows
 export type { AgentBatch } from './agent-batch';
 export { AgentClient } from './agent-client';
 export type { AgentRun } from './agent-run';
+export type { AgentTicket } from './agent-ticket';
 export type { AgentEvent } from './history/events';

@@ -11,6 +11,7 @@ import type { Tool } from '../activities/tools/tool';
 import { BATCH_TYPE } from '../workflows/contract/batch';
 import type { Api } from '../workflows/contract/messages';
 import type { Budget } from '../workflows/contract/run';
+import { TENDER_TYPE, TICKET_TYPE } from '../workflows/contract/ticket';
 import type { ModelCost } from '../workflows/contract/usage';
 
 /** A model and how to reach it. A fallback inherits none of this from its agent. */
@@ -119,7 +120,8 @@ const optionsSchema = z
     id: z
       .string()
       .min(1)
-      .refine((id) => id !== BATCH_TYPE, 'That id is reserved for batches'),
+      .refine((id) => id !== BATCH_TYPE, 'That id is reserved for batches')
+      .refine((id) => id !== TICKET_TYPE && id !== TENDER_TYPE, 'That id is reserved for tickets'),
     ...modelFields,
     fallbacks: z.array(z.strictObject(modelFields).partial().required({ model: true })),
     tools: z.array(z.unknown()),

@@ -13,9 +13,8 @@ import {
 import type { RunInput } from '../../workflows/contract/run';
 import { emptyTally } from '../../workflows/contract/usage';
 import { unlessGone } from '../support/service-errors';
-import { describeRun, startOf } from './fetch';
+import { describeRun, inputOf } from './fetch';
 import { readAll } from './listing';
-import { payloadsOf } from './payloads';
 
 /** The status of the batch itself. It is `completed` when it has nothing more to do, however its runs have ended. */
 export type BatchStatus = 'running' | 'completed' | 'failed' | 'cancelled' | 'terminated';
@@ -122,18 +121,13 @@ export async function discardTasks(client: Client, stored: TaskPages): Promise<v
 }
 
 export async function readPage(client: Client, stored: TaskPages, page: number): Promise<RunInput[]> {
-  return (await inputOf(client, pageId(stored, page))) as RunInput[];
+  return (await inputOf(client, { id: pageId(stored, page), runId: '' })) as RunInput[];
 }
 
 export async function readTasks(client: Client, batchId: string): Promise<RunInput[]> {
-  const { tasks } = (await inputOf(client, batchId)) as BatchInput;
+  const { tasks } = (await inputOf(client, { id: batchId, runId: '' })) as BatchInput;
   if (Array.isArray(tasks)) return tasks;
   const pages: RunInput[][] = [];
   for (let page = 0; page < tasks.pages; page++) pages.push(await readPage(client, tasks, page));
   return pages.flat();
-}
-
-async function inputOf(client: Client, workflowId: string): Promise<unknown> {
-  const { input } = await startOf(client, { id: workflowId, runId: '' });
-  return (await payloadsOf(client, workflowId).values(input))[0];
 }

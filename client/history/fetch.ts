@@ -3,6 +3,7 @@ import { temporal } from '@temporalio/proto';
 import type { Semaphore } from 'async-mutex';
 import { errorMessage } from '../../workflows/support/text';
 import { GRPC, grpcCode, isNotFound, outlastOutage, RunNotFoundError, unlessExpired } from '../support/service-errors';
+import { payloadsOf } from './payloads';
 
 export type HistoryEvent = temporal.api.history.v1.IHistoryEvent;
 type PageRequest = temporal.api.workflowservice.v1.IGetWorkflowExecutionHistoryRequest;
@@ -110,6 +111,10 @@ async function requestPage(client: Client, request: PageRequest, signal?: AbortS
 export async function startOf(client: Client, link: Link) {
   const { events } = await fetchPage(client, link, { maximumPageSize: 1 }, {});
   return events[0]?.workflowExecutionStartedEventAttributes ?? {};
+}
+
+export async function inputOf(client: Client, link: Link): Promise<unknown> {
+  return (await payloadsOf(client, link.id).values((await startOf(client, link)).input))[0];
 }
 
 export async function describeRun(client: Client, id: string): Promise<WorkflowExecutionDescription> {

@@ -3,9 +3,10 @@ import { BATCH_TYPE } from '../../workflows/contract/batch';
 import { labelsProblem } from '../../workflows/contract/limits';
 import { ATTRIBUTES, RUN_MEMO, type RunMemo } from '../../workflows/contract/listing';
 import { ownQueue } from '../../workflows/contract/names';
-import { labelPairs, type Labels, type RunStatus } from '../../workflows/contract/run';
+import { labelPairs, type Labels, type RunResult, type RunStatus } from '../../workflows/contract/run';
+import { type Place, placeOf, TENDER_TYPE, TICKET_TYPE } from '../../workflows/contract/ticket';
 import type { Tally, Usage } from '../../workflows/contract/usage';
-import { GRPC, grpcCode, RunNotFoundError, unlessExpired } from '../support/service-errors';
+import { GRPC, grpcCode, RunNotFoundError, unlessExpired, unlessGone } from '../support/service-errors';
 import { type AgentRef, journal } from './journal';
 import { readTree, type RunReport } from './report';
 
@@ -50,7 +51,7 @@ export async function listRuns(client: Client, taskQueue: string, options: ListO
   return readAll(latest.values(), (root) => summarise(client, root, shortTasks));
 }
 
-export function checkedFilter(filter: RunFilter): RunFilter {
+export function checkedFilter<Filter extends RunFilter>(filter: Filter): Filter {
   const { status, labels, since, until } = filter;
   const problem = labelsProblem(labels);
   if (problem) throw new Error(problem);
@@ -74,23 +75,48 @@ async function rootIfMatching(
 ): Promise<Root | undefined> {
   const ref = { id: info.workflowId, lastRunId: info.runId };
   const { ending, ...memo } = memoOf(info) ?? (await memoFromHistory(client, ref));
-  const { status, labels = {}, since, until } = filter;
-  const startedAt = new Date(memo.startedAt);
-  const hasLabels = Object.entries(labels).every(([name, value]) => memo.labels?.[name] === value);
-  if (!hasLabels || (since && startedAt < since) || (until && startedAt >= until)) return undefined;
+  if (!matches(memo, filter)) return undefined;
 
   const root = { ...memo, ref, agent: info.type, identity: `${memo.startedAt} ${ref.id}` };
   const end = info.status.name === 'RUNNING' ? { status: 'running' as const } : await endOf(client, info, ref, ending);
-  return status === undefined || status === end.status ? { ...root, ...end } : undefined;
+  return filter.status === undefined || filter.status === end.status ? { ...root, ...end } : undefined;
+}
+
+/** Whether it has the filter's labels, and has started within its times. */
+export function matches(own: Pick<RunMemo, 'labels' | 'startedAt'>, { labels = {}, since, until }: RunFilter): boolean {
+  const startedAt = new Date(own.startedAt);
+  const hasLabels = Object.entries(labels).every(([name, value]) => own.labels?.[name] === value);
+  return hasLabels && !(since && startedAt < since) && !(until && startedAt >= until);
+}
+
+/** The roots that have published to a pull request, the latest first. */
+export async function runsOfRequest(client: Client, taskQueue: string, place: Place): Promise<RunSummary[]> {
+  const found: Root[] = [];
+  const entries = readEach(candidates(client, taskQueue, {}), async (info) =>
+    placeOf((await requestOf(client, info)) ?? '')?.id === place.id ? rootIfMatching(client, info, {}) : undefined,
+  );
+  for await (const root of entries) if (!found.some(({ identity }) => identity === root.identity)) found.push(root);
+  return readAll(found, (root) => summarise(client, root, true));
+}
+
+/** The memo of an older release does not name the request, so the run's result is read. */
+async function requestOf(client: Client, info: WorkflowExecutionInfo): Promise<string | null | undefined> {
+  const ending: { status: string; pullRequestUrl?: string | null } | undefined = memoOf(info)?.ending;
+  if (ending?.pullRequestUrl !== undefined || isSubagent(info) || info.status.name !== 'COMPLETED')
+    return ending?.pullRequestUrl;
+  const result: unknown = await client.workflow.getHandle(info.workflowId, info.runId).result().catch(unlessGone);
+  return (result as Partial<RunResult> | undefined)?.published?.pullRequestUrl;
+}
+
+export async function startEntry(client: Client, ref: AgentRef) {
+  for await (const entry of journal(client, ref, { pageSize: 1 })) if (entry.kind === 'started') return entry;
+  throw new RunNotFoundError(ref.id);
 }
 
 async function memoFromHistory(client: Client, ref: AgentRef): Promise<RunMemo> {
-  for await (const entry of journal(client, ref, { pageSize: 1 })) {
-    if (entry.kind !== 'started') break;
-    const labels = labelsProblem(entry.input.labels) ? undefined : entry.input.labels;
-    return { task: entry.input.task, labels, startedAt: entry.at.toISOString() };
-  }
-  throw new RunNotFoundError(ref.id);
+  const { input, at } = await startEntry(client, ref);
+  const labels = labelsProblem(input.labels) ? undefined : input.labels;
+  return { task: input.task, labels, startedAt: at.toISOString() };
 }
 
 async function endOf(client: Client, info: WorkflowExecutionInfo, ref: AgentRef, ending: RunMemo['ending']) {
@@ -207,7 +233,7 @@ function builtInClauses(taskQueue: string, { status, agent, since }: RunFilter):
     status
       ? `ExecutionStatus IN (${EXECUTION_STATUSES[status].map(quote).join(', ')})`
       : "ExecutionStatus != 'ContinuedAsNew'",
-    `WorkflowType != ${quote(BATCH_TYPE)}`,
+    ...[BATCH_TYPE, TICKET_TYPE, TENDER_TYPE].map((type) => `WorkflowType != ${quote(type)}`),
     ...(agent === undefined ? [] : [`WorkflowType = ${quote(agent)}`]),
     ...(since ? [`StartTime >= ${quote(since.toISOString())}`] : []),
   ];
