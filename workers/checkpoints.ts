@@ -3,6 +3,7 @@ import { pruneCheckpoints } from '../activities/workspaces/prune';
 import { diffCheckpoints } from '../activities/workspaces/publish';
 import { readTree } from '../client/history/report';
 import { unlessGone } from '../client/support/service-errors';
+import { TICKET_MEMO, type TicketMemo } from '../workflows/contract/ticket';
 import { treeKeyOf } from '../workflows/contract/tree';
 import { configuredRemote, cyberineHome, defaultRemote } from './config/environment';
 
@@ -30,6 +31,8 @@ async function keysOfOpenRuns(client: Client): Promise<Set<string>> {
     // The list of workflows lags behind their deletion.
     const run = await client.workflow.getHandle(workflowId).describe().catch(unlessGone);
     if (run) keys.add(run.raw.workflowExecutionInfo?.firstRunId || run.runId);
+    const { leftover } = (run?.memo?.[TICKET_MEMO] ?? {}) as Partial<TicketMemo>;
+    if (leftover) keys.add(leftover.key);
   }
   return keys;
 }

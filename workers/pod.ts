@@ -19,6 +19,7 @@ import { addSecret, addSetting, watchSecret } from '../activities/support/secret
 import { hasRunBash } from '../activities/tools/builtin/run-bash';
 import { CheckpointStore } from '../activities/workspaces/checkout';
 import { localPath, publicRemote } from '../activities/workspaces/git/addresses';
+import { storedToken } from '../activities/forges/forge';
 import { signingKeyFiles } from '../activities/workspaces/git/signing';
 import { errorMessage } from '../workflows/support/text';
 import { LoopAgentAdapter, type ModelOptions, optionsOf } from './adapter';
@@ -49,8 +50,11 @@ export async function preparePod(options: PodOptions) {
   const configs = adapters.map((adapter) => adapter.options);
   const models = configs.flatMap((agent) => [agent, ...(agent.fallbacks ?? [])]);
   const { publishing = {} } = options;
+  const { forges = [] } = publishing;
+  const tokenFiles = forges.flatMap(({ tokenFile }) => tokenFile ?? []);
+  for (const tokenFile of tokenFiles) watchSecret(tokenFile, () => storedToken({ tokenFile }), tokenFile);
   const secretVariables = [
-    ...['GITHUB_TOKEN', 'GITLAB_TOKEN', ...(publishing.forges ?? []).map(({ tokenEnv }) => tokenEnv)],
+    ...['GITHUB_TOKEN', 'GITLAB_TOKEN', ...forges.flatMap(({ tokenEnv }) => tokenEnv ?? [])],
     ...configs.flatMap(({ setupAccess }) => setupAccess?.secrets ?? []),
   ];
   const variables = registerSecrets(secretVariables, models, options);
@@ -66,6 +70,7 @@ export async function preparePod(options: PodOptions) {
     ...options.hiddenFiles,
     ...configs.flatMap(({ mcp }) => mcp ?? []),
     ...models.flatMap(({ apiKeyFile }) => (apiKeyFile ? keyFilePlace(apiKeyFile) : [])),
+    ...tokenFiles.map(keyFilePlace),
   ];
   const signingKeys = (await signingKeyFiles()).map(keyFilePlace);
   const sandbox = await createSandbox({

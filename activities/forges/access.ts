@@ -47,7 +47,7 @@ export async function checkAccess(forge: Forge, signal: AbortSignal): Promise<st
     });
   if (mayOnlyRead(forge, project)) throw refuse(`The token's owner may only read it. ${api.tokenAdvice}`);
   const scopes = answer?.headers.get('x-oauth-scopes') ?? undefined;
-  if (await lacksScope(api, project, scopes)) throw refuse(`The token lacks a scope. ${api.tokenAdvice}`);
+  if (await lacksScope(api, project, signal, scopes)) throw refuse(`The token lacks a scope. ${api.tokenAdvice}`);
   signal.throwIfAborted();
   return project.merge_requests_template ?? undefined;
 }
@@ -63,12 +63,13 @@ function mayOnlyRead({ kind }: Forge, project: Project): boolean {
   return project.can_create_merge_request_in === false || (role > 0 && role < GITLAB_DEVELOPER);
 }
 
-async function lacksScope(api: ForgeApi, project: Project, header?: string): Promise<boolean> {
+async function lacksScope(api: ForgeApi, project: Project, signal: AbortSignal, header?: string): Promise<boolean> {
   const purpose = "show the token's scopes";
   switch (api.forge.kind) {
     case 'github':
       // Only a classic token has scopes.
-      if (header === undefined || (header === '' && !readToken(api.forge).startsWith('ghp_'))) return false;
+      if (header === undefined || (header === '' && !(await readToken(api.forge, signal)).startsWith('ghp_')))
+        return false;
       return !header.split(/, */).some((scope) => scope === 'repo' || (scope === 'public_repo' && !project.private));
     case 'gitlab': {
       const call = { purpose, path: '/personal_access_tokens/self', schema: z.object({ scopes: z.array(z.string()) }) };

@@ -1,15 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { z } from 'zod';
+import { z } from 'zod';
 import { errorMessage, oneLine } from '../../workflows/support/text';
 import { RunFault } from '../support/failures';
 import { fetchCause, httpFetch } from '../support/http';
 import { parseJson } from '../support/json';
 import { addSecret, scrub } from '../support/secrets';
 import { outlasting } from '../workspaces/git/run';
-import { type Forge, readToken } from './forge';
+import { type Forge, readToken, tokenSourceOf } from './forge';
 import { type ForgeProtocol, protocolOf } from './protocols';
 
 const ANSWER_TIMEOUT_MS = 60_000;
+const MAX_PAGES = 1000;
+const MAX_LOG_LENGTH = 6_000_000;
 /** GitHub's limits last up to an hour, and an activity may take two. */
 const PATIENCE_MS = 100 * 60_000;
 const USUAL_LIMIT_MS = 60_000;
@@ -26,6 +28,21 @@ export class Refusal extends RunFault {
   }
 }
 
+/** The forge takes no call until that time has passed. */
+export class RateLimited extends Error {
+  constructor(
+    message: string,
+    readonly retryAfterMs: number,
+  ) {
+    super(message);
+  }
+}
+
+/** For `catch`, where the caller can do without the answer. An outage still throws. */
+export function unlessRefused(error: unknown): undefined {
+  if (!(error instanceof Refusal)) throw error;
+}
+
 export interface ApiCall<Value> {
   /** Completes "The forge refused to …". */
   purpose: string;
@@ -36,6 +53,8 @@ export interface ApiCall<Value> {
   json?: object;
   schema: z.ZodType<Value>;
 }
+
+type Sending = Omit<ApiCall<unknown>, 'purpose' | 'schema'> & { read?: (response: Response) => Promise<string> };
 
 interface Answer {
   status: number;
@@ -49,7 +68,6 @@ export class ForgeApi {
   /** A write has been sent, so a cancel leaves each call some seconds in which to learn what came of it. */
   private hasWritten = false;
   private waitedMs = 0;
-  private readonly token: string;
   private readonly name: string;
 
   constructor(
@@ -60,11 +78,10 @@ export class ForgeApi {
   ) {
     this.protocol = protocolOf(forge);
     this.name = `The forge at ${new URL(forge.apiUrl).host}`;
-    this.token = addSecret(readToken(forge), this.name) ?? '';
   }
 
   get tokenAdvice(): string {
-    return `Check that ${this.forge.tokenEnv} has not expired and may write to the project. It needs ${this.protocol.scopes}.`;
+    return `Check that ${tokenSourceOf(this.forge)} has not expired and may write to the project. It needs ${this.protocol.scopes}.`;
   }
 
   async call<Value>(call: ApiCall<Value>): Promise<{ value: Value; hasNextPage: boolean; headers: Headers }> {
@@ -80,7 +97,50 @@ export class ForgeApi {
     return { value: parsed.data, hasNextPage, headers };
   }
 
-  private async sendPatiently(call: ApiCall<unknown>): Promise<Answer> {
+  /** Every page of a list. `untilEmpty` is for a list whose answers do not say that there is more. */
+  async list<Value>(call: ApiCall<Value[]>, query: Record<string, string>, untilEmpty = false): Promise<Value[]> {
+    const found: Value[] = [];
+    for (let page = 1; page <= MAX_PAGES; page++) {
+      // The address in the `Link` header is not used, as it may lead to another host.
+      const path = `${call.path}?${new URLSearchParams({ ...query, page: String(page) }).toString()}`;
+      const { value, hasNextPage } = await this.call({ ...call, path });
+      found.push(...value);
+      if (!(hasNextPage || untilEmpty) || value.length === 0) break;
+    }
+    return found;
+  }
+
+  /** Undefined if GitHub refuses. Its GraphQL reports that, and a rate limit too, in an answer with the status 200. */
+  async graphql<Data>(purpose: string, query: string, variables: object, data: z.ZodType<Data>) {
+    const errors = z.array(z.object({ type: z.string().optional() })).optional();
+    const schema = z.object({ data: z.unknown().optional(), errors });
+    const call = { root: this.forge.apiUrl.replace(/\/v3$/, ''), path: '/graphql', json: { query, variables } };
+    const answer = await this.call({ purpose, method: 'POST', ...call, schema }).catch(unlessRefused);
+    if (answer?.value.errors?.some(({ type }) => type?.startsWith('RATE_LIMIT'))) {
+      const pauseMs = rateLimitPause({ status: 429, headers: answer.headers, text: '' });
+      throw new RateLimited(`${this.name} has a rate limit on GraphQL.`, pauseMs ?? USUAL_LIMIT_MS);
+    }
+    return answer?.value.errors ? undefined : data.safeParse(answer?.value.data).data;
+  }
+
+  /** The end of a log, or nothing if it cannot be had. The forge may redirect to the place where it is stored. */
+  async log(path: string): Promise<string> {
+    const { status, headers, text } = await this.sendPatiently({ path, read: endOf });
+    const place = status < 400 && URL.parse(headers.get('location') ?? '');
+    return status < 300 ? text : place ? this.readPublic(place.href) : '';
+  }
+
+  /** The end of what an address gives to anyone, or nothing. The token is not sent. */
+  async readPublic(url: string): Promise<string> {
+    const signal = AbortSignal.any([this.signal, AbortSignal.timeout(ANSWER_TIMEOUT_MS)]);
+    const read = async (response: Response) => ({ isOk: response.ok, text: await endOf(response) });
+    const answer = await httpFetch(url, { redirect: 'manual', signal })
+      .then(read)
+      .catch(() => this.signal.throwIfAborted());
+    return answer?.isOk ? answer.text : '';
+  }
+
+  private async sendPatiently(call: Sending): Promise<Answer> {
     for (let backoffMs = 1000; ; backoffMs *= 2) {
       const answer = await this.send(call);
       const limitMs = rateLimitPause(answer);
@@ -91,29 +151,31 @@ export class ForgeApi {
         ? `${this.name} has not seen the pushed branch yet.`
         : `${this.name} has a rate limit, which ends in ${Math.ceil(pauseMs / 1000)} s.`;
       if (!this.onWait || (this.waitedMs += pauseMs) > PATIENCE_MS)
-        throw new Error(`${reason} ${this.wordsOf(answer)}`);
+        throw new RateLimited(`${reason} ${this.wordsOf(answer)}`, pauseMs);
       this.onWait(reason);
       await sleep(pauseMs, undefined, { signal: this.signal }).finally(() => this.onWait?.(undefined));
     }
   }
 
-  private async send({ method = 'GET', root = this.forge.apiUrl, path, json }: ApiCall<unknown>): Promise<Answer> {
+  private async send({ method = 'GET', root = this.forge.apiUrl, path, json, read }: Sending): Promise<Answer> {
     if (!this.hasWritten) this.signal.throwIfAborted();
     this.hasWritten ||= method !== 'GET';
     const cancel = this.hasWritten ? outlasting(AbortSignal.any([this.signal])) : this.signal;
+    const signal = AbortSignal.any([cancel, AbortSignal.timeout(ANSWER_TIMEOUT_MS)]);
+    const token = addSecret(await readToken(this.forge, signal), this.name) ?? '';
     try {
       const response = await httpFetch(root + path, {
         method,
         headers: {
           'user-agent': 'cyberine-loop',
           ...(json && { 'content-type': 'application/json' }),
-          ...this.protocol.headers(this.token),
+          ...this.protocol.headers(token),
         },
         body: json && JSON.stringify(json),
         redirect: 'manual',
-        signal: AbortSignal.any([cancel, AbortSignal.timeout(ANSWER_TIMEOUT_MS)]),
+        signal,
       });
-      return { status: response.status, headers: response.headers, text: await response.text() };
+      return { status: response.status, headers: response.headers, text: await (read?.(response) ?? response.text()) };
     } catch (error) {
       this.signal.throwIfAborted();
       const detail = fetchCause(error) ?? errorMessage(error);
@@ -149,6 +211,15 @@ export class ForgeApi {
   private quote(text: string): string {
     return oneLine(scrub(text, this.name).replace(/\p{Cc}/gu, ' '), 500);
   }
+}
+
+async function endOf({ body }: Response): Promise<string> {
+  let text = '';
+  for await (const part of body?.pipeThrough(new TextDecoderStream()) ?? []) {
+    text += part;
+    if (text.length > 1.5 * MAX_LOG_LENGTH) text = text.slice(-MAX_LOG_LENGTH);
+  }
+  return text.slice(-MAX_LOG_LENGTH);
 }
 
 function describe(problem: unknown): string {

@@ -1,28 +1,51 @@
+import { readFileSync } from 'node:fs';
 import { unescape } from 'node:querystring';
+import { aborted } from 'node:util';
 import { z } from 'zod';
+import { attempt } from '../support/paths';
 import { RunFault } from '../support/failures';
 
-export interface ForgeConfig {
+/** A forge has exactly one of these. */
+interface TokenSource {
+  /** The name of the worker's variable that holds the token. */
+  tokenEnv?: string;
+  /** The file that holds the token. It is read for each call, and hidden from the sandbox. */
+  tokenFile?: string;
+  /** Is asked for each call, so it should keep a token for as long as that lasts. */
+  token?: () => string | Promise<string>;
+}
+
+export interface ForgeConfig extends TokenSource {
   /** Forgejo counts as `gitea`. */
   kind: 'github' | 'gitlab' | 'gitea';
   /** As in its repos' web addresses: `git.example.com`, `git.example.com:3000` or `example.com/gitlab`. */
   host: string;
   /** Default: the kind's usual place on `host`, over HTTPS. */
   apiUrl?: string;
-  /** The name of the worker's variable that holds the token. */
-  tokenEnv: string;
 }
 
 const TOKEN_FORM = /^(gh[pousr]_|github_pat_|[\da-f]{40}$)/;
 
-export const forgeConfigSchema: z.ZodType<ForgeConfig> = z.strictObject({
-  kind: z.enum(['github', 'gitlab', 'gitea']),
-  host: z.string().refine((host) => isPlainUrl(webAddress(host)), 'expected a host, such as git.example.com:3000'),
-  apiUrl: z.string().refine(isPlainUrl, 'expected an http(s) URL with no credentials and no query').optional(),
-  tokenEnv: z
-    .string()
-    .refine((name) => /^[a-z_]\w*$/i.test(name) && !TOKEN_FORM.test(name), "expected a variable's name, not a token"),
-});
+export const forgeConfigSchema: z.ZodType<ForgeConfig> = z
+  .strictObject({
+    kind: z.enum(['github', 'gitlab', 'gitea']),
+    host: z.string().refine((host) => isPlainUrl(webAddress(host)), 'expected a host, such as git.example.com:3000'),
+    apiUrl: z.string().refine(isPlainUrl, 'expected an http(s) URL with no credentials and no query').optional(),
+    tokenEnv: z
+      .string()
+      .refine((name) => /^[a-z_]\w*$/i.test(name) && !TOKEN_FORM.test(name), "expected a variable's name, not a token")
+      .optional(),
+    tokenFile: z
+      .string()
+      .min(1)
+      .refine((path) => !TOKEN_FORM.test(path), "expected a file's path, not a token")
+      .optional(),
+    token: z.custom<() => string>((value) => typeof value === 'function', 'expected a function').optional(),
+  })
+  .refine(
+    (it) => [it.tokenEnv, it.tokenFile, it.token].filter(Boolean).length === 1,
+    'expected one of tokenEnv, tokenFile and token',
+  );
 
 function webAddress(host: string): string {
   return host.includes('://') ? host : `https://${host}`;
@@ -33,13 +56,12 @@ function isPlainUrl(text: string): boolean {
 }
 
 /** One project on a forge. It holds no secret, so it may be logged. */
-export interface Forge {
+export interface Forge extends TokenSource {
   kind: ForgeConfig['kind'];
   /** With no slash at its end. */
   apiUrl: string;
   /** Such as `team/app`, or on GitLab `team/subgroup/app`. */
   project: string;
-  tokenEnv: string;
 }
 
 const PUBLIC_FORGES: ForgeConfig[] = [
@@ -63,17 +85,44 @@ export function findForge(repo: string, configured: readonly ForgeConfig[] = [])
         "Add it to `publishing.forges` in the worker's config.",
     );
   }
-  const { kind, tokenEnv } = config;
-  const forge = { kind, apiUrl: apiUrlOf(config, address), project: projectOf(address, config), tokenEnv };
-  readToken(forge);
+  const { kind, tokenEnv, tokenFile, token } = config;
+  const forge = {
+    kind,
+    apiUrl: apiUrlOf(config, address),
+    project: projectOf(address, config),
+    tokenEnv,
+    tokenFile,
+    token,
+  };
+  if (!token) checked(forge, storedToken(forge));
   return forge;
 }
 
-export function readToken({ tokenEnv, apiUrl }: Forge): string {
-  const token = process.env[tokenEnv]?.trim();
-  if (!token) throw new Error(`A pull request needs a token for ${apiUrl}, and ${tokenEnv} is not set on this worker.`);
+export const tokenSourceOf = ({ tokenEnv, tokenFile }: Forge) =>
+  tokenEnv ?? tokenFile ?? "the result of the forge's `token`";
+
+/** The token as it is at this moment, since an App's lasts only an hour. */
+export async function readToken(forge: Forge, signal: AbortSignal): Promise<string> {
+  if (!forge.token) return checked(forge, storedToken(forge));
+  const ended = aborted(signal, forge).then(() => signal.throwIfAborted());
+  const given = await Promise.race([Promise.resolve().then(forge.token), ended]).catch(() => {
+    // The function's error may quote a token or a private key that the worker does not know, so none of it is kept.
+    throw new Error(`The function \`token\` for ${forge.apiUrl} has failed, or has not answered in time.`);
+  });
+  return checked(forge, given);
+}
+
+export const storedToken = ({ tokenEnv = '', tokenFile }: TokenSource) =>
+  tokenFile ? attempt(() => readFileSync(tokenFile, 'utf8')) : process.env[tokenEnv];
+
+function checked(forge: Forge, given: unknown): string {
+  const token = typeof given === 'string' && given.trim();
+  const source = tokenSourceOf(forge);
+  const lack = forge.tokenEnv ? 'is not set' : 'is missing, unreadable or empty';
+  if (!token)
+    throw new Error(`A pull request needs a token for ${forge.apiUrl}, and ${source} ${lack} on this worker.`);
   // The token is checked here because fetch would quote it in its own error for a bad header.
-  if (/[^!-~]/.test(token)) throw new Error(`${tokenEnv} is not a token: it holds a space or a special character.`);
+  if (/[^!-~]/.test(token)) throw new Error(`${source} is not a token: it holds a space or a special character.`);
   return token;
 }
 

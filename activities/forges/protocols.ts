@@ -46,7 +46,11 @@ export function protocolOf({ kind, project }: Forge): ForgeProtocol {
 }
 
 function github(project: string): ForgeProtocol {
-  const head = z.object({ ref: z.string(), repo: z.object({ full_name: z.string() }).nullish() });
+  const head = z.object({
+    ref: z.string(),
+    label: z.string().nullish(),
+    repo: z.object({ full_name: z.string() }).nullish(),
+  });
   return {
     headers: (token) => ({ authorization: `Bearer ${token}`, accept: 'application/vnd.github+json' }),
     scopes: 'the scope repo or, if it is fine-grained or an App\'s, "Pull requests: write" and "Contents: read"',
@@ -71,7 +75,8 @@ function github(project: string): ForgeProtocol {
         nodeId: node_id,
         url: html_url,
         body: body ?? '',
-        branch: head.ref,
+        // Once a branch has been deleted, Gitea has its name only in the label.
+        branch: head.ref.startsWith('refs/pull/') ? (head.label ?? head.ref) : head.ref,
         base: base?.ref,
         // The repo is null once a fork has been deleted.
         fromFork: head.repo !== undefined && head.repo?.full_name.toLowerCase() !== project.toLowerCase(),
@@ -85,7 +90,7 @@ function gitea(project: string): ForgeProtocol {
     ...github(project),
     headers: (token) => ({ authorization: `token ${token}` }),
     listQuery: () => ({ state: 'open', sort: 'oldest', limit: '50' }),
-    scopes: 'the scope write:repository',
+    scopes: 'the scope write:repository, and for a ticket write:issue and read:user',
     draftMark: { ours: 'WIP: ', any: /^(WIP:|\[WIP\])\s*/i },
     creation: ({ branch, base, title, body }) => ({ head: branch, base, title, body }),
     closeDuplicate: { method: 'PATCH', json: { state: 'closed' } },

@@ -7,7 +7,6 @@ import type { PullRequest } from './protocols';
 
 /** What every forge takes. */
 const MAX_TITLE = 255;
-const MAX_PAGES = 1000;
 /** Starts the title of a doubtful request that the forge will not make a draft. */
 const IN_DOUBT = '[Draft, in doubt] ';
 const NOTICES = {
@@ -85,19 +84,12 @@ function titleOf({ protocol: { draftMark } }: ForgeApi, title: string, draft: bo
   return oneLine((showsDoubt ? IN_DOUBT : mark) + title, MAX_TITLE);
 }
 
-/** Whether GitHub did it. Its REST API cannot, and GraphQL reports a refusal in an answer that has the status 200. */
+/** Whether GitHub did it. Its REST API cannot. */
 async function setDraft(api: ForgeApi, { nodeId: id }: PullRequest, draft: boolean): Promise<boolean> {
   if (id === undefined) return false;
   const mutation = draft ? 'convertPullRequestToDraft' : 'markPullRequestReadyForReview';
   const query = `mutation($id: ID!) { ${mutation}(input: { pullRequestId: $id }) { pullRequest { isDraft } } }`;
-  const call = { root: api.forge.apiUrl.replace(/\/v3$/, ''), path: '/graphql', json: { query, variables: { id } } };
-  const schema = z.object({ errors: z.unknown().optional() });
-  try {
-    return !(await api.call({ purpose: 'change a draft', method: 'POST', ...call, schema })).value.errors;
-  } catch (error) {
-    if (error instanceof Refusal) return false;
-    throw error;
-  }
+  return (await api.graphql('change a draft', query, { id }, z.object({}))) !== undefined;
 }
 
 /** The oldest open request of the branch. One with another base counts too, since a person may have changed that. */
@@ -106,16 +98,9 @@ async function findOpen(
   { branch, base }: Pick<WantedPullRequest, 'branch' | 'base'>,
 ): Promise<PullRequest | undefined> {
   const { protocol } = api;
-  const schema = z.array(protocol.schema);
-  const found: PullRequest[] = [];
-  for (let page = 1; page <= MAX_PAGES; page++) {
-    // The address in the `Link` header is not used, as it may lead to another host.
-    const query = new URLSearchParams({ ...protocol.listQuery(branch), page: String(page) });
-    const path = `${protocol.requestsPath}?${query.toString()}`;
-    const { value, hasNextPage } = await api.call({ purpose: 'list the pull requests', path, schema });
-    found.push(...value.filter((request) => request.branch === branch && !request.fromFork));
-    if (!hasNextPage || value.length === 0) break;
-  }
+  const call = { purpose: 'list the pull requests', path: protocol.requestsPath, schema: z.array(protocol.schema) };
+  const open = await api.list(call, protocol.listQuery(branch));
+  const found = open.filter((request) => request.branch === branch && !request.fromFork);
   found.sort((a, b) => a.number - b.number);
   return found.find((request) => request.base === base) ?? found[0];
 }

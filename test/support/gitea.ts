@@ -32,6 +32,8 @@ PASSWORD_HASH_ALGO = pbkdf2_v1
 ENABLED = false
 [actions]
 ENABLED = false
+[webhook]
+ALLOWED_HOST_LIST = loopback
 [cron.update_checker]
 ENABLED = false
 [log]

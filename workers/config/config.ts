@@ -105,5 +105,10 @@ export function checkedConfig(
       apiKeyFile: keyFile(agent),
       fallbacks: agent.fallbacks?.map((fallback) => ({ ...fallback, apiKeyFile: keyFile(fallback) })),
     }));
-  return { ...config, agents, workspaceRoots: beside(config.workspaceRoots) };
+  const forges = config.publishing?.forges?.map((forge) => ({
+    ...forge,
+    tokenFile: forge.tokenFile && resolve(dirname(path), forge.tokenFile),
+  }));
+  const publishing = config.publishing && { ...config.publishing, forges };
+  return { ...config, agents, publishing, workspaceRoots: beside(config.workspaceRoots) };
 }

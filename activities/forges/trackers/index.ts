@@ -1,7 +1,8 @@
 import type { ForgeApi } from '../api';
+import { gitea } from './gitea';
+import { github } from './github';
+import { gitlab } from './gitlab';
 import type { Tracker } from './tracker';
 
 /** It serves one look, so it may remember any answer. */
-export function trackerOf(api: ForgeApi): Tracker {
-  throw new Error(`Tickets do not know ${api.forge.kind} yet.`);
-}
+export const trackerOf = (api: ForgeApi): Tracker => ({ gitea, github, gitlab })[api.forge.kind](api);
