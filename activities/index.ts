@@ -8,6 +8,7 @@ import { batchActivities } from './batches/activities';
 import { mergeChildren, openCheckout } from './isolation';
 import { checkCommit, runCheck } from './job/check';
 import type { JobServices } from './job/command';
+import { joinBranch } from './job/join';
 import { lookAtWork } from './job/look';
 import { openPullRequest } from './job/pull-request';
 import { pushBranch } from './job/push';
@@ -65,6 +66,7 @@ export function createActivities(services: JobServices, calls: Calls): Activitie
     checkCommit: call(safeToRepeat(checkCommit)),
     planReview: call(safeToRepeat(planReview)),
     mergeChildren: call(safeToRepeat(mergeChildren)),
+    joinBranch: call(safeToRepeat(joinBranch)),
     pushBranch: call(safeToRepeat(pushBranch)),
     openPullRequest: call(safeToRepeat(openPullRequest)),
     rebuildResult: ({ id, runId }) => calls.runOnce(() => beforeAnyEffect(() => rebuildResult(client, { id, runId }))),

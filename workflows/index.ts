@@ -7,6 +7,7 @@ import {
   makeContinueAsNewFunc,
   rootCause,
   setCurrentDetails,
+  sleep,
   TemporalFailure,
   workflowInfo,
 } from '@temporalio/workflow';
@@ -18,14 +19,22 @@ import { FAILURE } from './contract/failures';
 import { labelsProblem, LIMITS, taskProblem } from './contract/limits';
 import { uiMarkdown } from './contract/listing';
 import type { Ending, RunInput } from './contract/run';
-import { type AgentStart, type ChildResult, type Progress, treeKeyOf, type TreeSettings } from './contract/tree';
+import {
+  type AgentStart,
+  type ChildResult,
+  forTicket,
+  type Progress,
+  treeKeyOf,
+  type TreeSettings,
+} from './contract/tree';
 import { emptyTally } from './contract/usage';
 import { forParent } from './delegation';
 import { Inbox } from './inbox';
-import { publish, setUp, unfinishedJob } from './job';
+import { setUp, unfinishedJob } from './job';
 import { Listing } from './listing';
+import { publish } from './publish';
 import { Run } from './run';
-import { onPodWithAgent } from './schedule';
+import { backoffMs, onPodWithAgent } from './schedule';
 import { clip } from './support/text';
 
 export { cyberineBatch } from './batch';
@@ -65,7 +74,9 @@ export default async function agent(input: RunInput, start?: AgentStart): Promis
   if (scope.consideredCancelled) throw new CancelledFailure('The run was cancelled.');
 
   const whole = { id: workflowInfo().workflowId, ...ending, ...resultOf(progress, inbox), ...run?.workLocation() };
-  const result = start?.grant ? forParent(whole) : whole;
+  const result = start?.grant
+    ? forParent(whole)
+    : { ...whole, ...forTicket(run?.start.terms, whole, progress.stoppedBy) };
   if (ending.status !== 'failed') return result;
   throw ApplicationFailure.nonRetryable(ending.error, FAILURE.run, result);
 }
@@ -89,9 +100,22 @@ async function openRoot(input: RunInput): Promise<Opening> {
   const mayReview = Boolean(input.review ?? input.from) && knows('verdicts');
   const offers = [...knownOffers(), ...(mayReview ? (['verdicts'] as const) : [])];
   const request = { key: workflowInfo().firstExecutionRunId, options, knows: offers };
-  const opening = await onPodWithAgent('openRun', request, { summary: 'open the workspace' });
+  const open = () => onPodWithAgent('openRun', request, { summary: 'open the workspace' });
+  const opening = await (input.ticket ? onPodWithTickets(open) : open());
   const batch = workflowInfo().memo?.[MEMBERSHIP_MEMO] as Membership | undefined;
   return batch ? { ...opening, terms: { ...opening.terms, batch } } : opening;
+}
+
+/** In a rolling deploy, a pod of an older release takes the input of a ticket's run for a mistake. */
+async function onPodWithTickets(open: () => Promise<Opening>): Promise<Opening> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await open();
+    } catch (error) {
+      if (!/Unrecognized key.*"ticket"/.test(rootCause(error) ?? '') || !knows('sync')) throw error;
+      await sleep(backoffMs(tries, 200), { summary: 'wait for a worker that knows tickets' });
+    }
+  }
 }
 
 /** Only the product passes a second argument, but a person may do so by mistake. */

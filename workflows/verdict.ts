@@ -162,7 +162,7 @@ async function review(run: Run, { commit, changedFiles }: Look): Promise<Ending 
 
 /** A review that does not finish has not approved, so that stands as its finding. */
 async function askReviewer(run: Run, agent: string, commit: string) {
-  const work = workOf(finishedWork(run));
+  const work = { ...workOf(finishedWork(run)), since: run.progress.since ?? run.job.since };
   const plan = await run.pod.callOrFail('planReview', { agent, work, commit }, 'prepare the review');
   let verdict = { findings: [] as string[], finished: false };
   const settle = (content: string, isError: boolean) => {

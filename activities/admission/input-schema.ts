@@ -39,6 +39,14 @@ export const runOptionsSchema = z.strictObject({
     .partial()
     .optional(),
   outputSchema: outputSchemaSchema.optional(),
+  ticket: z
+    .object({
+      mergeBase: z.literal(true),
+      recap: z.string(),
+      leftover: z.object({ key: name, base: name, start: name, checkpoint: name }),
+    })
+    .partial()
+    .optional(),
 });
 
 export type RunOptions = z.infer<typeof runOptionsSchema>;

@@ -6,14 +6,15 @@ import { grpcCode } from '../../client/support/service-errors';
 import type { ActivityInput, Opening, TranscriptSource } from '../../workflows/contract/activities';
 import { tightest } from '../../workflows/contract/budget';
 import { FAILURE } from '../../workflows/contract/failures';
-import { BLOCKED_TOOL, RESULT_TOOL } from '../../workflows/contract/job';
+import { BLOCKED_TOOL, type PublishPlan, RESULT_TOOL } from '../../workflows/contract/job';
 import { labelsProblem } from '../../workflows/contract/limits';
 import { agentQueue } from '../../workflows/contract/names';
 import { outputSchemaProblem } from '../../workflows/contract/output-schema';
 import { RUN_MEMO } from '../../workflows/contract/listing';
 import { treeKeyOf, type Workspace } from '../../workflows/contract/tree';
 import { errorMessage } from '../../workflows/support/text';
-import { completeJob, planJob, planPublishingOnly } from '../job/plan';
+import { type OnBranch, openOnBranch } from '../job/branch';
+import { completeJob, goesOn, planJob, planPublishingOnly } from '../job/plan';
 import { tooManyTools } from '../model/client';
 import { type Agent, checkPriced, problemOf, tariffOf } from '../pod/agent';
 import { findAgent } from '../pod/caller';
@@ -41,11 +42,13 @@ export async function openRun(
   const budget = tightest(agent.budget, options.budget);
   checkPriced(agent, budget);
 
-  const { from } = options;
+  const { from, ticket } = options;
   const origin =
     from &&
     (await findOrigin(services.client, from).catch((error: unknown) => {
-      throw grpcCode(error) === undefined ? new RunFault(errorMessage(error)) : error;
+      if (grpcCode(error) !== undefined) throw error;
+      if (!ticket || from.publishOnly) throw new RunFault(errorMessage(error));
+      return undefined;
     }));
   const rootId = activity.workflowId;
   const opening = { budget, tariff: tariffOf(agent), maxToolRounds: options.maxToolRounds ?? agent.maxToolRounds };
@@ -57,14 +60,27 @@ export async function openRun(
   if (origin && from.publishOnly) {
     await checkWorkflowKnowsJobs(services, input, activity);
     const job = await planPublishingOnly({ ...request, origin });
-    return { ...opening, terms: { ...terms, workspace: { kind: 'none' }, job }, placement: { queue: services.queue } };
+    // Its files are written only if a join has to be checked. They then come from the earlier run's checkpoints.
+    const isolation = { treeKey: treeKeyOf(origin.terms), ownerId: rootId };
+    const files = job.earlierWork?.check
+      ? { workspace: origin.terms.workspace, isolation }
+      : { workspace: { kind: 'none' } as const };
+    return { ...opening, terms: { ...terms, ...files, job }, placement: { queue: services.queue } };
   }
 
   const run = { key: input.key, rootId, workspace: chooseWorkspace(agent, options, origin) };
   const planned = planJob(request, run.workspace);
   try {
-    const { workspace, checkpoint } = await openWorkspace(services, run, options, origin, activity.signal);
-    const job = await completeJob(request, planned, workspace);
+    const plan = planned.publish && goesOn(request, run.workspace, planned.publish) ? planned.publish : undefined;
+    const { workspace, checkpoint, onBranch } = await openWorkspace(
+      services,
+      run,
+      options,
+      origin,
+      plan,
+      activity.signal,
+    );
+    const job = await completeJob(request, planned, workspace, onBranch);
     if (job?.setup ?? job?.check ?? job?.publish ?? options.outputSchema)
       await checkWorkflowKnowsJobs(services, input, activity);
     const endings = [options.outputSchema && RESULT_TOOL, job?.mayBlock && BLOCKED_TOOL].flatMap((name) => name ?? []);
@@ -74,13 +90,15 @@ export async function openRun(
     let source: TranscriptSource | undefined = inherited.length > 0 ? { kind: 'cassette' } : undefined;
     if (origin) source = { kind: 'run', ...origin.link, turn: from.turn };
     const checkpointSource = checkpoint ? { remote: services.remote, refs: refsOf(input.key) } : undefined;
+    const recap = ticket?.recap && `Earlier runs on this branch were asked:\n\n${ticket.recap}`;
+    const before = origin ? describeFiles(workspace, options, origin, job?.setup) : recap;
     return {
       ...opening,
       terms: { ...terms, workspace, job, checkpointSource, interjections },
       placement: { queue: services.queue, checkpoint },
       outputSchema: options.outputSchema,
       source,
-      notice: origin && describeFiles(workspace, options, origin, job?.setup),
+      notice: [before, onBranch?.notice].filter(Boolean).join('\n\n') || undefined,
     };
   } catch (error) {
     await services.runs.release(run.key);
@@ -112,17 +130,24 @@ function chooseWorkspace(agent: Agent, { workspace }: RunOptions, origin?: Origi
 }
 
 async function openWorkspace(
-  { runs }: Services,
+  services: Services,
   ref: RunRef,
   options: RunOptions,
   origin: Origin | undefined,
+  plan: PublishPlan | undefined,
   signal: AbortSignal,
-): Promise<{ workspace: Workspace; checkpoint?: string }> {
-  const opened = await runs.enter(ref);
+): Promise<{ workspace: Workspace; checkpoint?: string; onBranch?: OnBranch }> {
+  const opened = await services.runs.enter(ref);
   const { workspace } = ref;
   if (workspace.kind === 'none') return { workspace };
   if (workspace.kind === 'dir')
     return { workspace: { shared: options.workspace?.shared, ...workspace, dir: opened.path } };
+  if (plan) {
+    const opening = { key: ref.key, plan, origin, ticket: options.ticket, named: options.workspace };
+    const onBranch = await openOnBranch(services, opened, opening, signal);
+    const { base, checkpoint } = onBranch;
+    return { workspace: { ...workspace, base, ref: onBranch.ref }, checkpoint, onBranch };
+  }
   const { base } = workspace;
   const from =
     origin?.checkpoint && base ? { key: treeKeyOf(origin.terms), commit: origin.checkpoint, base } : undefined;

@@ -8,7 +8,8 @@ const WIDTH = 72;
 const MAX = { bodyCharacters: 700, paragraphLines: 6, references: 20 };
 const PARAGRAPH_END = /\s*\n\s*\n/;
 const LIST_ITEM = /^[-*] /;
-const FENCED = /^ *(```|~~~)[^]*?(^ *\1.*|(?![^]))/gm;
+/** Only a line that holds nothing but as long a fence ends a block, so a log may have shorter ones. */
+export const FENCED = /^ *(`{3,}(?!.*`)|~{3,})[^]*?(^ *\1[`~]*[ \r]*$|(?![^]))/gm;
 /** What a forge acts on, and what people search a log for. */
 const REFERENCE =
   /\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?|refs?|see):? ([\w./-]*#\d+|https?:\S+\/\d+)\b|\b(?:CVE|GHSA)(?:-\w+)+/gi;

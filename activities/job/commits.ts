@@ -1,6 +1,6 @@
 import type { LookInput, Work } from '../../workflows/contract/job';
 import { printable } from '../forges/inert';
-import { RunFault } from '../support/failures';
+import { unlessRunFault } from '../support/failures';
 import type { CheckpointStore } from '../workspaces/checkout';
 import { checkCommit } from '../workspaces/git/addresses';
 import { headOf, readState } from '../workspaces/git/checkpoint-format';
@@ -20,13 +20,14 @@ import {
 } from '../workspaces/git/objects';
 import { type GitOptions, gitText } from '../workspaces/git/run';
 import { signingFor } from '../workspaces/git/signing';
-import type { Source } from '../workspaces/git/source';
 import { obtainWork } from '../workspaces/publish';
+import { findTips, headsOf, sinceWithBase, takenFromBase } from '../workspaces/sync';
 import { defusedMessage, leftoverMessage, undefused } from './commit-message';
 
 /**
  * The work as commits on top of `start`, in the repository of `options`. It needs no checkout. With no changes, `commit`
- * is `start`. If `input.commit` names what a look has made, that is only fetched.
+ * is `start`. If `input.commit` names what a look has made, that is only fetched. What differs from `since` is the
+ * model's.
  */
 export async function commitWork(store: CheckpointStore, input: LookInput & { commit?: string }, options: GitOptions) {
   const { work, plan } = input;
@@ -36,33 +37,46 @@ export async function commitWork(store: CheckpointStore, input: LookInput & { co
   const { tree, time, gitState, uses } = await obtainWork(remote, key, { base, commit: work.checkpoint }, options);
   if (gitState) await remote.obtainOnly(key, gitState, options);
   const state = gitState ? await readState(gitState, options) : undefined;
-  let start = await startOf(source, base, plan?.previous?.commit, options);
-  const made = (commit: string) => ({ base, start, commit, state, uses, source });
+  const previous = await obtainPublished(store, { key, repo: input.repo }, plan?.previous?.commit, options);
+  // A branch that has been deleted may have taken `previous` with it. The work then starts afresh.
+  let start = previous && !(await isAncestor(previous, base, options)) ? previous : base;
+  // The model may have merged the base or the default branch, whose commits are other people's and stay as they are.
+  const heads = headsOf(state);
+  const mayHaveMerged = input.commit !== undefined || heads.some((id) => id !== start);
+  const tips = mayHaveMerged
+    ? await findTips(source, { ...work, branch: plan?.branch }, options).catch(unlessRunFault)
+    : undefined;
+  const { baseTip = base, upstream = [] } = tips ?? {};
+  if (work.since) await remote.obtainOnly(key, work.since, options);
+  const made = async (commit: string) => {
+    const since = await sinceWithBase(work.since ?? base, commit, baseTip, options);
+    return { base, start, commit, since, upstream, baseTip, state, uses, source };
+  };
   if (input.commit) {
     await remote.obtainOnly(key, input.commit, options);
     // The look's pod may not have found what was published before.
     if (!(await isAncestor(start, input.commit, options))) start = base;
     return made(input.commit);
   }
-  if (tree === (await show('%T', start, options))) return made(start);
+  const taken = tips && (await takenFromBase(heads, [start], baseTip, options));
+  if (!taken && tree === (await show('%T', start, options))) return made(start);
 
   // A run that does not publish must not depend on a key, or ask for its passphrase.
   const signature = { author: await store.author(), time, signing: plan && (await signingFor(source, options)) };
   const head = (state && headOf(state)) ?? start;
-  let commit = head === start ? start : await modelsCommitsOn(start, { work, head, source }, signature, options);
-  if (commit === start || tree !== (await show('%T', commit, options))) {
+  let commit = head === start ? start : await modelsCommitsOn(start, { work, head, upstream }, signature, options);
+  // A merge of the base that the model has not committed, or a rebase onto it, ends in a merge commit.
+  const merged = taken && !(await isAncestor(taken, commit, options)) ? [taken] : [];
+  if (commit === start || merged.length > 0 || tree !== (await show('%T', commit, options))) {
     const [committed, left] = await Promise.all([extentOf(start, commit, options), extentOf(commit, tree, options)]);
     const message =
       printable(plan?.message ?? '').trim() || leftoverMessage(work, left.paths, left.lines < committed.lines);
-    commit = await makeCommit({ tree, parents: [commit], message: `${message}\n`, ...signature }, options);
+    commit = await makeCommit({ tree, parents: [commit, ...merged], message: `${message}\n`, ...signature }, options);
   }
 
   const outline = (id: string) => outlineOf(id, start, ['tree', 'name', 'email', 'message'], options);
   for (const id of input.earlier) {
-    await remote.obtainOnly(key, id, options).catch((error: unknown) => {
-      if (!(error instanceof RunFault)) throw error;
-    });
-    if (!(await findCommit(id, options)) || (await outline(id)) !== (await outline(commit))) continue;
+    if (!(await remote.has(key, id, options)) || (await outline(id)) !== (await outline(commit))) continue;
     if (!signature.signing || /^(.+\n)+gpgsig /.test(await gitText(['cat-file', 'commit', id], options)))
       return made(id);
   }
@@ -77,12 +91,17 @@ async function extentOf(from: string, to: string, options: GitOptions) {
   return { paths: files.map((fields) => fields.slice(2).join(' ')), lines };
 }
 
-/** A branch that has been deleted, as after a merge, may have taken `previous` with it. The work then starts afresh. */
-async function startOf(source: Source, base: string, previous: string | undefined, options: GitOptions) {
-  if (previous === undefined) return base;
-  checkCommit(previous);
-  const found = (await findCommit(previous, options)) ?? (await source.fetch(previous, options));
-  return found && !(await isAncestor(found, base, options)) ? found : base;
+/** Gives a commit that was once on the branch, unless neither the source nor the checkpoint remote has it any more. */
+export async function obtainPublished(
+  store: CheckpointStore,
+  { key, repo }: { key: string; repo: string },
+  commit: string | undefined,
+  options: GitOptions,
+) {
+  if (commit === undefined) return undefined;
+  checkCommit(commit);
+  const found = (await findCommit(commit, options)) ?? (await store.source(repo).fetch(commit, options));
+  return found ?? ((await store.remote.has(key, commit, options)) ? commit : undefined);
 }
 
 /**
@@ -92,27 +111,24 @@ async function startOf(source: Source, base: string, previous: string | undefine
  */
 async function modelsCommitsOn(
   start: string,
-  { work, head, source }: { work: Work; head: string; source: Source },
+  { work, head, upstream }: { work: Work; head: string; upstream: string[] },
   signature: Signature,
   options: GitOptions,
 ): Promise<string> {
   const follows = await isAncestor(start, head, options);
   if (!follows && !(await isAncestor(work.base, head, options))) return start;
-  const range = [head, `^${start}`];
+  const range = [head, ...[start, ...upstream].map((id) => `^${id}`)];
   const defused = (message: string) => defusedMessage(work, message, signature.author);
   const isFit = ({ message }: { message: string }) => !signature.signing && defused(message) === message;
   const all = await commitsIn(range, options);
   if (follows && all.every(isFit)) return head;
 
-  // The model may have merged the default branch, whose commits are other people's and must stay as they are.
-  const upstream = all.length > 0 && (await source.fetch('HEAD', options));
-  if (upstream) range.push(`^${upstream}`);
   const published = await commitsIn([start, `^${work.base}`, `^${head}`], options);
   const mainLine = new Set((await commitsIn(['--first-parent', ...range], options)).map(({ id }) => id));
   const newIds = new Map<string, string>();
   let tip = start;
-  for (const commit of await commitsIn(range, options)) {
-    const { id, name, email, date, message } = commit;
+  for (const commit of all) {
+    const { id, email, date, message, byAuthor: env } = commit;
     const twin = published.findIndex(
       (other) =>
         other.email === email &&
@@ -128,7 +144,6 @@ async function modelsCommitsOn(
     const isMoved = parents.join() !== commit.parents.join();
     const changes = isMoved && !follows && (await changesBetween(commit.parents[0] ?? EMPTY_TREE, id, options));
     const tree = changes ? await treeOf(changes, options, parents[0]) : commit.tree;
-    const env = { GIT_AUTHOR_NAME: name || email, GIT_AUTHOR_EMAIL: email, GIT_AUTHOR_DATE: `@${date}` };
     const anew = { ...signature, time: commit.time, tree, parents, message: defused(message), env };
     newIds.set(id, isMoved || !isFit(commit) ? await makeCommit(anew, options) : id);
     if (mainLine.has(id)) tip = newIds.get(id) ?? id;

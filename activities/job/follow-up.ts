@@ -2,11 +2,10 @@
 import type { Origin } from '../../client/history/origin';
 import type { Job, PublishPlan } from '../../workflows/contract/job';
 import { clip } from '../../workflows/support/text';
-import type { Services } from '../pod/services';
 import { attempt, realPath } from '../support/paths';
 import { localPath } from '../workspaces/git/addresses';
-import type { GitOptions } from '../workspaces/git/run';
 import type { RunRef } from '../workspaces/workspace';
+import { FENCED } from './commit-message';
 
 /** Every child's input holds the earlier tasks, so they are kept small. */
 const KEPT = { ofFirstTask: 16_000, ofLaterTask: 3_000, laterTasks: 8 };
@@ -35,36 +34,26 @@ function placeOf(workspace: RunRef['workspace']): string {
   return place.replace(/\/?(\.git)?\/*$/, '');
 }
 
-/** A run that was stopped during its push may have no record of it. The branch is then at the commit of its last look. */
-export async function withUnrecordedPush(
-  { checkpoints }: Services,
-  plan: PublishPlan,
-  origin: Origin | undefined,
-  options: GitOptions,
-): Promise<PublishPlan> {
-  const { repo, branch, previous } = plan;
-  const commit = origin?.report?.inspection?.commit;
-  if (!commit || origin.report?.published || origin.publication?.plan.branch !== branch) return plan;
-  const tip = await checkpoints.source(repo).fetch(`refs/heads/${branch}`, options);
-  return tip === commit ? { ...plan, previous: { ...previous, branch, commit } } : plan;
-}
-
 /** A job's earlier tasks, as they stand for `plan`. What was published on another branch is still to come on this one. */
 export function earlierTasksOf({ earlierTasks, publish }: Job, plan?: PublishPlan): Job['earlierTasks'] {
   return publish?.previous && !plan?.previous ? earlierTasks?.map(({ task }) => ({ task })) : earlierTasks;
 }
 
-/** The tasks of the chain up to and with `origin`: the first, and the latest. A new workspace has none of their work to commit. */
-export function tasksBefore(origin: Origin, plan: PublishPlan | undefined, isNewWorkspace: boolean) {
+/** The tasks of the chain up to and with `origin`: the first, and the latest. With `isSettled`, none has work to commit. */
+export function tasksBefore(origin: Origin, plan: PublishPlan | undefined, isSettled: boolean) {
   const { terms, task = '', report } = origin;
   const { job = {} } = terms;
   const hasPushed = plan?.previous && plan.previous.commit !== job.publish?.previous?.commit;
-  const areDone = isNewWorkspace || hasPushed || (report?.notPublished && plan?.branch === job.publish?.branch);
+  const areDone = isSettled || hasPushed || (report?.notPublished && plan?.branch === job.publish?.branch);
   return [...(earlierTasksOf(job, plan) ?? []), ...(task.trim() ? [{ task }] : [])]
     .filter((_, at, all) => at === 0 || at >= all.length - KEPT.laterTasks)
     .map((earlier, at) => ({
       ...earlier,
-      task: clip(earlier.task, at === 0 ? KEPT.ofFirstTask : KEPT.ofLaterTask),
+      task: shortened(earlier.task, at === 0 ? KEPT.ofFirstTask : KEPT.ofLaterTask),
       ...(areDone && { published: true as const }),
     }));
 }
+
+/** Pasted output goes first. A cut through its fence would make the rest of it pass for the user's own words. */
+export const shortened = (task: string, limit = KEPT.ofFirstTask) =>
+  task.length <= limit ? task : clip(task.replace(FENCED, '[Some output is left out.]'), limit);

@@ -4,7 +4,7 @@ import { findAsker, type Origin } from '../../client/history/origin';
 import { pastable } from '../../workflows/contract/names';
 import { tightest } from '../../workflows/contract/budget';
 import type { Capability } from '../../workflows/contract/capabilities';
-import { type Job, type PublishPlan, reportOf } from '../../workflows/contract/job';
+import { type Job, type PublishPlan, reportOf, unpublished } from '../../workflows/contract/job';
 import type { Budget, RunInput } from '../../workflows/contract/run';
 import type { Workspace } from '../../workflows/contract/tree';
 import { errorMessage } from '../../workflows/support/text';
@@ -19,7 +19,8 @@ import { realPath } from '../support/paths';
 import { hasRunBash, runBash } from '../tools/builtin/run-bash';
 import { commandSubjects } from '../tools/builtin/shell/subjects';
 import type { RunRef } from '../workspaces/workspace';
-import { earlierTasksOf, inheritedFrom, tasksBefore, withUnrecordedPush } from './follow-up';
+import type { OnBranch } from './branch';
+import { earlierTasksOf, inheritedFrom, shortened, tasksBefore } from './follow-up';
 import { preflight } from './preflight';
 import { checkBranch } from './push';
 import { readSettings, type Settings } from './repo-settings';
@@ -30,20 +31,31 @@ interface Request {
   services: Services;
   agent: Agent;
   activity: ActivityContext;
-  options: Pick<RunInput, keyof Settings | 'review' | 'publish'> & { workspace?: { ref?: string } };
+  options: Pick<RunInput, keyof Settings | 'review' | 'publish' | 'ticket'> & { workspace?: { ref?: string } };
   origin?: Origin;
   budget: Budget;
   key: string;
   knows?: Capability[];
 }
 
+/** A ticket's run takes its commands from the base, and only its branch from the run before. */
+function inheritance({ origin, options }: Request, workspace: RunRef['workspace']): ReturnType<typeof inheritedFrom> {
+  if (options.ticket) return { job: {}, subdir: '', publication: origin?.publication };
+  return inheritedFrom(origin, workspace, options.workspace);
+}
+
+/** Whether the run builds on its branch as that is now. */
+export function goesOn(request: Request, workspace: RunRef['workspace'], { branch }: PublishPlan): boolean {
+  return Boolean(request.options.ticket) || inheritance(request, workspace).publication?.plan.branch === branch;
+}
+
 /** The part of a job that can be refused before anything is cloned. */
 export function planJob(request: Request, workspace: RunRef['workspace']): Job {
-  const { agent, options, origin } = request;
+  const { agent } = request;
   const replay = agent.cassettes?.replay();
   if (replay && !replay.needsFiles) return {};
   const repo = workspace.kind === 'checkout' ? workspace.repo : undefined;
-  const { publication } = inheritedFrom(origin, workspace, options.workspace);
+  const { publication } = inheritance(request, workspace);
   return {
     publish: replay ? undefined : planPublishing(request, repo, publication),
     review: replay?.answersModel && !replay.endsInReview ? undefined : chooseReviewer(request, repo),
@@ -51,7 +63,12 @@ export function planJob(request: Request, workspace: RunRef['workspace']): Job {
 }
 
 /** Adds what depends on the starting commit of the open workspace. Undefined when there is nothing to keep. */
-export async function completeJob(request: Request, planned: Job, workspace: Workspace): Promise<Job | undefined> {
+export async function completeJob(
+  request: Request,
+  planned: Job,
+  workspace: Workspace,
+  onBranch?: OnBranch,
+): Promise<Job | undefined> {
   const { services, agent, activity, options, origin, key } = request;
   const replay = agent.cassettes?.replay();
   const job: Job = { ...planned };
@@ -61,22 +78,29 @@ export async function completeJob(request: Request, planned: Job, workspace: Wor
   } else {
     const { repo, base } = workspace;
     const { folder } = await services.runs.enter({ key, rootId: activity.workflowId, workspace });
-    const inherited = inheritedFrom(origin, workspace, options.workspace);
+    const inherited = inheritance(request, workspace);
+    const { ticket } = options;
     // On the chain's own branch the settings may be the model's. Those of the chain's start are inherited.
-    const ownBranch = options.workspace && inherited.publication?.published;
+    const ownBranch = !ticket && options.workspace && inherited.publication?.published;
     await services.checkpoints.withScratchRepository({ repo, folder, signal: activity.signal }, async (git) => {
       await services.checkpoints.remote.obtainOnly(key, base, git, '--depth=1');
-      Object.assign(job, await planCommands(request, workspace, ownBranch ? {} : await readSettings(base, git)));
-      job.publish &&= await withUnrecordedPush(services, job.publish, origin, git);
+      const ofRepo = ownBranch ? {} : await readSettings(onBranch?.settingsAt ?? base, git);
+      Object.assign(job, await planCommands(request, workspace, ofRepo));
     });
-    job.publish &&= await preflight(services, job.publish, base, activity);
+    job.publish &&= await preflight(services, onBranch?.plan ?? job.publish, base, activity, onBranch !== undefined);
     job.inspects = (job.check ?? job.publish ?? job.review) ? true : undefined;
-    job.earlierTasks = origin && tasksBefore(origin, job.publish, options.workspace !== undefined);
+    const isSettled = Boolean(onBranch?.hasPushed) || (!ticket && options.workspace !== undefined);
+    const recap = ticket?.recap
+      ? [{ task: shortened(ticket.recap), published: job.publish?.previous && (true as const) }]
+      : undefined;
+    job.earlierTasks = origin ? tasksBefore(origin, planned.publish, isSettled) : recap;
+    if (job.publish?.merged) job.earlierTasks = unpublished(job.earlierTasks);
     // `Closes #3` in a task for another repo must not close this one's issue.
     if (!('job' in inherited)) job.earlierTasks &&= job.earlierTasks.map((it) => ({ ...it, task: inert(it.task) }));
     const [earlier, since] = [origin?.terms.workspace, origin?.terms.job?.since];
-    if (!options.workspace) job.since = since;
-    else if (ownBranch?.commit === base && earlier?.kind === 'checkout') job.since = since ?? earlier.base;
+    if (onBranch) job.since = onBranch.since;
+    else if (!options.workspace) job.since = since;
+    else if (ownBranch && ownBranch.commit === base && earlier?.kind === 'checkout') job.since = since ?? earlier.base;
     job.askedBy = await askerOf(request);
   }
   job.mayBlock = (replay?.mayBlock ?? job.check ?? job.publish) ? true : undefined;
@@ -94,8 +118,11 @@ export async function planPublishingOnly(request: Request & { origin: Origin }):
   const ending = blocked === undefined ? `The run ended early, as ${status}.` : `The agent gave up: ${blocked}`;
   const { repo, base, ref } = workspace;
   const asked = { message: publication?.plan.message, ...request.options.publish };
-  const plan = planPublishing({ ...request, options: { publish: asked } }, repo, publication);
-  const publish = plan && (await preflight(services, plan, base, activity, true));
+  const plan = planPublishing({ ...request, options: { ...request.options, publish: asked } }, repo, publication);
+  const isSameBranch = publication?.plan.branch === plan?.branch;
+  const isPushed = isSameBranch && publication?.isPushed;
+  if (isSameBranch && !isPushed && plan) plan.merged = publication?.plan.merged;
+  const publish = plan && (await preflight(services, plan, base, activity, isSameBranch));
   return {
     publish: publish && { ...publish, template: publish.template ?? publication?.plan.template },
     inspects: true,
@@ -103,7 +130,8 @@ export async function planPublishingOnly(request: Request & { origin: Origin }):
     earlierWork: {
       ...{ runId, key, base, ref, checkpoint, task, inspection, usage, blockedHosts },
       earlierTasks: earlierTasksOf(job, publish),
-      since: job.since,
+      ...(isPushed ? { commit: plan?.previous?.commit, since: publication.since } : { since: job.since }),
+      setup: job.setup,
       askedBy: job.askedBy ?? (await askerOf(request)),
       ...(!origin.isFinished && { unfinished: ending }),
       report: reportOf(text, output),
@@ -117,8 +145,8 @@ const askerOf = ({ services, activity }: Request) =>
 
 /** The input counts first, then what a follow-up inherits, then the repo's own settings, and last the agent's. */
 async function planCommands(request: Request, workspace: Workspace, ofRepo: Settings = {}): Promise<Job> {
-  const { services, agent, activity, options, origin, key } = request;
-  const { job: inherited = {}, subdir } = inheritedFrom(origin, workspace, options.workspace);
+  const { services, agent, activity, options, key } = request;
+  const { job: inherited = {}, subdir } = inheritance(request, workspace);
   const { root, path } = await services.runs.enter({ key, rootId: activity.workflowId, workspace });
   const ownSubdir = (workspace.kind === 'checkout' && workspace.subdir) || '';
   /** Commands start where the agent does, so one that was written for another folder goes there first. */
@@ -203,7 +231,7 @@ function planPublishing(
   const previous = earlier?.published?.branch === branch ? earlier.published : undefined;
   const isMessageUnused = earlier?.published?.commit === earlier?.plan.previous?.commit;
   const message = asked?.message ?? (isMessageUnused ? earlier?.plan.message : undefined);
-  return { repo, branch, message, pullRequest, previous };
+  return { repo, branch, message, pullRequest, previous, ticket: options.ticket && true };
 }
 
 /** A workflow id may come again, as in a cron workflow, so a part of the run id follows it. */

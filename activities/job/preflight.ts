@@ -14,7 +14,6 @@ import { type Author, EMPTY_TREE, findCommit, isAncestor, makeCommit } from '../
 import { GitError, type GitOptions, gitText, isDiskFull } from '../workspaces/git/run';
 import { signingFor } from '../workspaces/git/signing';
 import type { Source } from '../workspaces/git/source';
-import { BranchTakenError } from '../workspaces/publish';
 import { checkSource } from '../workspaces/roots';
 import { preparePullRequest } from './pull-request';
 
@@ -25,14 +24,14 @@ const SCOPES =
 
 /**
  * Tries all that publishing needs and that can be known before the model is paid. It changes nothing in the source.
- * A run that `onlyPublishes`, or that was Reset, may find its own push on the branch, which only the push can tell.
+ * A run that `goesOn` with a branch is joined with whatever is there. One that was Reset may find its own push.
  */
 export async function preflight(
   services: Services,
   plan: PublishPlan,
   base: string,
   activity: ActivityContext,
-  onlyPublishes = false,
+  goesOn = false,
 ): Promise<PublishPlan> {
   const { checkpoints, roots, client } = services;
   const { repo } = plan;
@@ -47,9 +46,11 @@ export async function preflight(
   await trySigning(await checkpoints.author(), source, options);
 
   const tip = findTip(plan, heads);
-  if (tip !== undefined && !onlyPublishes && !(await mayMoveFrom(tip, plan, base, options))) {
+  if (tip !== undefined && !goesOn && !(await mayMoveFrom(tip, base, options))) {
     const own = await readLedger(journal(client, { id: activity.workflowId })).catch(unlessExpired);
-    if (!own?.wasReset) throw new BranchTakenError(plan, tip);
+    const advice = 'Start from it with --ref, or publish to another branch.';
+    if (!own?.wasReset)
+      throw new RunFault(`Someone else has pushed to the branch ${plan.branch} of ${repo}. ${advice}`);
   }
   return preparePullRequest(services, plan, base, activity);
 }
@@ -106,8 +107,7 @@ function findTip({ repo, branch }: PublishPlan, listing: string): string | undef
 }
 
 /** Whether the run will build on `tip`. With no `base` on this pod to compare, that is left to the push. */
-async function mayMoveFrom(tip: string, { previous }: PublishPlan, base: string, options: GitOptions) {
-  if (tip === previous?.commit || !(await findCommit(base, options))) return true;
-  const isInBase = async (id: string) => (await findCommit(id, options)) !== undefined && isAncestor(id, base, options);
-  return (await isInBase(tip)) && (!previous || (await isInBase(previous.commit)));
+async function mayMoveFrom(tip: string, base: string, options: GitOptions) {
+  if (!(await findCommit(base, options))) return true;
+  return (await findCommit(tip, options)) !== undefined && isAncestor(tip, base, options);
 }

@@ -11,12 +11,14 @@ import { RunFault } from '../support/failures';
 import { scrub } from '../support/secrets';
 import type { ActivityContext } from '../support/activity-context';
 import { checkRef } from '../workspaces/git/addresses';
-import { readable } from '../workspaces/git/objects';
+import { NOBODY, readable } from '../workspaces/git/objects';
 import type { GitOptions } from '../workspaces/git/run';
-import { BranchTakenError, changesIn, filesOf, publishBranch } from '../workspaces/publish';
+import { BranchMovedError, changesIn, filesOf, publishBranch } from '../workspaces/publish';
 import { checkSource } from '../workspaces/roots';
+import { findHead, findTips } from '../workspaces/sync';
 import { commitWork } from './commits';
 import { type Commits, concernsOfCommits } from './look/concerns';
+import { findRequest } from './pull-request';
 
 const DEFAULT_BRANCHES = ['cyberine/**'];
 const MAX_FILES_SHOWN = 50;
@@ -41,9 +43,9 @@ export async function pushBranch(
     return await push(services, input, activity).catch(async (error: unknown) => {
       // A Reset takes back the history but not the push. The work then goes on top of that, as a follow-up's does.
       const beforeReset =
-        error instanceof BranchTakenError &&
+        error instanceof BranchMovedError &&
         (await publishedBeforeReset(services.client, activity.workflowId, plan.branch));
-      if (!beforeReset) throw error;
+      if (!beforeReset || input.isJoined) throw error;
       // The commits are made anew from the same checkpoint, so they end in the tree that was checked.
       const onTop = { ...input, plan: { ...plan, previous: beforeReset }, commit: undefined };
       const outcome = await push(services, onTop, activity);
@@ -51,7 +53,8 @@ export async function pushBranch(
     });
   } catch (error) {
     if (!(error instanceof RunFault)) throw error;
-    return { kind: 'refused', error: clip(scrub(error.message), LIMITS.errorText) };
+    const moved = error instanceof BranchMovedError || undefined;
+    return { kind: 'refused', error: clip(scrub(error.message), LIMITS.errorText), moved };
   }
 }
 
@@ -67,10 +70,17 @@ async function push(
   checkBranch(branch, publishing);
   await checkSource(repo, services.roots, false);
 
+  const request = await findRequest(services, plan, activity.signal);
   const { folder } = await services.runs.enter(scope);
   return checkpoints.withScratchRepository({ repo, folder, signal: activity.signal }, async (options) => {
     const commits = await commitWork(checkpoints, { repo, work, plan, commit, earlier: [] }, options);
     const holdBack = async (): Promise<PushOutcome | undefined> => {
+      // A merge leaves a branch that is kept where it was.
+      if (plan.previous && !plan.merged && request?.state !== 'open') {
+        const tips = await findTips(commits.source, { ...work, branch }, options);
+        const head = await findHead(tips, [tips.tip], { author: NOBODY }, options);
+        if (head !== tips.tip || (request && plan.previous.pullRequestUrl)) throw new BranchMovedError(plan);
+      }
       const { files, subject } = await whatNeedsApproval(services, commits, options);
       if (decision?.allow === false) {
         throw new RunFault(`The push was not approved${subject && `: ${subject}`} ${decision.reason ?? ''}`.trim());
@@ -79,7 +89,7 @@ async function push(
       const hook = agent.hooks.onApprovalRequest && ({ hasHook: true } as const);
       return { kind: 'ask', files, subject, timeoutMs: agent.approvalTimeoutMs, ...hook };
     };
-    return publishBranch(checkpoints, { ...commits, repo, branch }, holdBack, options);
+    return publishBranch(checkpoints, { ...commits, repo, branch, ref: work.ref }, holdBack, options);
   });
 }
 
@@ -99,9 +109,9 @@ async function whatNeedsApproval({ checkpoints, publishing }: Services, commits:
   };
 }
 
-async function changedCiFiles({ base, start, commit }: Commits, options: GitOptions): Promise<string[]> {
+async function changedCiFiles({ base, start, commit, upstream }: Commits, options: GitOptions): Promise<string[]> {
   const files = await filesOf(base, options);
   const included = await findCiIncludes([...files.keys()], async (path) => (await files.get(path)?.()) ?? '');
-  const paths = (await changesIn([commit, `^${start}`], options)).map(({ path }) => readable(path));
+  const paths = (await changesIn([commit, '--not', start, ...upstream], options)).map(({ path }) => readable(path));
   return ciFiles([...new Set(paths)].sort(), included);
 }

@@ -34,7 +34,7 @@ export async function planReview(
   const { repo, subdir } = scope.workspace.kind === 'checkout' ? scope.workspace : {};
   const place = { repo, folder: caller.workspace.folder, signal: activity.signal };
   const [files, diff] = await checkpoints.withScratchRepository(place, async (options) => {
-    for (const each of [commit, work.base]) await checkpoints.remote.obtainOnly(work.key, each, options);
+    for (const each of [commit, work.since ?? work.base]) await checkpoints.remote.obtainOnly(work.key, each, options);
     const settings = { 'core.quotePath': 'false', 'core.bigFileThreshold': '8m' };
     const compare = async (format: string) => {
       const output = await git(['diff-tree', '-r', '-M', format, work.since ?? work.base, commit], {

@@ -7,6 +7,11 @@ import { scrub } from './secrets';
 /** The run's own fault: it asks for what no pod will give. It fails at once. Any other error is taken as the pod's. */
 export class RunFault extends Error {}
 
+/** For the `catch` of a step that the run can do without. A fault of the pod is thrown again. */
+export function unlessRunFault(error: unknown): undefined {
+  if (!(error instanceof RunFault)) throw error;
+}
+
 /** This pod lacks the agent, or the agent's key. Another may have it. */
 export class AgentMissing extends Error {}
 

@@ -12,8 +12,8 @@ import {
 import {
   changesBetween,
   isAncestor,
-  list,
   makeCommit,
+  mergeCommits,
   NOBODY,
   readable,
   show,
@@ -157,15 +157,6 @@ function withHead(state: GitState, commit: string): GitState {
   return ref
     ? { ...state, refs: { ...state.refs, [ref]: commit } }
     : { ...state, files: { ...state.files, HEAD: `${commit}\n` } };
-}
-
-/** A `tree` that is not clean holds conflict markers. */
-async function mergeCommits(ours: string, theirs: string, options: GitOptions) {
-  const args = ['merge-tree', '--stdin', '--name-only', '--no-messages'];
-  const [status, tree = '', ...paths] = await list(args, { ...options, input: `${ours} ${theirs}\n` });
-  // Where a file meets a folder or a link, git reports the name that it moves the file to, which is `PATH~COMMIT`.
-  const conflicts = paths.map((path) => path.replace(new RegExp(`~(${ours}|${theirs})(_\\d+)?$`), ''));
-  return { tree, isClean: status === '1', conflicts };
 }
 
 /** Adds to `ours` what `theirs` has changed since `from`. Each of the `conflicts` is a file that one of the two has. */

@@ -33,19 +33,24 @@ const SCRATCH_BASE = {
 /** The branch that a commit is checked on. Every other one stays at the source's commit, so a check can compare with it. */
 const CHECK_BRANCH = 'cyberine-check';
 
-/** Writes a run's first files, from `ref` of its source. Afterwards any pod can restore them from the remote alone. */
+/**
+ * Writes a run's first files, from `ref` of its source, or from the commit `at` with the refs that go with `ref`.
+ * Afterwards any pod can restore them from the remote alone.
+ */
 export async function openAtSource(
   checkout: Checkout,
   ref: string | undefined,
   signal: AbortSignal,
+  at?: string,
 ): Promise<Revision> {
   const { files, source } = checkout;
   const options = { gitDir: files.gitDir, signal };
   if (ref !== undefined && !source) throw new RunFault(`The ref ${ref} needs a repo.`);
   const fetched = await source?.fetchStart(ref ?? 'HEAD', signal);
+  if (at) await source?.obtain(at, signal);
   await clear(checkout);
   const base =
-    fetched?.base ?? (await makeCommit({ ...SCRATCH_BASE, tree: await gitText(['mktree'], options) }, options));
+    at ?? fetched?.base ?? (await makeCommit({ ...SCRATCH_BASE, tree: await gitText(['mktree'], options) }, options));
   const start = await readCheckpoint({ base, commit: base }, options);
   const entries = await entriesOf(base, options);
 

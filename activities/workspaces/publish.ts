@@ -4,28 +4,28 @@ import { checkRef } from './git/addresses';
 import { readSummary, type Revision } from './git/checkpoint-format';
 import { withScratchRepository } from './git/directory';
 import { copyLfs } from './git/lfs';
-import { entriesOf, GITLINK, idOf, isAncestor, outlineOf, readable } from './git/objects';
+import { entriesOf, GITLINK, idOf, isAncestor, mergeCommits, outlineOf, readable } from './git/objects';
 import { Remote } from './git/remote';
-import { git, type GitOptions, outlasting } from './git/run';
+import { git, type GitOptions, gitText, outlasting } from './git/run';
+import { hasMoved } from './sync';
 
 /** The commits after `start`, up to `commit`. `start` is what the branch has of earlier runs, or else the run's base. */
 export interface Publication {
   repo: string;
   branch: string;
   base: string;
+  /** The name by which the base was asked for. */
+  ref?: string;
   start: string;
   commit: string;
   /** The trailer of the work's checkpoint. */
   uses?: string;
 }
 
-/** The branch is at a commit that the run does not know as its own. */
-export class BranchTakenError extends RunFault {
-  constructor({ repo, branch }: Pick<Publication, 'repo' | 'branch'>, tip: string) {
-    super(
-      `Someone else has pushed to the branch ${branch} of ${repo}: it is at ${tip}, which this run did not ` +
-        'put there. Nothing was pushed. Publish to another branch.',
-    );
+/** The branch is not where the work started from. */
+export class BranchMovedError extends RunFault {
+  constructor({ repo, branch }: Pick<Publication, 'repo' | 'branch'>) {
+    super(`Someone else has moved, merged or deleted the branch ${branch} of ${repo}. Nothing was pushed.`);
   }
 }
 
@@ -39,7 +39,7 @@ export async function publishBranch<Held>(
   holdBack: () => Promise<Held | undefined>,
   options: GitOptions,
 ) {
-  const { repo, branch, base, start, commit, uses } = publication;
+  const { repo, branch, start, commit, uses } = publication;
   checkRef(branch);
   if (commit === start) return { kind: 'unchanged' } as const;
   const source = store.source(repo);
@@ -50,9 +50,8 @@ export async function publishBranch<Held>(
     // An earlier attempt may have made the same commits, but for their signatures, its pod's identity or the message.
     const [ours, theirs] = await Promise.all([commit, tip].map((id) => outlineOf(id, start, ['tree'], options)));
     if (ours === theirs) return { kind: 'pushed', commit: tip } as const;
-    const movesForward = start === base ? await isAncestor(tip, commit, options) : tip === start;
-    if (!movesForward) throw new BranchTakenError(publication, tip);
   }
+  if (await hasMoved(tip, start, publication, options)) throw new BranchMovedError(publication);
 
   const held = await holdBack();
   if (held !== undefined) return held;
@@ -61,7 +60,9 @@ export async function publishBranch<Held>(
   // From here on the source may have taken the push, and the run's result must say so in spite of a cancel.
   const inSpiteOfCancel = () => ({ ...options, signal: outlasting(options.signal) });
   await source.push(commit, ref, tip, inSpiteOfCancel()).catch(async (error: unknown) => {
-    if ((await source.fetch(ref, inSpiteOfCancel()).catch(() => undefined)) !== commit) throw error;
+    const now = await source.fetch(ref, inSpiteOfCancel()).catch(() => tip);
+    if (now === tip) throw error;
+    if (!now || !(await isAncestor(commit, now, inSpiteOfCancel()))) throw new BranchMovedError(publication);
   });
   return { kind: 'pushed', commit } as const;
 }
@@ -82,10 +83,18 @@ export async function obtainWork(remote: Remote, key: string, revision: Revision
   return readSummary(revision, options);
 }
 
-/** What each of these commits does to each file. `id` is the file's blob afterwards, or before if it is deleted. */
+/**
+ * What each of these commits does to each file. A merge does what git's own merge of its parents would not. `id` is the
+ * file's blob afterwards, or before if it is deleted.
+ */
 export async function changesIn(range: string[], options: GitOptions) {
-  const flags = ['--raw', '-m', '-z', '--no-abbrev', '--no-renames', '--format='];
-  const listing = (await git(['log', ...flags, ...range, '--'], options)).toString('latin1');
+  const flags = ['--raw', '-r', '-z', '--no-abbrev', '--no-renames'];
+  const outputs = [await git(['log', ...flags, '--no-merges', '--format=', ...range, '--'], options)];
+  const merges = await gitText(['rev-list', '--merges', '--parents', ...range, '--'], options);
+  for (const [, id = '', ours = '', theirs = ''] of merges.matchAll(/^(\w+) (\w+) (\w+)/gm)) {
+    outputs.push(await git(['diff-tree', ...flags, (await mergeCommits(ours, theirs, options)).tree, id], options));
+  }
+  const listing = Buffer.concat(outputs).toString('latin1');
   const rows = [...listing.matchAll(/:\d+ \d+ (\w+) (\w+) (\w)\0([^\0]+)\0/g)];
   return rows.map(([, from = '', to = '', status, path = '']) => ({ path, status, id: status === 'D' ? from : to }));
 }

@@ -143,10 +143,10 @@ export class RunWorkspace {
   }
 
   /** Writes a checkout's first files: those of another run's checkpoint, or else those of the source at `ref`. */
-  begin({ ref, from }: { ref?: string; from?: Revision & { key: string } }, signal: AbortSignal): Promise<Revision> {
+  begin({ ref, at, from }: { ref?: string; at?: string; from?: Revision & { key: string } }, signal: AbortSignal) {
     const { root, subdir, onlyCheckout: checkout } = this;
     return this.writer.runExclusive(async () => {
-      const revision = await (from ? openAtOtherRun(checkout, from, signal) : openAtSource(checkout, ref, signal));
+      const revision = await (from ? openAtOtherRun(checkout, from, signal) : openAtSource(checkout, ref, signal, at));
       if (subdir && !from && !findSubdir(root, subdir)) {
         const name = JSON.stringify(subdir);
         throw new RunFault(`The subdir ${name} is not a folder inside the repo, at the starting commit.`);

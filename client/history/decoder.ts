@@ -11,6 +11,7 @@ import {
   modelFaultOf,
   resultInFailure,
 } from '../../workflows/contract/failures';
+import { TENDER_TYPE, TICKET_TYPE } from '../../workflows/contract/ticket';
 import { callStateAfter } from '../../workflows/contract/rejoin';
 import { type RunInput, STEER, type Steering } from '../../workflows/contract/run';
 import type { AgentStart, ChildResult } from '../../workflows/contract/tree';
@@ -131,6 +132,9 @@ export class Decoder {
     const started = event.workflowExecutionStartedEventAttributes;
     if (started?.workflowType?.name === BATCH_TYPE) {
       throw new Error(`"${this.link.id}" is a batch. Name one of its runs, such as "${runIdOf(this.link.id, 1)}".`);
+    }
+    if ([TICKET_TYPE, TENDER_TYPE].includes(started?.workflowType?.name ?? '')) {
+      throw new Error(`"${this.link.id}" is a ticket, not a run. "cyberine show" names its runs.`);
     }
     if (started) {
       const [given, agentStart] = (await payloads.values(started.input)) as [Partial<RunInput>?, AgentStart?];

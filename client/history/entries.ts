@@ -19,6 +19,7 @@ export const JOB_ACTIVITIES = [
   'lookAtWork',
   'checkCommit',
   'planReview',
+  'joinBranch',
   'pushBranch',
   'openPullRequest',
 ] as const;

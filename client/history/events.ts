@@ -6,7 +6,7 @@ import type { Usage } from '../../workflows/contract/usage';
 
 /** Only `check` is the check of the work. The two after it run the same command on other commits. */
 export type JobStep =
-  'setup' | 'look' | 'check' | 'checkAtStart' | 'checkWithOldFiles' | 'review' | 'publish' | 'pullRequest';
+  'setup' | 'look' | 'check' | 'checkAtStart' | 'checkWithOldFiles' | 'review' | 'join' | 'publish' | 'pullRequest';
 
 /** `turnIndex` counts from 1, as the Temporal UI's `turn 3` and `fork --turn` do. */
 export type EventBody =

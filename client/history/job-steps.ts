@@ -1,4 +1,4 @@
-import { type CommandOutcome, type Look, PUSH_REF, inspectionAfter } from '../../workflows/contract/job';
+import { type CommandOutcome, type Look, PUSH_REF, inspectionAfter, type Work } from '../../workflows/contract/job';
 import type { CheckResult, Inspection, Published } from '../../workflows/contract/run';
 import type { Progress } from '../../workflows/contract/tree';
 import type { EndedStep, Entry, StartedStep } from './entries';
@@ -10,6 +10,7 @@ const STEPS = {
   lookAtWork: 'look',
   checkCommit: 'check',
   planReview: 'review',
+  joinBranch: 'join',
   pushBranch: 'publish',
   openPullRequest: 'pullRequest',
 } as const;
@@ -21,6 +22,9 @@ export class JobSteps {
   blocked?: string;
   published?: Published;
   hasBegunPush = false;
+  /** Given once the run has pushed. */
+  pushed?: Pick<Work, 'since'>;
+  private onlyPublishes = false;
   /** The request that waits, while a push needs approval. */
   request?: ApprovalRequest;
   private runId = '';
@@ -35,6 +39,7 @@ export class JobSteps {
     if (entry.kind === 'started') this.runId = entry.link.id;
     if (entry.kind === 'started') this.takeOver(entry.agentStart?.progress);
     if (entry.kind === 'opened') this.takeOver(entry.opening.terms.job?.earlierWork);
+    if (entry.kind === 'opened') this.onlyPublishes = entry.opening.terms.job?.earlierWork !== undefined;
     if (entry.kind === 'toolEnded') this.blocked = entry.outcome.blocked ?? this.blocked;
     if (entry.kind === 'stepEnded') return this.ended(entry.step, entry.at);
     const reviewEnd = this.begun === 'review' ? this.reviewed(entry) : [];
@@ -99,6 +104,11 @@ export class JobSteps {
       this.published = pushed && { ...pushed, pullRequestUrl: url, ...(notice && { notice }) };
       return { passed: true, output: url };
     }
+    if (step.name === 'joinBranch') {
+      const { outcome } = step;
+      if (outcome.kind === 'conflict') return { passed: false, output: `There are conflicts in ${outcome.files}.` };
+      return { passed: true, output: outcome.commit };
+    }
     if (step.name === 'pushBranch') {
       const { outcome, input } = step;
       if (outcome.kind === 'refused') return { passed: false, output: outcome.error };
@@ -106,6 +116,7 @@ export class JobSteps {
       // An earlier run's notice was about the request as it stood then.
       const { notice, ...previous } = { ...input.plan.previous };
       this.published = { ...previous, branch: input.plan.branch, commit: outcome.commit };
+      this.pushed = { since: input.work.since };
       return { passed: true, output: outcome.commit };
     }
     if (step.name === 'lookAtWork') {
@@ -113,7 +124,7 @@ export class JobSteps {
       const findings = this.reviews.get(commit) ?? this.inspection?.findings;
       this.look = { ...step.outcome, base: step.input.work.base };
       this.inspection = {
-        ...inspectionAfter(step.outcome, this, step.input.scope.workspace.kind === 'none'),
+        ...inspectionAfter(step.outcome, this, this.onlyPublishes),
         findings,
       };
       this.judge();

@@ -23,7 +23,13 @@ export interface Origin {
   /** The work was done, whatever became of its publishing. */
   isFinished?: boolean;
   /** Where the run's commits, or those of the runs that it followed, were to be published, and what has been. */
-  publication?: { plan: PublishPlan; published?: Published };
+  publication?: {
+    plan: PublishPlan;
+    published?: Published;
+    /** All of this run's work is in `published`, and `since` goes with that commit. */
+    isPushed?: boolean;
+    since?: string;
+  };
 }
 
 export async function findOrigin(client: Client, { id, turn }: { id: string; turn?: number }): Promise<Origin> {
@@ -74,7 +80,11 @@ export async function findAsker(client: Client, link: Link): Promise<string | un
 
 function publicationOf({ terms, steps }: Ledger): Origin['publication'] {
   const plan = terms?.job?.publish;
-  return plan && { plan, published: steps.published ?? plan.previous };
+  const earlier = terms?.job?.earlierWork;
+  const pushed = steps.pushed ?? (earlier?.commit === undefined ? undefined : earlier);
+  return (
+    plan && { plan, published: steps.published ?? plan.previous, isPushed: pushed !== undefined, since: pushed?.since }
+  );
 }
 
 /** What the last successful `publish` of this run has published. */

@@ -96,7 +96,7 @@ test('commits of the default branch that the model has merged stay as they are',
 test('what would refuse the push is found beforehand, and the source stays as it was', async () => {
   const repo = sourceRepo();
   shell(repo, 'git branch cyberine/a; git branch cyberine/b/c; git checkout -b cyberine/taken');
-  const theirs = commitFiles(repo, { theirs: '' });
+  commitFiles(repo, { theirs: '' });
   git(repo, 'checkout', '-b', 'cyberine/open', 'trunk');
   const cacheDir = folder();
   const { base, remote } = await begun({ repo, cacheDir });
@@ -107,29 +107,23 @@ test('what would refuse the push is found beforehand, and the source stays as it
     client: temporal,
   };
   const before = shell(repo, 'git for-each-ref; git count-objects');
-  const verdict = (name, more?, onlyPublishes?) =>
+  const verdict = (name, more?, goesOn?) =>
     preflight(
       services,
       { repo, branch: `cyberine/${name}`, ...more },
       base,
       { signal, workflowId: 'none' },
-      onlyPublishes,
+      goesOn,
     ).then(
       () => 'fine',
       (error) => (error instanceof RunFault ? error.message : error),
     );
 
-  const fine = [
-    verdict('new'),
-    verdict('a'),
-    verdict('taken', { previous: { commit: theirs } }),
-    verdict('taken', undefined, true),
-  ];
-  expect(await Promise.all(fine)).toEqual(Array(4).fill('fine'));
+  const fine = [verdict('new'), verdict('a'), verdict('taken', undefined, true)];
+  expect(await Promise.all(fine)).toEqual(Array(3).fill('fine'));
   expect(await verdict('a/fix')).toContain('has a branch cyberine/a:');
   expect(await verdict('b')).toContain('has a branch cyberine/b/c:');
   expect(await verdict('taken')).toContain('Someone else has pushed');
-  expect(await verdict('a', { previous: { commit: theirs } })).toContain('Someone else has pushed');
   expect(await verdict('open')).toContain('is checked out');
   const answering = (words) => {
     const script = `for last; do :; done; case "$last" in *receive*) echo "${words}" >&2; exit 1;; esac; sh -c "$last"`;

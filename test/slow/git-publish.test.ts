@@ -60,7 +60,7 @@ test('the model’s commits and one more are pushed, and a repeat changes nothin
   expect(git(repo, 'log', '--format=%s', 'lone')).toBe('Leftovers\nChange');
 });
 
-test('follow-ups add to the branch, unless someone else has', async () => {
+test('follow-ups add to the branch, and a push never goes over a commit of others', async () => {
   const repo = sourceRepo();
   let run = await begun({ repo, author });
   let checkpoint = run.commit;
@@ -80,7 +80,7 @@ test('follow-ups add to the branch, unless someone else has', async () => {
   git(repo, 'checkout', branch);
   const theirs = commitFiles(repo, { theirs: '1' });
   git(repo, 'checkout', 'trunk');
-  await expect(followUp('echo 4 > a.txt')).rejects.toThrow(`Someone else has pushed to the branch ${branch}`);
+  await expect(followUp('echo 4 > a.txt')).rejects.toThrow(`deleted the branch ${branch}`);
   await expect(publisher(repo, run).publish(checkpoint)).rejects.toThrow(RunFault);
   expect(git(repo, 'rev-parse', branch)).toBe(theirs);
 });

@@ -6,6 +6,7 @@ import type {
   CommandOutcome,
   FinishedWork,
   Job,
+  JoinOutcome,
   Look,
   LookInput,
   PublishPlan,
@@ -56,7 +57,8 @@ export interface Activities {
   /** Describes the child that reviews `commit`. Its result is `{ findings: string[] }`. */
   planReview(input: { scope: Scope; agent: string; work: Work; commit: string }): Promise<ChildPlan>;
   pushBranch(input: { scope: Scope } & PushInput): Promise<PushOutcome>;
-  /** With `onlyUpdate`, a request that has been closed is left alone. */
+  joinBranch(input: { scope: Scope } & PushInput): Promise<JoinOutcome>;
+  /** The request of `plan.previous` is left alone if it has been closed. With `onlyUpdate`, nothing was pushed. */
   openPullRequest(input: {
     scope: Scope;
     plan: PublishPlan;

@@ -16,6 +16,8 @@ type PatchedCapability =
   | 'short-child-ids'
   | 'spread-large-inputs'
   | 'stalls'
+  // Joining the work with a branch that has moved during the run.
+  | 'sync'
   // A look, a check in a new checkout, a review, `report_blocked`, and the labels that a follow-up inherits.
   | 'verdicts'
   | 'wait-for-pod';

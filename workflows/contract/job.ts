@@ -18,7 +18,7 @@ export interface Job {
   mayBlock?: true;
   /** The tasks of the runs that this one follows up, oldest first, and whether their work has been published. */
   earlierTasks?: { task: string; published?: true }[];
-  /** Where the work began, if the run starts on the commit that it continues. The look and the review cover it all. */
+  /** A commit with all that is not the model's, unless that is the base. The look and the review cover what differs. */
   since?: string;
   /** Who started the run, by their own word. */
   askedBy?: string;
@@ -35,8 +35,12 @@ export interface PublishPlan {
   pullRequest?: { title?: string; draft?: boolean };
   /** The repo's template for a pull request. */
   template?: string;
-  /** What an earlier run of the same conversation published on this branch. */
+  /** What the work builds on: the branch as an earlier run published it, or as it was found since. */
   previous?: Published;
+  /** What was published before has been merged or deleted, so only new work is worth a push and a request. */
+  merged?: true;
+  /** The run is a ticket's. */
+  ticket?: true;
 }
 
 /** A tree's work, as a commit and a pull request describe it. */
@@ -47,6 +51,10 @@ export interface FinishedWork extends Pick<Job, 'earlierTasks' | 'since' | 'aske
   base: string;
   ref?: string;
   checkpoint: string;
+  /** The work as commits, where a join or an earlier push has made other ones than the checkpoint would give. */
+  commit?: string;
+  /** Of a run that only publishes: what a check needs first. */
+  setup?: string;
   task: string;
   report: string;
   check?: CheckResult & { command: string };
@@ -59,7 +67,7 @@ export interface FinishedWork extends Pick<Job, 'earlierTasks' | 'since' | 'aske
 }
 
 /** What commits are made from. */
-export type Work = Pick<FinishedWork, 'key' | 'base' | 'checkpoint' | 'task' | 'earlierTasks' | 'since'>;
+export type Work = Pick<FinishedWork, 'key' | 'base' | 'ref' | 'checkpoint' | 'task' | 'earlierTasks' | 'since'>;
 
 export interface LookInput {
   repo: string;
@@ -69,10 +77,14 @@ export interface LookInput {
   check?: { command: string; files?: string[] };
   /** The commits of earlier looks. One that holds the same work is given again, so it need not be checked again. */
   earlier: string[];
+  /** The commits, if they are made already. */
+  commit?: string;
 }
 
 export interface Look extends Pick<Inspection, 'commit' | 'changes' | 'changedFiles' | 'checkFiles'> {
   concerns: Concern[];
+  /** The job's `since`, with what the work has merged of the base. */
+  since?: string;
   /** With `checkFiles`: a commit of the work with those files as they were. It is the base if nothing else is left. */
   withOldCheckFiles?: string;
 }
@@ -109,12 +121,21 @@ export interface PushInput {
   commit?: string;
   /** The answer to an `ask`. */
   decision?: Decision;
+  isJoined?: boolean;
 }
+
+/** The work on the branch as it is now, and what then differs in the plan and in the work. */
+export type JoinOutcome =
+  | ({ kind: 'joined'; commit: string; since: string; ref?: string } & Pick<PublishPlan, 'previous' | 'merged'>)
+  | { kind: 'conflict'; files: string };
+
+export const unpublished = (tasks: Job['earlierTasks']) => tasks?.filter(({ published }) => !published);
 
 export type PushOutcome =
   | { kind: 'pushed'; commit: string }
   | { kind: 'unchanged' }
-  | { kind: 'refused'; error: string }
+  /** If the branch has `moved`, a join may help. */
+  | { kind: 'refused'; error: string; moved?: true }
   /** These files need an approval. */
   | { kind: 'ask'; files: string[]; subject: string; timeoutMs: number; hasHook?: true };
 

@@ -55,6 +55,9 @@ export interface Grant {
 
 /** An agent's state, apart from its transcript. */
 export interface Progress extends Pick<RunResult, 'check' | 'inspection' | 'blocked' | 'published' | 'notPublished'> {
+  stoppedBy?: ChildResult['stoppedBy'];
+  /** Of the last look. */
+  since?: string;
   tally: Tally;
   turn: number;
   rounds: number;
@@ -126,6 +129,32 @@ export interface ChildResult extends RunResult {
 export function publicPart(child: ChildResult): RunResult {
   const { queue, moved, textCut, leftover, stoppedBy, ...result } = child;
   return result;
+}
+
+/** A root's work up to `checkpoint`, or that of the run which it only publishes. */
+export function leftoverOf(terms: TreeSettings, checkpoint?: string): Leftover | undefined {
+  const { workspace, job } = terms;
+  const own =
+    workspace.kind === 'checkout' && checkpoint ? { key: terms.key, base: workspace.base, checkpoint } : undefined;
+  const work = job?.earlierWork ?? own;
+  return (
+    work && {
+      key: work.key,
+      base: work.base,
+      start: job?.publish?.previous?.commit ?? work.base,
+      checkpoint: work.checkpoint,
+    }
+  );
+}
+
+/** The part of a root's result that only a ticket gets. */
+export function forTicket(
+  terms: TreeSettings | undefined,
+  { id, checkpoint, published, notPublished }: RunResult,
+  stoppedBy?: ChildResult['stoppedBy'],
+) {
+  if (!terms?.job?.publish?.ticket || terms.rootId !== id) return {};
+  return { leftover: (published ?? notPublished) ? undefined : leftoverOf(terms, checkpoint), stoppedBy };
 }
 
 /** What the tree's checkpoints are filed under. */

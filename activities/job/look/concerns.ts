@@ -3,12 +3,13 @@ import type { Concern } from '../../../workflows/contract/job';
 import { oneLine } from '../../../workflows/support/text';
 import { REDACTED, scrub } from '../../support/secrets';
 import type { CheckpointStore } from '../../workspaces/checkout';
-import { type GitState, pathOfConflict } from '../../workspaces/git/checkpoint-format';
+import type { GitState } from '../../workspaces/git/checkpoint-format';
 import { fetchLfsFiles } from '../../workspaces/git/lfs';
-import { bytes, lines, list, readable } from '../../workspaces/git/objects';
+import { bytes, isAncestor, lines, list, readable } from '../../workspaces/git/objects';
 import { git, type GitOptions, gitText } from '../../workspaces/git/run';
 import type { Source } from '../../workspaces/git/source';
 import { changesIn } from '../../workspaces/publish';
+import { findConflicts } from './conflicts';
 import { findGenerated } from './generated';
 import { type Hit, LARGE_BYTES, scan, sizeOf, type Stream, streamOfObjects } from './scan';
 
@@ -17,6 +18,9 @@ export interface Commits {
   base: string;
   start: string;
   commit: string;
+  /** The tips of the base and of the default branch. What they lead to is on the source already, and is other people's. */
+  upstream: string[];
+  baseTip: string;
   state?: GitState;
   uses?: string;
   source: Source;
@@ -45,18 +49,14 @@ const SAMPLE_FILE = /\.(example|sample|template|tmpl|dist|defaults?|schema)(\.\w
 
 /** What speaks against pushing these commits. It needs no checkout. */
 export async function concernsOfCommits(store: CheckpointStore, commits: Commits, options: GitOptions) {
-  const { base, start, commit, state, source } = commits;
-  const before = [...new Set([base, start])];
-  let found = commit === start ? [] : await concernsSince(before, store, commits, options);
-  // What the model has merged from the default branch is on the source already, and is other people's.
-  const upstream = found.length > 0 && (await source.fetch('HEAD', options));
-  if (upstream && !before.includes(upstream))
-    found = await concernsSince([...before, upstream], store, commits, options);
-  return [...stoppedOperation(state), ...found];
+  const { base, start, commit, upstream } = commits;
+  const before = [...new Set([base, start, ...upstream])];
+  const found = commit === start ? [] : await concernsSince(before, store, commits, options);
+  return [...(await stoppedOperation(commits, before, options)), ...found];
 }
 
 async function concernsSince(before: string[], store: CheckpointStore, commits: Commits, options: GitOptions) {
-  const { base, commit, uses } = commits;
+  const { start, commit, uses } = commits;
   const range = [commit, ...before.map((id) => `^${id}`)];
   const input = await git(['rev-list', '--objects', '--no-object-names', ...range, '--'], options);
   const rows = (await gitText(['cat-file', '--batch-check'], { ...options, input })).split('\n');
@@ -104,7 +104,7 @@ async function concernsSince(before: string[], store: CheckpointStore, commits: 
   const tooLarge = pathsOf(new Set(large.map((row) => row.slice(0, 40))));
   const rewrite =
     'If you have committed it, a further commit does not help, since every commit is pushed: ' +
-    `first run "git reset ${base.slice(0, 12)}", which undoes your commits and keeps your files.`;
+    `first run "git reset ${start.slice(0, 12)}", which undoes your commits and keeps your files.`;
   const [takeOut, remove] = [`Take it out. ${rewrite}`, `Delete it, or name it in .gitignore. ${rewrite}`];
   const generated = shown([...made.keys()]);
   return [
@@ -128,15 +128,18 @@ export function findings(weight: Concern['weight'], words: string, found: string
 }
 
 /** A conflict of `stash pop`, `merge --squash` or `apply --3way` shows only in the index. */
-function stoppedOperation(state: GitState | undefined): Finding[] {
-  const { files = {}, conflicts = [] } = state ?? {};
+async function stoppedOperation(commits: Commits, before: string[], options: GitOptions): Promise<Finding[]> {
+  const { files = {} } = commits.state ?? {};
   // A `revert --no-commit` that has done all that it was asked leaves its REVERT_HEAD too.
   const names = Object.keys(files).filter((name) => name !== 'REVERT_HEAD' || files.MERGE_MSG?.includes('Conflicts:'));
   const operation = OPERATIONS.find(([file]) => names.some((name) => file.test(name)))?.[1];
   const resolve = 'Resolve each conflict that "git status" lists, and "git add" the file.';
-  if (!operation) {
-    const paths = conflicts.map((row) => readable(pathOfConflict(row)));
-    return findings('never', 'Git has stopped on a conflict in', paths, resolve);
+  // The commits conclude a merge of the base, so only its conflicts speak against them.
+  const merging = /^[\da-f]{40}(?=\s*$)/.exec(files.MERGE_HEAD ?? '')?.[0];
+  const mergesBase = operation === 'merge' && merging && (await isAncestor(merging, commits.baseTip, options));
+  if (!operation || mergesBase) {
+    const paths = (await findConflicts(commits, before, options)).map(readable);
+    return findings('never', 'Git has stopped on a conflict in', paths, `Leave no conflict marker. ${resolve}`);
   }
   const name = files['sequencer/todo']?.startsWith('revert') ? 'revert' : operation;
   const advice = `${resolve} Then run "GIT_EDITOR=true git ${name} --continue". Or undo it with "git ${name} --abort".`;

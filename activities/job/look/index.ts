@@ -32,8 +32,8 @@ export async function lookAtWork(
   const workspace = await runs.enter(scope);
   return checkpoints.withScratchRepository({ repo, folder: workspace.folder, signal }, async (options) => {
     const made = await commitWork(checkpoints, input, options);
-    const { commit } = made;
-    const changes = await changesOf(work.since ?? base, commit, options);
+    const { commit, since } = made;
+    const changes = await changesOf(since, commit, options);
     const concerns = [
       ...(await concernsOfCommits(checkpoints, made, options)),
       ...(await missingFiles(workspace, changes, made, { ...options, signal })),
@@ -44,11 +44,14 @@ export async function lookAtWork(
     const checkFiles = changes.filter(({ path, kind }) => isCheckFile?.(path, kind === 'added'));
     const withOldCheckFiles = checkFiles.length > 0 ? await without(checkFiles, made, options) : undefined;
 
-    const unsaved = [commit, withOldCheckFiles ?? base].filter((id) => id !== base && !earlier.includes(id));
+    const unsaved = [commit, since, withOldCheckFiles ?? base].filter(
+      (id) => id !== base && id !== work.since && !earlier.includes(id),
+    );
     const refspecs = unsaved.map((id) => `${id}:${newLine(work.key)}`);
     if (refspecs.length > 0) await checkpoints.remote.push(refspecs, options);
     return {
       commit,
+      since: since === base ? undefined : since,
       changes: changes.slice(0, MAX_LISTED).map(({ undo, ...change }) => ({ ...change, path: scrub(change.path) })),
       changedFiles: changes.length,
       concerns: concerns.map(({ paths, ...concern }) => concern),
@@ -88,7 +91,7 @@ async function without(changes: Change[], { base, commit }: { base: string; comm
 async function missingFiles(
   workspace: RunWorkspace,
   changes: Change[],
-  { base, commit }: { base: string; commit: string },
+  { since, commit }: { since: string; commit: string },
   options: GitOptions & { signal: AbortSignal },
 ) {
   const written = await ignoredAmongWritten(workspace, new Set(changes.map(({ path }) => path)), options.signal);
@@ -96,7 +99,7 @@ async function missingFiles(
   // What may be a program's output counts only if a new line of the work names it.
   const doubtful = written.flatMap(([path, isSure]) => (isSure ? [] : { path, mention: mentionOf(path) }));
   if (doubtful.length > 0) {
-    const diff = ['diff-tree', '--patch', '--unified=0', base, commit, '--', ':!*.gitignore'];
+    const diff = ['diff-tree', '--patch', '--unified=0', since, commit, '--', ':!*.gitignore'];
     for await (const { text } of windowsOf(
       gitStream(['-c', `core.bigFileThreshold=${LARGEST_DIFF}`, ...diff], options),
     )) {

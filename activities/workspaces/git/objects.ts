@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { git, type GitOptions, gitOnline, gitText, silenceSeconds } from './run';
+import { git, type GitOptions, gitOnline, gitText, silenceSeconds, unlessNoneFound } from './run';
 
 /** `MODE ID` by path. Paths are held as latin1, one character to a byte, because a name need not be valid UTF-8. */
 export type Entries = Map<string, string>;
@@ -114,7 +114,8 @@ export async function commitsIn(range: string[], options: GitOptions) {
   return log.map((row) => {
     const [id = '', tree = '', above = '', time, name, email, date = '', ...message] = readable(row).split('\n');
     const parents = above.split(' ').filter(Boolean);
-    return { id, tree, parents, time: Number(time), name, email, date, message: message.join('\n') };
+    const byAuthor = { GIT_AUTHOR_NAME: name || email, GIT_AUTHOR_EMAIL: email, GIT_AUTHOR_DATE: `@${date}` };
+    return { id, tree, parents, time: Number(time), name, email, date, byAuthor, message: message.join('\n') };
   });
 }
 
@@ -147,6 +148,22 @@ export async function findCommit(name: string, options: GitOptions): Promise<str
 
 export async function isAncestor(older: string, newer: string, options: GitOptions): Promise<boolean> {
   return older === newer || (await gitText(['rev-list', '--max-count=1', older, `^${newer}`, '--'], options)) === '';
+}
+
+/** The latest commit that the first shares with any of the others. */
+export function mergeBaseOf(commits: string[], options: GitOptions): Promise<string | undefined> {
+  return gitText(['merge-base', ...commits], options).catch(unlessNoneFound);
+}
+
+/** A `tree` that is not clean holds conflict markers. `unmerged` are the entries that an index would then have. */
+export async function mergeCommits(ours: string, theirs: string, options: GitOptions) {
+  const args = ['merge-tree', '--stdin', '--no-messages', '--allow-unrelated-histories'];
+  const [status, tree = '', ...rows] = await list(args, { ...options, input: `${ours} ${theirs}\n` });
+  const unmerged = rows.filter(Boolean);
+  const paths = unmerged.map((row) => row.slice(row.indexOf('\t') + 1));
+  // Where a file meets a folder or a link, git reports the name that it moves the file to, which is `PATH~COMMIT`.
+  const conflicts = [...new Set(paths.map((path) => path.replace(/~[\da-f]{40}(_\d+)?$/, '')))];
+  return { tree, isClean: status === '1', conflicts, unmerged };
 }
 
 /** `format` is as for `git log`, such as `%T` for the commit's tree. */

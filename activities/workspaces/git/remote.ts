@@ -2,7 +2,7 @@ import { randomBytes, randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { mkdir, readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { RunFault } from '../../support/failures';
+import { RunFault, unlessRunFault } from '../../support/failures';
 import { checkCommit, findRepository, localPath, publicRemote } from './addresses';
 import { createGitDirectory, safeName, tryLock, writeWhole } from './directory';
 import { findCommits, lines } from './objects';
@@ -141,6 +141,11 @@ export class Remote {
     });
     // An earlier fetch with `--depth=1` hides what lies behind its commit. To git, this depth means all of it.
     await this.obtain(key, [commit], options, '--depth=2147483647');
+  }
+
+  /** Like `obtainOnly`, for a commit that the caller can do without. */
+  async has(key: string, commit: string, options: GitOptions): Promise<boolean> {
+    return (await this.obtainOnly(key, commit, options).then(() => true, unlessRunFault)) ?? false;
   }
 
   /**

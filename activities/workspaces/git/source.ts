@@ -6,7 +6,7 @@ import { RunFault } from '../../support/failures';
 import { checkRef, checkRepo, findRepository, localPath } from './addresses';
 import type { Branches } from './checkpoint-format';
 import { createGitDirectory, removeStaleLocks, safeName, tryLock } from './directory';
-import { findCommit, lines } from './objects';
+import { findCommit, findCommits, lines } from './objects';
 import { FETCH, git, GitError, type GitOptions, isNoSuchRef, transfer } from './run';
 
 // Hosts answer for a repository that does not exist as they do for a private one.
@@ -22,6 +22,7 @@ const READ_LOCAL = '--upload-pack=git upload-pack --strict';
 // Whatever the repository's own setting, someone's checked-out branch is not ours to move.
 const WRITE_LOCAL = '--receive-pack=git -c receive.denyCurrentBranch=refuse receive-pack';
 const FETCH_SOURCE = [...FETCH, '--update-shallow', '--prune'];
+const DEFAULT_BRANCH = /^ref: refs\/heads\/(.+)\tHEAD$/m;
 const ALL_TAGS = '+refs/tags/*:refs/tags/*';
 
 /** A repo that runs start from and publish to, reached with the worker's credentials. */
@@ -89,6 +90,23 @@ export class Source {
     }
   }
 
+  /** Where these branches, or `HEAD`, are now. It asks once, and fetches only what the clone lacks. */
+  async fetchTips(branches: (string | undefined)[], signal: AbortSignal) {
+    const refs = branches.map((name) => (name === undefined || name === 'HEAD' ? name : `refs/heads/${name}`));
+    const asked = refs.filter((ref) => ref !== undefined);
+    asked.forEach(checkRef);
+    const options = { gitDir: await this.createClone(), signal };
+    const listing = await this.exchange(['ls-remote', '--symref'], asked, options);
+    const listed = new Map([...listing.matchAll(/^(\w+)\t(.+)/gm)].map(([, id = '', ref = '']) => [ref, id]));
+    const present = await findCommits([...listed.values()], options);
+    for (const [ref, id] of listed) {
+      // A branch that has just been deleted may still be had by its commit.
+      if (asked.includes(ref) && !present.has(id))
+        listed.set(ref, await this.update(ref, signal).catch(() => this.update(id, signal)));
+    }
+    return { tips: refs.map((ref) => listed.get(ref ?? '')), defaultBranch: DEFAULT_BRANCH.exec(listing)?.[1] };
+  }
+
   /** Brings a commit into the clone, unless it is there. */
   async obtain(commit: string, signal: AbortSignal): Promise<void> {
     if (!(await findCommit(commit, { gitDir: await this.createClone(), signal }))) await this.update(commit, signal);
@@ -132,7 +150,7 @@ export class Source {
     checkRef(ref);
     const options = { gitDir: await this.createClone(), signal };
     const listing = await this.exchange(['ls-remote', '--symref'], [ref, 'HEAD'], options);
-    const defaultBranch = /^ref: refs\/heads\/(.+)\tHEAD$/m.exec(listing)?.[1];
+    const defaultBranch = DEFAULT_BRANCH.exec(listing)?.[1];
     if (ref === 'HEAD') return { branch: defaultBranch, defaultBranch };
     const names = new Set(listing.match(/(?<=\t).+/g));
     // In the order in which a fetch tries them.
