@@ -10,7 +10,7 @@ import { noImportCircles } from './scripts/no-import-circles.mjs';
 const layers = ['workflows', 'client', 'activities', 'workers', 'cli'];
 /** The same holds for the folders of `activities/`. */
 const activityLayers =
-  'support sandbox workspaces tools briefing mcp model forges policy pod turn pipeline job admission batches vcr'
+  'support sandbox workspaces tools briefing mcp model forges policy pod turn pipeline job admission batches tickets vcr'
     .split(' ')
     .map((folder) => `activities/${folder}`);
 const zonesOf = (order) => order.slice(0, -1).map((target, index) => ({ target, from: order.slice(index + 1) }));

@@ -1,6 +1,7 @@
 import { rebuildResult } from '../client/history/report';
 import type { Activities, ActivityInput, ActivityResult, Scope } from '../workflows/contract/activities';
 import type { BatchActivities } from '../workflows/contract/batch';
+import type { TicketActivities } from '../workflows/contract/ticket-activities';
 import { copyTranscript } from './admission/copy-transcript';
 import { moveRun } from './admission/move-run';
 import { openRun } from './admission/open-run';
@@ -20,6 +21,7 @@ import type { Calls } from './pod/calls';
 import type { Services } from './pod/services';
 import type { ActivityContext } from './support/activity-context';
 import { beforeAnyEffect, onAnyPod } from './support/failures';
+import { ticketActivities } from './tickets';
 import { callModel } from './turn/call-model';
 
 type Body<Input, Value> = (services: JobServices, input: Input, activity: ActivityContext) => Promise<Value>;
@@ -37,7 +39,7 @@ function safeToRepeat<Input, Value>(body: Body<Input, Value>): Body<Input, Value
   return (services, input, activity) => beforeAnyEffect(() => body(services, input, activity));
 }
 
-export function createActivities(services: JobServices, calls: Calls): Activities & BatchActivities {
+export function createActivities(services: JobServices, calls: Calls): Activities & BatchActivities & TicketActivities {
   const { client, runs } = services;
   /** A call on the run's own pod, which outlives its activity and can be rejoined. */
   const call =
@@ -52,6 +54,7 @@ export function createActivities(services: JobServices, calls: Calls): Activitie
       calls.runOnce((activity) => guard(() => body(services, input, activity)));
   return {
     ...batchActivities(client, calls),
+    ...ticketActivities(services, calls),
     openRun: retried(openRun, onAnyPod),
     moveRun: retried(moveRun, onAnyPod),
     openCheckout: retried(openCheckout),

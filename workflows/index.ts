@@ -19,6 +19,7 @@ import { FAILURE } from './contract/failures';
 import { labelsProblem, LIMITS, taskProblem } from './contract/limits';
 import { uiMarkdown } from './contract/listing';
 import type { Ending, RunInput } from './contract/run';
+import { TEND_MEMO } from './contract/ticket';
 import {
   type AgentStart,
   type ChildResult,
@@ -36,8 +37,11 @@ import { publish } from './publish';
 import { Run } from './run';
 import { backoffMs, onPodWithAgent } from './schedule';
 import { clip } from './support/text';
+import { handOver } from './ticket/tender';
 
 export { cyberineBatch } from './batch';
+export { cyberineTicket } from './ticket';
+export { cyberineTender } from './ticket/tender';
 
 /** Serves every other workflow type; the type is the agent's id. Turns each way a run can end into what Temporal shows. */
 export default async function agent(input: RunInput, start?: AgentStart): Promise<ChildResult> {
@@ -72,6 +76,7 @@ export default async function agent(input: RunInput, start?: AgentStart): Promis
   if (run && ending.status === 'completed') ending = unfinishedJob(run) ?? ending;
   await listing.end(scope.consideredCancelled ? 'cancelled' : ending.status, progress);
   if (scope.consideredCancelled) throw new CancelledFailure('The run was cancelled.');
+  if (workflowInfo().memo?.[TEND_MEMO]) await handOver(progress);
 
   const whole = { id: workflowInfo().workflowId, ...ending, ...resultOf(progress, inbox), ...run?.workLocation() };
   const result = start?.grant

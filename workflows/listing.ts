@@ -70,14 +70,15 @@ export class Listing {
     return value;
   }
 
-  async end(status: RunStatus, { tally: booked, blocked }: Progress): Promise<void> {
+  async end(status: RunStatus, { tally: booked, blocked, published }: Progress): Promise<void> {
     if (!knows('listing')) return;
     const tally = status !== 'cancelled' ? booked : this.isRoot ? await ask('readTally') : undefined;
     const memo = workflowInfo().memo?.[RUN_MEMO] as RunMemo | undefined;
     // A continued run that was handed no memo cannot tell when its agent began.
     const startedAt = this.isContinued ? memo?.startedAt : workflowInfo().startTime.toISOString();
     const ending = { status, tally, ...(isBlocked({ status, blocked }) && { blocked: true as const }) };
-    if (startedAt) this.writeMemo({ startedAt, ending });
+    if (startedAt)
+      this.writeMemo({ startedAt, ending: { ...ending, pullRequestUrl: published?.pullRequestUrl ?? null } });
     const costUsd = tally?.usage.costUsd;
     await this.writeAttributes(() => [
       { key: ATTRIBUTES.status, value: status },

@@ -1,21 +1,12 @@
 // The entry point `cyberine-loop/workflow`, which is bundled with a user's own workflows.
-import {
-  ApplicationFailure,
-  CancellationScope,
-  ChildWorkflowFailure,
-  type ChildWorkflowOptions,
-  startChild,
-  uuid4,
-  workflowInfo,
-} from '@temporalio/workflow';
-import { resultInFailure } from './contract/failures';
+import { ApplicationFailure, type ChildWorkflowOptions, uuid4, workflowInfo } from '@temporalio/workflow';
 import { startProblem } from './contract/limits';
 import { runSummary } from './contract/listing';
-import { DEFAULT_TASK_QUEUE, movesQueue } from './contract/names';
+import { DEFAULT_TASK_QUEUE } from './contract/names';
 import { isZodSchema, outputSchemaProblem, withTypedOutput } from './contract/output-schema';
 import type { RunInput, RunResult } from './contract/run';
-import { type ChildResult, publicPart } from './contract/tree';
-import { ON_ANY_POD, schedule } from './schedule';
+import { publicPart } from './contract/tree';
+import { runRoot } from './root-child';
 import { errorMessage } from './support/text';
 
 export type { Budget, RunInput, RunResult, RunStatus } from './contract/run';
@@ -39,18 +30,11 @@ export async function runAgent(agentId: string, given: RunInput, options: RunAge
   if (taskQueue === workflowInfo().taskQueue) {
     throw ApplicationFailure.nonRetryable(`Your workflows need another task queue than the agents' "${taskQueue}".`);
   }
-  const child = await startChild<(input: RunInput) => Promise<ChildResult>>(agentId, {
+  const result = await runRoot(agentId, input, {
     staticSummary: runSummary(input),
-    parentClosePolicy: 'REQUEST_CANCEL',
     ...more,
     workflowId: id,
     taskQueue,
-    args: [input],
-    cancellationType: 'WAIT_CANCELLATION_COMPLETED',
-  });
-  const result = await child.result().catch((error: unknown) => {
-    if (!(error instanceof ChildWorkflowFailure)) throw error;
-    return resultInFailure(error.cause) ?? readResult(id, child.firstExecutionRunId, taskQueue);
   });
   return withTypedOutput(publicPart(result), given.outputSchema);
 }
@@ -64,10 +48,4 @@ function converted(schema?: object): object | undefined {
     // Any other kind of error would fail the caller's workflow task, again and again.
     throw ApplicationFailure.nonRetryable(`outputSchema: ${errorMessage(error)}`);
   }
-}
-
-/** A run that was cancelled or terminated leaves no result, so one of the agents' workers reads it from history. */
-function readResult(id: string, runId: string, taskQueue: string): Promise<ChildResult> {
-  const options = { ...ON_ANY_POD, taskQueue: movesQueue(taskQueue), summary: "read the agent's history" };
-  return CancellationScope.nonCancellable(() => schedule('rebuildResult', { id, runId }, options));
 }

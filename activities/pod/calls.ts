@@ -52,9 +52,12 @@ export class Calls {
     private readonly streamsText: boolean,
   ) {}
 
-  /** For an activity that Temporal itself may retry, and that is therefore never rejoined. `abort` cannot reach it. */
-  runOnce<Value>(body: (activity: ActivityContext) => Promise<Value>): Promise<Value> {
-    const call = this.begin(body, true);
+  /**
+   * For an activity that Temporal itself may retry, and that is therefore never rejoined. `abort` cannot reach it.
+   * `awaitsCancel` is false if the workflow does not wait for it to stop, which spares heartbeats.
+   */
+  runOnce<Value>(body: (activity: ActivityContext) => Promise<Value>, awaitsCancel = true): Promise<Value> {
+    const call = this.begin(body, awaitsCancel);
     Context.current().cancellationSignal.addEventListener('abort', () => call.abort.abort());
     return this.waitFor(call) as Promise<Value>;
   }

@@ -18,6 +18,8 @@ type PatchedCapability =
   | 'stalls'
   // Joining the work with a branch that has moved during the run.
   | 'sync'
+  // A root hands its request to a ticket.
+  | 'tickets'
   // A look, a check in a new checkout, a review, `report_blocked`, and the labels that a follow-up inherits.
   | 'verdicts'
   | 'wait-for-pod';

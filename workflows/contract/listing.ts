@@ -23,7 +23,8 @@ export interface RunMemo {
   labels?: Labels;
   /** When the first Temporal run began. Neither a continue-as-new nor a Reset changes it. */
   startedAt: string;
-  ending?: { status: RunStatus; tally?: Tally; blocked?: true };
+  /** `pullRequestUrl` is null for none. Older releases leave it out. */
+  ending?: { status: RunStatus; tally?: Tally; blocked?: true; pullRequestUrl?: string | null };
 }
 
 /**

@@ -24,7 +24,7 @@ export interface Place {
 }
 
 const PLACE =
-  /^((?:\/[^/]+){2,}?)(?:\.git)?(?:\/-)?(?:\/(issues|work_items|pulls?|merge_requests)\/(\d{1,9})(?:\/.*)?)?$/;
+  /^((?:\/[^/]+?){2,}?)(?:\.git)?(?:\/-)?(?:\/(issues|work_items|pulls?|merge_requests)\/(\d{1,9})(?:\/.*)?)?$/;
 /** It leaves room in Temporal's 255 for the ids of runs and subagents. */
 const MAX_ID = 200;
 
@@ -62,6 +62,9 @@ export interface TicketPlan {
     workspace?: { repo?: string; ref?: string; subdir?: string };
   };
 }
+
+export const cloneAddressOf = (place: Place, { defaults }: TicketPlan) =>
+  defaults?.workspace?.repo ?? `${place.repo}.git`;
 
 /** The input of both workflows. */
 export interface TendInput<State = unknown> {

@@ -1,0 +1,57 @@
+import { TICKET_MEMO, type TicketMemo } from '../../workflows/contract/ticket';
+import type { Away, Subject, TicketActivities } from '../../workflows/contract/ticket-activities';
+import { quote } from '../../client/history/listing';
+import { LIMITS } from '../../workflows/contract/limits';
+import { errorMessage, oneLine } from '../../workflows/support/text';
+import { RateLimited, Refusal } from '../forges/api';
+import type { Calls } from '../pod/calls';
+import type { Services } from '../pod/services';
+import { RunFault } from '../support/failures';
+import { scrub } from '../support/secrets';
+import { briefRun } from './brief';
+import { lookAtTicket } from './look';
+import { findTickets, lookAtRepository } from './repository';
+import { tellForge } from './tell';
+import { type Visit, visit } from './visit';
+
+export function ticketActivities(services: Services, calls: Calls): TicketActivities {
+  /** A failure is an answer, so that the workflow can show it and choose when to try again. */
+  const onForge =
+    <Input extends Subject, Value>(body: (visit: Visit, input: Input) => Promise<Value>) =>
+    (input: Input) =>
+      calls.runOnce(async (activity): Promise<Value | Away> => {
+        try {
+          return await body(visit(services, input, activity), input);
+        } catch (error) {
+          activity.signal.throwIfAborted();
+          return awayFor(error);
+        }
+      }, false);
+  return {
+    lookAtTicket: onForge(lookAtTicket),
+    briefRun: onForge(briefRun),
+    tellForge: onForge(tellForge),
+    lookAtRepository: onForge(lookAtRepository),
+    findTickets: ({ url }) => calls.runOnce(async () => (await findTickets(services.client, url)).own),
+    readEarlierTicket: () =>
+      calls.runOnce(async ({ workflowId }) => {
+        const query = `WorkflowId = ${quote(workflowId)} AND ExecutionStatus NOT IN ('Running', 'ContinuedAsNew')`;
+        for await (const { memo } of services.client.workflow.list({ query })) {
+          const earlier = memo?.[TICKET_MEMO] as TicketMemo | undefined;
+          if (earlier?.runs.length) return earlier;
+        }
+        return undefined;
+      }),
+  };
+}
+
+function awayFor(error: unknown): Away {
+  // A token that is refused may only have expired.
+  const isFinal = error instanceof Refusal ? ![401, 403].includes(error.status) : error instanceof RunFault;
+  return {
+    kind: 'away',
+    reason: oneLine(scrub(errorMessage(error)), LIMITS.errorText),
+    ...(isFinal && { isFinal }),
+    ...(error instanceof RateLimited && { retryAfterMs: error.retryAfterMs }),
+  };
+}
