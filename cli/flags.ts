@@ -35,6 +35,11 @@ export interface Flags {
   task?: string;
   concurrency?: number;
   retry?: string;
+  tend?: boolean;
+  poll?: number;
+  detach?: boolean;
+  issueLabel?: string;
+  maxOpen?: number;
   limit?: number;
   label?: Labels;
   status?: RunStatus | 'running';
@@ -61,6 +66,11 @@ export const atLeast = (minimum: number) => (text: string) => {
 export function dollars(text: string): number {
   if (/^\d*\.?\d+$/.test(text)) return Number(text);
   throw new InvalidArgumentError('Expected an amount such as 2.50.');
+}
+
+export function seconds(text: string): number {
+  if (/^\d{0,6}\.?\d{1,3}$/.test(text) && Number(text) > 0) return Number(text);
+  throw new InvalidArgumentError('Expected a number of seconds above 0.');
 }
 
 /** `--review` takes the next word if there is one, and that may have been meant as the task. */

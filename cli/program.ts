@@ -1,6 +1,6 @@
 import { Command, Option } from 'commander';
 import { VERSION } from '../workers/package-paths';
-import { atLeast, dollars, type Flags, host, label, reviewer, time } from './flags';
+import { atLeast, dollars, type Flags, host, label, reviewer, seconds, time } from './flags';
 import { EXIT, UsageError } from './terminal';
 
 /** A command that has no other outcome than success or an error gives no exit code. */
@@ -9,6 +9,15 @@ type Handler = (flags: Flags, ...args: string[]) => Promise<number> | Promise<vo
 /** These flags do not go with `--retry`, which takes its tasks as they were. */
 const TASK_DEFAULTS =
   'task dir repo ref subdir scratch from setup check review branch message pr outputSchema label'.split(' ');
+
+const NOT_FOR_TICKETS = {
+  dir: 'a ticket works in a checkout of its repository',
+  scratch: 'a ticket works in a checkout of its repository',
+  from: 'a ticket finds the run that opened its request',
+  id: "a ticket's id comes from its address",
+  record: 'a ticket has many runs, and "cyberine export" saves each',
+  'output-schema': "a run's report is posted for people to read",
+};
 
 /** Each command's code is loaded when it runs, so that `--help` does not wait for Temporal's SDK. */
 function lazily<Module>(load: () => Promise<Module>) {
@@ -52,12 +61,18 @@ export function createProgram(exit: (code: number) => void): Command {
       .option('--setup <command>', 'run this before the first model call, such as "npm ci"')
       .option('--check <command>', 'complete only when this passes, such as "npm test"')
       .option('--review [agent]', "have the diff reviewed, by the run's own agent or by this one", reviewer)
-      .option('--output-schema <file>', 'a JSON Schema for the result')
       .option('--agent <id>', 'the agent')
       .option('--max-rounds <n>', 'the limit on tool rounds', atLeast(0))
       .option('--label <key=value>', 'a label for the run and its subagents; may be repeated', label);
+  const typing = (sub: Command) => describing(sub).option('--output-schema <file>', 'a JSON Schema for the result');
+  const polling = (sub: Command) =>
+    sub.option(
+      '--poll <seconds>',
+      'how often to look at the forge (default: less often while nothing changes)',
+      seconds,
+    );
   const starting = (sub: Command) =>
-    describing(sub)
+    typing(sub)
       .option('--id <id>', 'the id of the new run')
       .option('--max-cost <usd>', 'the limit on what the whole tree spends', dollars)
       .option('--record <file>', 'write a cassette when the run ends');
@@ -89,6 +104,7 @@ export function createProgram(exit: (code: number) => void): Command {
 
   const runs = lazily(() => import('./commands/run.js'));
   const batches = lazily(() => import('./batch/start.js'));
+  const tickets = lazily(() => import('./commands/tend.js'));
   const serve = lazily(() => import('./commands/serve.js'));
   const inspect = lazily(() => import('./commands/inspect.js'));
   const init = lazily(() => import('./commands/init.js'));
@@ -97,7 +113,26 @@ export function createProgram(exit: (code: number) => void): Command {
   const checkpoints = lazily(() => import('./commands/checkpoints.js'));
   const recordings = lazily(() => import('./commands/recordings.js'));
 
-  placing(starting(command('run <task>', 'give an agent a task, and follow it', runs('run'))), 'this one');
+  polling(
+    placing(starting(command('run <task>', 'give an agent a task, and follow it', runs('run'))), 'this one'),
+  ).option('--tend', 'with --pr and --max-cost: go on to tend the request');
+  const tend = polling(
+    command('tend <url>', "take a repository's labelled issues, an issue or a request to a merge", tickets('tend')),
+  )
+    .requiredOption('--max-cost <usd>', 'the limit on what each ticket spends in its whole life', dollars)
+    .option('--detach', 'return once it has started')
+    .option('--issue-label <name>', 'the label that starts a ticket (default: cyberine)')
+    .option('--max-open <n>', "how many of a repository's tickets may be open at a time", atLeast(1))
+    .optionsGroup('Defaults for every run:')
+    .option('--repo <repo>', 'where git finds the repository (default: its web address)')
+    .option('--ref <branch>', "the base of an issue's request (default: the repository's main branch)")
+    .option('--subdir <folder>', 'start in this folder of the repository');
+  describing(tend);
+  for (const [flag, cause] of Object.entries(NOT_FOR_TICKETS)) {
+    tend.addOption(new Option(`--${flag} [value]`).hideHelp()).on(`option:${flag}`, () => {
+      throw new UsageError(`--${flag} does not go with tend: ${cause}.`);
+    });
+  }
   const batch = command('batch [file]', 'run the tasks in a file of JSON Lines or CSV', batches('batch'))
     .option('--concurrency <n>', 'how many runs are at work together (default: 4, or 1 in a shared folder)', atLeast(1))
     .option('--max-cost <usd>', 'the limit on what all runs spend together', dollars)
@@ -106,26 +141,32 @@ export function createProgram(exit: (code: number) => void): Command {
       new Option('--retry <id>', 'take the tasks of this batch that did not complete').conflicts(TASK_DEFAULTS),
     );
   tabulating(batch).optionsGroup('Defaults for every task:').option('--task <text>', 'the task');
-  placing(describing(batch), 'an empty one');
+  placing(typing(batch), 'an empty one');
   publishing(command('publish <id>', 'push the work of a run that has ended', runs('publish')));
-  tabulating(withWorker(command('resume <id>', 'go on with a run or batch whose process died', runs('resume'))));
+  tabulating(
+    withWorker(command('resume <id>', 'go on with a run, batch or ticket whose process died', runs('resume'))),
+  );
   starting(
     command('fork <id> [instruction]', 'start a run from an earlier turn of another', runs('fork')),
   ).requiredOption('--turn <n>', 'the first turn to take again', atLeast(1));
 
-  filtering(command('list', 'list running and recent runs', inspect('list')))
+  filtering(command('list', 'list open and recent tickets and runs', inspect('list')))
     .option('--status <status>', 'only runs with this status, such as running or budget_exceeded')
     .option('--limit <n>', 'how many (default: 20)', atLeast(1));
-  filtering(command('costs', 'sum what runs have spent', inspect('costs')))
+  filtering(command('costs', 'sum what runs have spent, and what was merged', inspect('costs')))
     .option('--by <key>', "agent, model, day, label, or a label's key (default: agent)")
     .option('--csv', 'print CSV');
   tabulating(
-    command('show <id>', "print a run's tree or a batch's table, with status and cost", inspect('show')),
+    command('show <id>', "print a run's tree, a batch's table, or the story of a ticket or URL", inspect('show')),
   ).option('--transcript', 'print the conversation too');
-  command('watch <id>', 'follow a run from its start, or a batch', inspect('watch'));
+  command('watch <id>', 'follow a run from its start, a batch or a ticket', inspect('watch'));
 
-  command('cancel <id>', 'stop a run or a batch, and all subagents', control('cancel'));
-  command('steer <id> <text>', "put a message before an agent's next turn", control('steer'));
+  command('cancel <id>', 'stop a run, a batch or a ticket, and all subagents', control('cancel'));
+  command(
+    'steer <id> <text>',
+    "put a message before an agent's next turn, or into a ticket's next run",
+    control('steer'),
+  );
   answering(command('approve <id> [request]', 'let a waiting call run', control('approve')));
   answering(command('deny <id> [request]', 'refuse a waiting call', control('deny'))).option(
     '--reason <text>',

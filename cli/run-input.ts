@@ -6,9 +6,11 @@ import type { PublishOptions, RunInput } from '../workflows/contract/run';
 import type { Flags } from './flags';
 import { asUsage, UsageError } from './terminal';
 
+export const repoOf = (repo: string) => (existsSync(repo) ? resolve(repo) : repo);
+
 export function workspaceOf({ dir, repo, ref, subdir, scratch, from }: Flags): RunInput['workspace'] {
   if (!repo && (ref ?? subdir)) throw new UsageError(`${ref ? '--ref' : '--subdir'} needs --repo.`);
-  if (repo) return { repo: existsSync(repo) ? resolve(repo) : repo, ref, subdir };
+  if (repo) return { repo: repoOf(repo), ref, subdir };
   return (dir ?? !(scratch ?? from)) ? { dir: resolve(dir ?? '.') } : undefined;
 }
 

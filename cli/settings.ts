@@ -1,4 +1,4 @@
-import { basename } from 'node:path';
+import { basename, resolve } from 'node:path';
 import { Client, Connection } from '@temporalio/client';
 import { AgentClient } from '../client/agent-client';
 import type { LoopAgentAdapterOptions } from '../workers/adapter';
@@ -38,6 +38,15 @@ export async function loadSettings(launch: Launch): Promise<Settings> {
   const others = loaded.config?.agents ?? presetAgents(baseUrl ? undefined : model);
   const agents = [...endpoint, ...others.filter(({ id }) => id !== endpoint[0]?.id)];
   return { ...loaded, agents, confinement: confinementOf(launch, loaded.config) };
+}
+
+/** The settings with which an own worker was launched, and the flags of this command on top. */
+export function resumedSettings(flags: Flags, launch?: Launch): Promise<Settings> {
+  const given = { config: flags.config && resolve(flags.config), baseUrl: flags.baseUrl, model: flags.model };
+  const overrides = Object.fromEntries(Object.entries(given).filter(([, value]) => value));
+  const sandbox = flags.sandbox && launch?.sandbox;
+  const allowHost = [...(launch?.allowHost ?? []), ...(flags.allowHost ?? [])];
+  return loadSettings({ ...launch, ...overrides, sandbox, allowHost });
 }
 
 function confinementOf({ sandbox, allowHost = [] }: Launch, config?: CyberineConfig): Settings['confinement'] {

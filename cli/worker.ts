@@ -9,6 +9,7 @@ import type { Origin } from '../client/history/origin';
 import { digest } from '../client/support/digests';
 import { cyberineHome } from '../workers/config/environment';
 import { podOf } from '../workers/pod-identity';
+import { reachClaimant } from '../workers/socket-claim';
 import type { RunningWorker, WorkerOptions } from '../workers/start-worker';
 import { LIMITS } from '../workflows/contract/limits';
 import { ownQueue } from '../workflows/contract/names';
@@ -36,6 +37,13 @@ export async function findLaunch(id: string): Promise<OwnLaunch | undefined> {
   const text = await readFile(fileOf(id), 'utf8').catch(() => '');
   return text ? (JSON.parse(text) as OwnLaunch) : undefined;
 }
+
+/** A ticket may be on the own queue of its tender, or of the run that has opened its request. */
+export const launchOfQueue = (taskQueue: string) => findLaunch(taskQueue.split(ownQueue('', ''))[1] ?? '');
+
+/** Whether a worker of this home serves the queue. The server would list one that has just died too. */
+export const isServed = async (taskQueue: string) =>
+  Boolean((await reachClaimant(`${podOf(cyberineHome(), taskQueue).dir}.sock`))?.destroy());
 
 /**
  * Removes what the own worker of an ended run has left. That includes the checkout, if its process had died.

@@ -1,6 +1,8 @@
-import type { CostReport, CostTotal } from '../../client/history/costs';
-import { checkedFilter } from '../../client/history/listing';
+import { checkedPlace } from '../../client/agent-ticket';
+import type { CostReport, CostTotal, TicketTotal } from '../../client/history/costs';
+import { checkedFilter, type RunSummary, runsOfRequest } from '../../client/history/listing';
 import { flatten } from '../../client/history/report';
+import { findTicket, type TicketReport, ticketsOf } from '../../client/history/tickets';
 import { labelPairs } from '../../workflows/contract/run';
 import { totalTokens } from '../../workflows/contract/usage';
 import { oneLine } from '../../workflows/support/text';
@@ -8,12 +10,16 @@ import { findBatch, showBatch, watchBatch } from '../batch/follow';
 import type { Flags } from '../flags';
 import { follow } from '../follow';
 import { forReader } from '../for-reader';
-import { cost, csv, renderMessage, renderResult, renderTree, table } from '../render/results';
-import { connect, uiLink } from '../settings';
-import { asUsage, exitCodeOf, print, printAnswer, printJson } from '../terminal';
+import { cost, csv, linesOf, renderMessage, renderResult, renderTree, table } from '../render/results';
+import { renderTicket, renderTickets } from '../render/tickets';
+import { type CommandContext, connect, uiLink } from '../settings';
+import { asUsage, exitCodeOf, print, printAnswer, printJson, UsageError } from '../terminal';
+import { isAddress, ticketNamed, watchTicket } from './tend';
 
 export async function show(flags: Flags, id = ''): Promise<void> {
   const context = await connect(flags);
+  const ticket = await findTicket(context.client, id);
+  if (ticket || isAddress(id)) return showPlace(context, ticket?.url ?? id, ticket);
   const batch = await findBatch(context, id);
   if (batch) return showBatch(context, batch);
   const run = context.runs.attach(id);
@@ -30,8 +36,30 @@ export async function show(flags: Flags, id = ''): Promise<void> {
   }
 }
 
+/** A ticket's story, a tender's tickets, and the runs of a pull request that no ticket has listed. */
+async function showPlace(context: CommandContext, url: string, ticket?: TicketReport): Promise<void> {
+  const { client, flags } = context;
+  if (flags.csv ?? flags.transcript) throw new UsageError('--csv is for a batch, and --transcript for a run.');
+  const place = await asUsage(() => checkedPlace(ticket?.requestUrl ?? url));
+  const tickets = place.kind === 'repo' ? await ticketsOf(client, place) : [];
+  const all = place.kind === 'request' ? await runsOfRequest(client, flags.taskQueue, place) : [];
+  const runs = all.filter(({ id }) => !ticket?.runs.some((run) => run.id === id)).reverse();
+  if (!ticket && tickets.length + runs.length === 0)
+    throw new Error(
+      `No ticket tends ${place.url}, and no run on the task queue "${flags.taskQueue}" has published there.`,
+    );
+  const text = linesOf(
+    runs.length > 0 && `${renderRuns(runs)}\n`,
+    tickets.length > 0 && `${renderTickets(tickets)}\n`,
+    ticket ? renderTicket(ticket, uiLink(context, ticket.id)) : `No ticket or tender has ${place.url}.`,
+  );
+  printAnswer(flags, { url: place.url, runs, ...ticket, otherRuns: ticket && runs, tickets }, text);
+}
+
 export async function watch(flags: Flags, id = ''): Promise<number> {
   const context = await connect(flags);
+  const ticket = await ticketNamed(context, id);
+  if (ticket) return watchTicket(context, ticket);
   const batch = await findBatch(context, id);
   if (batch) return watchBatch(context, batch);
   const run = context.runs.attach(id);
@@ -47,7 +75,16 @@ const filterOf = ({ label: labels, status, agent, since, until }: Flags) =>
 
 export async function list(flags: Flags): Promise<void> {
   const filter = await filterOf(flags);
-  const runs = await (await connect(flags)).runs.list({ ...filter, limit: flags.limit, shortTasks: !flags.json });
+  const client = (await connect(flags)).runs;
+  const options = { ...filter, limit: flags.limit, shortTasks: !flags.json };
+  const [runs, tickets] = await Promise.all([client.list(options), client.tickets(options)]);
+  const such = Object.values(filter).some(Boolean) ? 'such ' : '';
+  const none = `There are no ${such}runs on the task queue "${flags.taskQueue}".`;
+  const text = linesOf(tickets.length > 0 && `${renderTickets(tickets)}\n`, runs.length > 0 ? renderRuns(runs) : none);
+  printAnswer(flags, [...runs, ...tickets], text);
+}
+
+function renderRuns(runs: RunSummary[]): string {
   const hasLabels = runs.some(({ labels }) => labels);
   const rows = runs.map(({ id, agent, status, blocked, startedAt, usage, task, labels }) => [
     ...[id, agent, blocked ? 'blocked' : status, startedAt.replace(/\.\d+/, '')],
@@ -56,10 +93,7 @@ export async function list(flags: Flags): Promise<void> {
     oneLine(task, 60),
   ]);
   const heading = ['RUN', 'AGENT', 'STATUS', 'STARTED', 'TOKENS', 'COST', ...(hasLabels ? ['LABELS'] : []), 'TASK'];
-  const such = Object.values(filter).some(Boolean) ? 'such ' : '';
-  if (flags.json) printJson(runs);
-  else if (runs.length === 0) print(`There are no ${such}runs on the task queue "${flags.taskQueue}".`);
-  else print(table([heading, ...rows]));
+  return table([heading, ...rows]);
 }
 
 export async function costs(flags: Flags): Promise<void> {
@@ -79,17 +113,48 @@ function costsAsTable({ by, groups, total }: CostReport): string {
   return [
     table([[by.toUpperCase(), 'RUNS', 'TOKENS', 'COST'], ...rows, row('total', total)]),
     ...gaps.flatMap(([count, gap]) => (count > 0 ? `${gap}: ${count}` : [])),
+    ...(total.tickets ? ['', ticketsAsTable(by, [...groups, { ...total, key: 'total' }], total.tickets)] : []),
   ].join('\n');
 }
+
+function ticketsAsTable(by: string, groups: CostReport['groups'], { requests }: TicketTotal): string {
+  const rows = groups.flatMap(({ key, tickets }) => {
+    if (!tickets) return [];
+    const { count, ended, merged, mergedShare, costPerMergedUsd: costUsd } = tickets;
+    const share = mergedShare === undefined ? '-' : `${merged} of ${ended} ended (${Math.round(100 * mergedShare)}%)`;
+    return [[key ?? '(none)', `${count}`, share, cost(tickets), cost({ costUsd })]];
+  });
+  const merged = requests.map((request) => [
+    oneLine(request.url, 300),
+    cost(request),
+    oneLine(request.title ?? '', 60),
+  ]);
+  return linesOf(
+    'Tickets that had a run. Their cost is that of their runs, and no further spend.',
+    table([[by.toUpperCase(), 'TICKETS', 'MERGED', 'COST', 'COST PER MERGED'], ...rows]),
+    merged.length > 0 && `\n${table([['MERGED REQUEST', 'COST', 'TITLE'], ...merged])}`,
+  );
+}
+
+const TICKET_COLUMNS: Record<string, (total: TicketTotal) => string | number | undefined> = {
+  tickets: ({ count }) => count,
+  endedTickets: ({ ended }) => ended,
+  merged: ({ merged }) => merged,
+  mergedShare: ({ mergedShare }) => mergedShare?.toFixed(4),
+  costPerMergedUsd: ({ costPerMergedUsd }) => costPerMergedUsd?.toFixed(6),
+  mergedRequests: ({ requests }) => requests.map(({ url, costUsd }) => `${url} ${costUsd.toFixed(6)}`).join(', '),
+};
 
 /** The CSV has no row for the total, which a sum over the column would count again. */
 export function costsAsCsv({ by, groups }: CostReport): string {
   const tokens = ['inputTokens', 'outputTokens', 'cacheReadTokens', 'cacheWriteTokens'] as const;
   const gaps = ['unpricedCalls', 'unmeteredCalls', 'incompleteRuns'] as const;
+  const ofTickets = groups.some(({ tickets }) => tickets) ? TICKET_COLUMNS : {};
   const rows = groups.map((group) => [
     ...[group.key ?? '', group.runs, ...tokens.map((name) => group.usage[name])],
     ...[group.usage.costUsd?.toFixed(6), ...gaps.map((name) => group[name])],
+    ...Object.values(ofTickets).map((cell) => group.tickets && cell(group.tickets)),
   ]);
-  const heading = [by, 'runs', ...tokens, 'costUsd', ...gaps];
+  const heading = [by, 'runs', ...tokens, 'costUsd', ...gaps, ...Object.keys(ofTickets)];
   return csv([heading, ...rows]);
 }

@@ -1,11 +1,13 @@
-import { resolve } from 'node:path';
-import { type AgentClient, newRunId } from '../../client/agent-client';
+import { AgentClient, newRunId } from '../../client/agent-client';
 import type { AgentRun } from '../../client/agent-run';
+import { describeRun } from '../../client/history/fetch';
 import { findOrigin } from '../../client/history/origin';
 import { configuredTarget } from '../../workers/temporal';
 import { batchIdOf } from '../../workflows/contract/batch';
 import { taskProblem } from '../../workflows/contract/limits';
 import type { RunInput } from '../../workflows/contract/run';
+import { TEND_MEMO, type TicketPlan } from '../../workflows/contract/ticket';
+import { tallyOf } from '../../workflows/contract/usage';
 import { errorMessage } from '../../workflows/support/text';
 import { findBatch, finishBatch } from '../batch/follow';
 import type { Flags } from '../flags';
@@ -14,9 +16,18 @@ import { followUpIn, forReader } from '../for-reader';
 import { checkWritable, writeOutput } from '../output-file';
 import { renderResult } from '../render/results';
 import { publishOf, runOptionsOf, workspaceOf } from '../run-input';
-import { type CommandContext, connect, loadSettings, noAgent, uiLink, warnOfWorkerFlags } from '../settings';
+import {
+  type CommandContext,
+  connect,
+  loadSettings,
+  noAgent,
+  resumedSettings,
+  uiLink,
+  warnOfWorkerFlags,
+} from '../settings';
 import { asUsage, EXIT, exitCodeOf, printAnswer, printError, UsageError } from '../terminal';
 import { checkAgent, findLaunch, forgetLaunch, rootsOf, startOwnWorker, withOwnWorker } from '../worker';
+import { resumeTicket, ticketNamed } from './tend';
 
 export function run(flags: Flags, task = ''): Promise<number> {
   const from = flags.from === undefined ? undefined : { id: flags.from };
@@ -28,7 +39,10 @@ export function fork(flags: Flags, id = '', task = ''): Promise<number> {
 }
 
 async function start(flags: Flags, given: RunInput): Promise<number> {
-  const { id = newRunId(), baseUrl } = flags;
+  const { id = newRunId(), baseUrl, maxCost, poll } = flags;
+  if (flags.tend ? !flags.pr || !maxCost : poll)
+    throw new UsageError(flags.tend ? '--tend needs --pr, and --max-cost above 0.' : '--poll needs --tend.');
+  const tend = flags.tend && maxCost ? { maxCostUsd: maxCost, pollSeconds: poll } : undefined;
   const input = { ...given, ...(await runOptionsOf(flags)) };
   const problem = taskProblem(input);
   if (problem) throw new UsageError(problem);
@@ -46,11 +60,11 @@ async function start(flags: Flags, given: RunInput): Promise<number> {
   if (origin?.terms.workspace.kind === 'dir' && from?.turn) {
     printError(`The files in ${origin.terms.workspace.dir} are not rewound: a folder has no checkpoints.`);
   }
-  if (isOnlyClient) return finish(context, await asUsage(() => context.runs.start(agent, input, { id })));
+  const begin = (runs: AgentClient) => runs.start(agent, input, { id, tend });
+  if (isOnlyClient) return finish(context, await asUsage(() => begin(context.runs)));
 
   checkAgent(context, agent);
   const roots = await asUsage(() => rootsOf(input, origin));
-  const begin = (runs: AgentClient) => runs.start(agent, input, { id });
   return withOwnWorker(context, { name: id, roots }, begin, finish);
 }
 
@@ -69,11 +83,9 @@ export async function publish(flags: Flags, id = ''): Promise<number> {
 
 export async function resume(flags: Flags, id = ''): Promise<number> {
   const launch = await findLaunch(id);
-  const given = { config: flags.config && resolve(flags.config), baseUrl: flags.baseUrl, model: flags.model };
-  const overrides = Object.fromEntries(Object.entries(given).filter(([, value]) => value));
-  const sandbox = flags.sandbox && launch?.sandbox;
-  const allowHost = [...(launch?.allowHost ?? []), ...(flags.allowHost ?? [])];
-  const context = await connect(flags, await loadSettings({ ...launch, ...overrides, sandbox, allowHost }));
+  const context = await connect(flags, await resumedSettings(flags, launch));
+  const ticket = await ticketNamed(context, id);
+  if (ticket) return resumeTicket(context, ticket);
   const [attached, batch] = [context.runs.attach(id), await findBatch(context, id)];
   const { status, agent = '' } = await (batch ? batch.progress() : attached.report());
   const seeThrough = () => (batch ? finishBatch(context, batch) : finish(context, attached));
@@ -102,11 +114,20 @@ async function finish(context: CommandContext, started: AgentRun): Promise<numbe
   printError(`run ${id}${link ? `  ${link}` : ''}`);
   const { interrupted } = await follow(context, started, process.stderr, true);
   const result = (await forReader(context, id))(await started.result());
-  printAnswer(flags, { ...result, uiUrl: link }, `\n${renderResult(result, link)}`);
-  await forgetLaunch(id, followUpIn(result) !== undefined);
+  const url = interrupted ? undefined : result.published?.pullRequestUrl;
+  const plan = url ? ((await describeRun(context.client, id)).memo?.[TEND_MEMO] as TicketPlan | undefined) : undefined;
+  // With --json, the one value on standard output is then the ticket's.
+  if (plan && flags.json) printError(renderResult(result, link));
+  else printAnswer(flags, { ...result, uiUrl: link }, `\n${renderResult(result, link)}`);
+  if (!plan) await forgetLaunch(id, followUpIn(result) !== undefined);
   if (flags.record) await record(started, flags.record);
   if (interrupted) return EXIT.interrupted;
-  return exitCodeOf(result.status === 'completed');
+  if (!plan || !url) return exitCodeOf(result.status === 'completed');
+
+  // A pod of an older release starts no ticket.
+  const { agent, ...options } = { ...plan, from: { id, tally: tallyOf(result) } };
+  const runs = new AgentClient(context.client, await describeRun(context.client, id));
+  return resumeTicket(context, (await runs.findTicket(url)) ?? (await runs.tend(agent, url, options)));
 }
 
 async function record(ended: AgentRun, path: string): Promise<void> {

@@ -12,6 +12,7 @@ import {
 import { type AgentRef, ExpiredTreeError, visitTree } from './journal';
 import { candidates, checkedFilter, isSubagent, matchingRoots, readAll, type Root, type RunFilter } from './listing';
 import { readTree } from './report';
+import { labelsOf, listTickets, type TicketReport, withoutTicket } from './tickets';
 
 export interface CostOptions extends Omit<RunFilter, 'status'> {
   /** `agent` (the default), `model`, `day`, `label` for all labels together, or a label's key, also as `label:KEY`. */
@@ -25,7 +26,12 @@ export interface CostTotal {
   unpricedCalls: number;
   /** Runs that spent more before a Reset than their histories still tell. */
   incompleteRuns: number;
+  /** Left out where no ticket has had a run. */
+  tickets?: TicketTotal;
 }
+
+/** Of the tickets that had a run. Their cost is that of their runs, so it adds nothing to `usage`. */
+export type TicketTotal = ReturnType<typeof sumTickets>;
 
 export interface CostReport {
   by: string;
@@ -50,13 +56,26 @@ export async function sumCosts(client: Client, taskQueue: string, options: CostO
     if (!runs.get(root.identity)?.push(root)) runs.set(root.identity, [root]);
   }
 
+  const tickets = (await listTickets(client, taskQueue, { ...filter, limit: Infinity })).filter(
+    (it) => it.runs.length > 0,
+  );
   const groups = new Map<string | null, CostTotal>();
   let total = emptyTotal();
   for (const spend of await readAll(runs.values(), (roots) => spendOf(client, roots))) {
     spend.isIncomplete ||= withResetSubagents.has(spend.root.ref.id);
+    // The run that has handed its request to a ticket lacks that ticket's labels.
+    const heir = tickets.find((ticket) => ticket.runs[0]?.id === spend.root.ref.id);
+    if (heir) spend.root.labels = { ...labelsOf(heir), ...spend.root.labels };
     total = add(total, spend, spend.tally);
-    for (const [key, share] of sharesOf(spend, by)) groups.set(key, add(groups.get(key) ?? emptyTotal(), spend, share));
+    const shares = by === 'model' ? modelShares(spend.tally) : [[keyOf(spend.root, by), spend.tally] as const];
+    for (const [key, share] of shares) groups.set(key, add(groups.get(key) ?? emptyTotal(), spend, share));
   }
+  const keyOfTicket = (it: TicketReport) => keyOf({ ...it, agent: it.plan.agent, labels: labelsOf(it) }, by);
+  for (const key of new Set(by === 'model' ? [] : tickets.map(keyOfTicket))) {
+    const own = tickets.filter((ticket) => keyOfTicket(ticket) === key);
+    groups.set(key, { ...(groups.get(key) ?? emptyTotal()), tickets: sumTickets(own) });
+  }
+  if (tickets.length > 0) total.tickets = sumTickets(tickets);
   const rows = [...groups].map(([key, sum]) => ({ key, ...sum }));
   const byKey = (a: (typeof rows)[number], b: typeof a) => (a.key ?? '').localeCompare(b.key ?? '', 'en');
   const byCost = (a: CostTotal, b: CostTotal) => (b.usage.costUsd ?? 0) - (a.usage.costUsd ?? 0);
@@ -106,13 +125,28 @@ async function* notingResets(entries: AsyncIterable<WorkflowExecutionInfo>, root
 
 type Share = Pick<Tally, 'usage' | 'unmeteredCalls' | 'unpricedCalls'>;
 
-function sharesOf({ root: { agent, startedAt, labels = {} }, tally }: Spend, by: string): [string | null, Share][] {
-  if (by === 'model') return modelShares(tally);
-  if (by === 'agent') return [[agent, tally]];
-  if (by === 'day') return [[startedAt.slice(0, 10), tally]];
-  if (by === 'label') return [[labelPairs(labels).sort().join(', ') || null, tally]];
+function keyOf({ agent, startedAt, labels = {} }: Pick<Root, 'agent' | 'startedAt' | 'labels'>, by: string) {
+  if (by === 'agent') return agent;
+  if (by === 'day') return startedAt.slice(0, 10);
+  if (by === 'label') return labelPairs(withoutTicket(labels)).sort().join(', ') || null;
   const key = by.replace(/^label[:=]/, '');
-  return [[Object.hasOwn(labels, key) ? (labels[key] ?? null) : null, tally]];
+  return Object.hasOwn(labels, key) ? (labels[key] ?? null) : null;
+}
+
+/** The share is of the tickets that have ended, and the cost per merged request is all spend, also on the others. */
+function sumTickets(tickets: TicketReport[]) {
+  const costOf = (some: TicketReport[]) => some.reduce((sum, { tally }) => sum + (tally.usage.costUsd ?? 0), 0);
+  const mergedOnes = tickets.filter(({ status }) => status === 'merged');
+  // A request may have had its issue's ticket, and then one of its own.
+  const titles = new Map(mergedOnes.map(({ url, requestUrl = url, title }) => [requestUrl, title]));
+  const requests = [...titles].map(([url, title]) => {
+    return { url, title, costUsd: costOf(tickets.filter((ticket) => (ticket.requestUrl ?? ticket.url) === url)) };
+  });
+  const ended = tickets.filter(({ isOpen, status }) => !isOpen || status === 'merged').length;
+  const [merged, costUsd] = [requests.length, costOf(tickets)];
+  const mergedShare = ended > 0 ? merged / ended : undefined;
+  const costPerMergedUsd = merged > 0 ? costUsd / merged : undefined;
+  return { count: tickets.length, ended, merged, mergedShare, costUsd, costPerMergedUsd, requests };
 }
 
 /** Calls with no usage or no price are not kept by model, so only the total counts them. */

@@ -90,7 +90,7 @@ export async function listTickets(client: Client, taskQueue: string, options: Li
   const { limit = 20, agent, status } = checkedFilter(options);
   const found: TicketReport[] = [];
   for await (const ticket of latestTickets(client, onQueue(taskQueue))) {
-    if (found.length >= limit) break;
+    if (found.length >= limit || (status === 'running' && !ticket.isOpen)) break;
     const hasStatus = status === undefined || status === (ticket.isOpen ? 'running' : ticket.status);
     const hasAgent = agent === undefined || agent === ticket.plan.agent;
     if (hasStatus && hasAgent && matches({ ...ticket, labels: labelsOf(ticket) }, options)) found.push(ticket);
