@@ -4,6 +4,8 @@ const edit = (from, to) => call('edit_file', { path: 'cart.js', old_text: from, 
 
 const NEW_TEST = "test('an empty cart is free', () => assert.equal(total([]), 0));";
 
+const COUNT = 'const count = (items) => items.length;';
+
 const REPLIES = {
   'Explain why a test fails.': [
     call('run_bash', { command: 'npm test' }),
@@ -23,11 +25,35 @@ const REPLIES = {
     call('run_bash', { command: 'git commit -am "Test an empty cart"' }),
     'An empty cart has a test now.',
   ],
+  'Count the items in a cart': [
+    edit('module.exports = { total };', `${COUNT}\n\nmodule.exports = { total, count };`),
+    'count() gives the number of items.',
+  ],
+  'Fix the failing check lint': [
+    edit('const count', '/** How many items a cart holds. */\nconst count'),
+    'count() has a comment.',
+  ],
+  'Address the review': [
+    edit('items.length', 'items.reduce((units, item) => units + item.quantity, 0)'),
+    'Thread 1: It adds up the quantities.',
+  ],
+  'Merge main and resolve the conflicts': [
+    call('run_bash', { command: `sed -i -e '/^<<<<<<</d' -e '/^=======/,/^>>>>>>>/d' cart.js` }),
+    edit('{ total, count }', "{ total, count, currency: 'EUR' }"),
+    call('run_bash', { command: 'git add cart.js && GIT_EDITOR=true git merge --continue' }),
+    'cart.js exports both count and currency.',
+  ],
 };
+
+const headline = (text) => String(text).split('\n')[0];
 
 /** A follow-up carries the earlier conversation, so the turns count from the latest task. */
 module.exports = ({ messages }) => {
-  const at = messages.findLastIndex(({ role, content }) => role === 'user' && Object.hasOwn(REPLIES, content));
+  const at = messages.findLastIndex(
+    ({ role, content }) => role === 'user' && Object.hasOwn(REPLIES, headline(content)),
+  );
   const turns = messages.slice(at).filter(({ role }) => role === 'assistant').length;
-  return REPLIES[messages[at]?.content]?.[turns] ?? "This model is scripted, and knows only the tutorial's tasks.";
+  return (
+    REPLIES[headline(messages[at]?.content)]?.[turns] ?? "This model is scripted, and knows only the tutorial's tasks."
+  );
 };

@@ -25,8 +25,12 @@ async function main() {
   rmSync(repo.dir, { recursive: true });
   // So that a browser needs no login to see it.
   await gitea.api('PATCH', `/repos/${repo.project}`, { private: false });
+  const writer = await gitea.addUser('writer');
+  await gitea.api('PUT', `/repos/${repo.project}/collaborators/writer`, { permission: 'write' });
+  await gitea.api('POST', `/repos/${repo.project}/labels`, { name: 'cyberine', color: '#00aabb' });
 
-  const env = { MODEL_URL: model.baseURL, REPO: repo.url, GITEA_HOST: gitea.forge.host, ...gitea.env };
+  const forWriter = { REPO_API: `${gitea.url}/api/v1/repos/${repo.project}`, WRITER_TOKEN: writer.token };
+  const env = { MODEL_URL: model.baseURL, REPO: repo.url, GITEA_HOST: gitea.forge.host, ...gitea.env, ...forWriter };
   const lines = Object.entries(env).map(([name, value]) => `export ${name}='${value}'\n`);
   console.log(`Model: SCRIPTED. Its replies and token counts are canned.\nGitea: ${gitea.url}/${repo.project}`);
   writeFileSync('stand-ins.tmp', lines.join(''), { mode: 0o600 });
