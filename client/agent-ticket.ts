@@ -141,11 +141,11 @@ const defined = <Fields extends object>(fields?: Fields) =>
 
 /** `own` wins, field by field. */
 function overlaid(base: Defaults = {}, own: Defaults = {}): Defaults {
-  const groups = (['workspace', 'publish', 'labels'] as const).flatMap((name) => {
+  const groups = (['workspace', 'publish', 'labels'] as const).map((name) => {
     const group = { ...base[name], ...defined(own[name]) };
-    return Object.keys(group).length > 0 ? [[name, group] as const] : [];
+    return [name, Object.keys(group).length > 0 ? group : undefined] as const;
   });
-  return { ...base, ...defined(own), ...Object.fromEntries(groups) };
+  return defined({ ...base, ...defined(own), ...Object.fromEntries(groups) });
 }
 
 /** What a run was given, or the runs that it follows up, and what therefore holds for its request's later runs. */

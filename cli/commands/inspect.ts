@@ -1,8 +1,10 @@
 import { checkedPlace } from '../../client/agent-ticket';
 import type { CostReport, CostTotal, TicketTotal } from '../../client/history/costs';
 import { checkedFilter, type RunSummary, runsOfRequest } from '../../client/history/listing';
+import { explainPending } from '../../client/history/pending';
 import { flatten } from '../../client/history/report';
 import { findTicket, type TicketReport, ticketsOf } from '../../client/history/tickets';
+import { unlessExpired } from '../../client/support/service-errors';
 import { labelPairs } from '../../workflows/contract/run';
 import { totalTokens } from '../../workflows/contract/usage';
 import { oneLine } from '../../workflows/support/text';
@@ -48,12 +50,17 @@ async function showPlace(context: CommandContext, url: string, ticket?: TicketRe
     throw new Error(
       `No ticket tends ${place.url}, and no run on the task queue "${flags.taskQueue}" has published there.`,
     );
+  const waiting = ticket?.isOpen ? await explainPending(client, ticket.id) : undefined;
+  const last = ticket?.runs.find(({ status }) => !status);
+  const atWork = last && (await context.runs.attach(last.id).report().catch(unlessExpired));
   const text = linesOf(
     runs.length > 0 && `${renderRuns(runs)}\n`,
     tickets.length > 0 && `${renderTickets(tickets)}\n`,
     ticket ? renderTicket(ticket, uiLink(context, ticket.id)) : `No ticket or tender has ${place.url}.`,
+    waiting && `waiting: ${oneLine(waiting, 2000)}`,
+    atWork && `\n${renderTree(atWork)}`,
   );
-  printAnswer(flags, { url: place.url, runs, ...ticket, otherRuns: ticket && runs, tickets }, text);
+  printAnswer(flags, { url: place.url, runs, ...ticket, otherRuns: ticket && runs, tickets, waiting }, text);
 }
 
 export async function watch(flags: Flags, id = ''): Promise<number> {
