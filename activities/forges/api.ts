@@ -38,9 +38,9 @@ export class RateLimited extends Error {
   }
 }
 
-/** For `catch`, where the caller can do without the answer. An outage still throws. */
+/** For `catch`, where the caller can do without the answer. An outage or an expired token still throws. */
 export function unlessRefused(error: unknown): undefined {
-  if (!(error instanceof Refusal)) throw error;
+  if (!(error instanceof Refusal) || error.status === 401) throw error;
 }
 
 export interface ApiCall<Value> {

@@ -10,7 +10,7 @@ export interface PullRequest {
   draft?: boolean;
   nodeId?: string;
   branch: string;
-  base: string | undefined;
+  base: string;
   fromFork: boolean;
 }
 
@@ -77,7 +77,7 @@ function github(project: string): ForgeProtocol {
         body: body ?? '',
         // Once a branch has been deleted, Gitea has its name only in the label.
         branch: head.ref.startsWith('refs/pull/') ? (head.label ?? head.ref) : head.ref,
-        base: base?.ref,
+        base: base?.ref ?? '',
         // The repo is null once a fork has been deleted.
         fromFork: head.repo !== undefined && head.repo?.full_name.toLowerCase() !== project.toLowerCase(),
       })),
@@ -120,7 +120,7 @@ function gitlab(project: string): ForgeProtocol {
         title: z.string().default(''),
         description: z.string().nullish(),
         source_branch: z.string(),
-        target_branch: z.string().optional(),
+        target_branch: z.string().default(''),
         source_project_id: z.int().nullish(),
         target_project_id: z.int().optional(),
       })

@@ -180,16 +180,18 @@ describe.each([
       return checkAccess(findForge(mock.repo, [mock.forge]), never).then(() => 'fine', refused);
     };
     const scoped = (scopes) => () => [200, { private: true, scopes: [scopes] }, { 'x-oauth-scopes': scopes }];
-    const reader = { pull: true, push: false, project_access: { access_level: 20 }, group_access: null };
+    const reader =
+      kind === 'github' ? { pull: true, push: false } : { project_access: { access_level: 20 }, group_access: null };
     expect(await verdict({ archived: true })).toMatch('archived');
-    expect(await verdict({ has_pull_requests: false })).toMatch('turned off');
-    expect(await verdict({ merge_requests_access_level: 'disabled' })).toMatch('turned off');
+    expect(
+      await verdict(kind === 'github' ? { has_pull_requests: false } : { merge_requests_access_level: 'disabled' }),
+    ).toMatch('turned off');
     expect(await verdict({ permissions: reader })).toMatch(/only read.*the scope (repo|api)/);
     expect(await verdict({}, () => [401, { message: 'Token is expired' }])).toMatch('Token is expired');
     expect(await verdict({}, scoped(kind === 'github' ? 'public_repo' : 'read_api'))).toMatch('lacks a scope');
     expect([
       await verdict({}),
-      await verdict({ permissions: { pull: false, push: false, project_access: null } }),
+      await verdict({ permissions: kind === 'github' ? { pull: false, push: false } : { project_access: null } }),
       await verdict({}, scoped(kind === 'github' ? 'gist, repo' : 'api')),
       await verdict({}, () => [503, {}]),
       await verdict({}, () => [403, {}, { 'retry-after': '3000' }]),

@@ -1,152 +1,230 @@
+import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { text } from 'node:stream/consumers';
+import { buffer, text } from 'node:stream/consumers';
+import { github } from '../forges/mocks/github';
+import { gitlab } from '../forges/mocks/gitlab';
+import { folder } from './files';
 
-const PAGE_SIZE = 2;
-
-/** Each API as its documentation describes it. Neither has been compared with the real service. */
-const APIS = {
-  github: (project) => ({
-    root: '/api/v3',
-    projectPath: `/repos/${project}`,
-    collection: 'pulls',
-    updateMethod: 'PATCH',
-    limits: { title: 256, body: 65_536 },
-    read: ({ head, base, title, body, draft }) => ({ branch: head, base, title, body, draft }),
-    // A fork under the same owner passes this filter too.
-    matches: (pull, { state = 'open', head = '' }) =>
-      (state === 'open') === pull.open && (!head.includes(':') || head === `${project.split('/')[0]}:${pull.branch}`),
-    show: ({ number, url, title, body, branch, base, fork, draft }) => ({
-      number,
-      node_id: `PR_${number}`,
-      draft,
-      html_url: url,
-      title,
-      body: body || null,
-      head: { ref: branch, repo: fork === 'deleted' ? null : { full_name: fork ? `${project}-fork` : project } },
-      base: { ref: base, repo: { full_name: project } },
-    }),
-    unauthorized: [401, { message: 'Bad credentials' }],
-    invalid: (message) => [422, { message: 'Validation Failed', errors: [{ code: 'custom', message }] }],
-    duplicate({ branch }) {
-      return this.invalid(`A pull request already exists for ${project.split('/')[0]}:${branch}.`);
-    },
-  }),
-  gitlab: (project) => ({
-    root: '/api/v4',
-    projectPath: `/projects/${encodeURIComponent(project)}`,
-    collection: 'merge_requests',
-    updateMethod: 'PUT',
-    limits: { title: 255, body: 1_048_576 },
-    read: ({ source_branch, target_branch, title, description }) => ({
-      branch: source_branch,
-      base: target_branch,
-      title,
-      body: description,
-      draft: title?.startsWith('Draft:'),
-    }),
-    matches: (pull, { state, source_branch = pull.branch }) =>
-      (state !== 'opened' || pull.open) && source_branch === pull.branch,
-    show: ({ number, url, title, body, branch, base, fork }) => ({
-      id: 1000 + number,
-      iid: number,
-      web_url: url,
-      title,
-      description: body || null,
-      source_branch: branch,
-      target_branch: base,
-      source_project_id: fork === 'deleted' ? null : fork ? 8 : 7,
-      target_project_id: 7,
-    }),
-    unauthorized: [401, { message: '401 Unauthorized' }],
-    invalid: (message) => [422, { message: [message] }],
-    duplicate: ({ number }) => [
-      409,
-      { message: [`Another open merge request already exists for this source branch: !${number}`] },
-    ],
-  }),
-};
+const defined = (fields) => Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined));
 
 /**
- * A mock of the pull requests of one project on `github` or `gitlab`, with the branches `main` and `next` as bases.
+ * A mock of one project on `github` or `gitlab`, with the branches `main` and `next` as bases. `stop` throws if a
+ * request or an answer has broken the forge's description; docs/forges.md says what that covers.
  *
- * - `forge` is the entry for `publishing.forges`, `env` holds its token, and `repo` is an address on it. It serves no git.
- * - `pulls` are `{ number, url, branch, base, title, body, draft, open, fork }`, and `add(fields)` makes one.
- * - `calls` are the `{ method, path, headers, input }` so far. `project` is what the forge says of the project.
+ * - `forge` is the entry for `publishing.forges`, and `env` holds its token. `url` is the project's web address, and
+ *   `repo` its address for git. With `files`, it serves a repository that has them on `main`, to anyone, and
+ *   `git(...args)` runs in that repository.
+ * - `self` is the token's owner. `users` gives each login's right: `write`, `read` or `none`.
+ * - `pulls` are `{ number, url, branch, base, title, body, draft, open, fork, comments }`, and `add(fields)` makes one.
+ * - People act through `openIssue`, `label`, `editIssue`, `say`, `review`, `check`, `merge` and `close`. Each is by
+ *   `writer` unless `by` says otherwise. `tick()` puts the forge's clock forward by a second.
+ * - `calls` are the API's `{ method, path, headers, input }` so far. A list has `pageSize` entries on a page.
  * - `intercept(call)`, once set, sees each call first. It may answer with `[status, json, headers]`.
  */
-export async function startForgeMock(kind, project = 'team/app') {
-  const api = APIS[kind](project);
+export async function startForgeMock(kind, project = 'team/app', files = undefined) {
   const token = `${kind}-s3cret-token`;
+  const violations = [];
   const server = createServer(async (request, response) => {
     const { pathname: path, searchParams } = new URL(request.url, url);
+    if (dir && path.startsWith(`/${project}`)) return serveGit(request, response, dir, project);
     const input = JSON.parse((await text(request)) || '{}');
     const call = { method: request.method, path, headers: request.headers, input };
     mock.calls.push(call);
-    const [status, json, headers] = (await mock.intercept?.(call)) ?? answer(call, searchParams, input);
-    response.writeHead(status, { 'content-type': 'application/json', ...headers }).end(JSON.stringify(json));
+    let answer = await mock.intercept?.(call);
+    try {
+      answer ??= answerTo(call, Object.fromEntries(searchParams));
+    } catch (error) {
+      violations.push(`${call.method} ${request.url}: ${error.message}`);
+      answer = [400, { message: violations.at(-1) }];
+    }
+    const [status, json, headers] = answer ?? [404, { message: 'Not Found' }];
+    response.writeHead(status, { 'content-type': 'application/json', ...headers });
+    response.end(Buffer.isBuffer(json) ? json : JSON.stringify(json));
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const host = `127.0.0.1:${server.address().port}`;
   const url = `http://${host}`;
-  const pulls = [];
 
-  function add(fields) {
-    const number = pulls.length + 1;
-    const pull = { number, url: `${url}/${project}/${api.collection}/${number}`, base: 'main', open: true, ...fields };
-    pulls.push(pull);
-    return pull;
+  const dir = files && folder(files);
+  const identity = ['-c', 'user.name=Test', '-c', 'user.email=test@example.com'];
+  const git = (...args) =>
+    execFileSync('git', [...identity, ...args], { cwd: dir, encoding: 'utf8', stdio: 'pipe' }).trim();
+  // With no branch checked out, each of them may be pushed to.
+  const steps = [
+    'init -b main',
+    'add --all',
+    'commit -m Start',
+    'config core.bare true',
+    'config http.receivepack true',
+  ];
+  if (dir) for (const step of steps) git(...step.split(' '));
+
+  let [lastId, lastTime, skewMs] = [0, 0, 0];
+  const now = () => (lastTime = Math.max(Date.now() + skewMs, lastTime + 1));
+  const stamp = () => ({ id: ++lastId, at: now() });
+  const touch = (it) => Object.assign(it, { updatedAt: now() });
+  const record = (it, event) => (it.updatedAt = it.events[it.events.push({ ...stamp(), ...event }) - 1].at);
+  const listsOf = (sort) =>
+    kind === 'github' ? [mock.issues, mock.pulls] : [sort === 'issue' ? mock.issues : mock.pulls];
+  const item = (number, sort) =>
+    listsOf(sort)
+      .flat()
+      .find((it) => it.number === +number);
+
+  function open(sort, fields) {
+    const number = listsOf(sort).flat().length + 1;
+    const address = `${url}/${project}/${api.pages[sort]}/${number}`;
+    const it = {
+      number,
+      url: address,
+      by: 'writer',
+      open: true,
+      labels: [],
+      events: [],
+      comments: [],
+      reviews: [],
+      createdAt: now(),
+      ...fields,
+    };
+    (sort === 'issue' ? mock.issues : mock.pulls).push(touch(it));
+    for (const label of it.labels) record(it, { kind: 'labeled', label, by: it.by });
+    return it;
   }
 
-  function answer({ method, path, headers }, query, input) {
-    if (headers.authorization !== `Bearer ${token}`) return api.unauthorized;
-    const fields = Object.fromEntries(Object.entries(api.read(input)).filter(([, value]) => value !== undefined));
-    const tooLong = Object.keys(api.limits).find((name) => fields[name]?.length > api.limits[name]);
-    if (tooLong) return api.invalid(`${tooLong} is too long`);
-    const collection = `${api.root}${api.projectPath}/${api.collection}`;
-    if (method === 'GET' && path === api.root + api.projectPath) return [200, mock.project];
-    if (kind === 'github' && path === '/api/graphql') return setDraft(input);
-    if (method === 'GET' && path === collection) return list(collection, query);
-    if (method === 'POST' && path === collection) return create(fields);
-    const pull = pulls.find(({ number }) => path === `${collection}/${number}`);
-    if (pull && method === api.updateMethod) return [200, api.show(Object.assign(pull, fields))];
-    return [404, { message: 'Not Found' }];
+  function addComment(it, { by = mock.self, ...fields }) {
+    const comment = { ...stamp(), by, ...fields };
+    // A reply is a review of its own.
+    if (comment.thread && !comment.review)
+      it.reviews.push((comment.review = { ...stamp(), by, body: '', verdict: 'comment' }));
+    it.comments.push(comment);
+    it.updatedAt = comment.at;
+    return comment;
   }
 
-  function setDraft({ query, variables }) {
-    const pull = pulls.find(({ number }) => variables.id === `PR_${number}`);
-    const mutation = /convertPullRequestToDraft|markPullRequestReadyForReview/.exec(query)?.[0];
-    if (!pull || !mutation) return [200, { errors: [{ message: 'Could not resolve to a node' }] }];
-    pull.draft = mutation === 'convertPullRequestToDraft';
-    return [200, { data: { [mutation]: { pullRequest: { isDraft: pull.draft } } } }];
-  }
-
-  function list(path, query) {
-    const found = pulls.filter((pull) => api.matches(pull, Object.fromEntries(query)));
-    const page = Number(query.get('page') ?? 1);
-    query.set('page', page + 1);
-    const headers = found.length > page * PAGE_SIZE ? { link: `<${url}${path}?${query}>; rel="next"` } : {};
-    return [200, found.slice((page - 1) * PAGE_SIZE, page * PAGE_SIZE).map(api.show), headers];
-  }
-
+  const tooLong = (fields) => Object.keys(api.limits).find((name) => fields[name]?.length > api.limits[name]);
   function create(fields) {
+    if (tooLong(fields)) return api.invalid(`${tooLong(fields)} is too long`);
     if (!fields.title || !fields.branch) return api.invalid('A field is missing');
     if (!['main', 'next'].includes(fields.base)) return api.invalid(`The branch ${fields.base} does not exist`);
-    const same = pulls.find((it) => it.open && !it.fork && it.branch === fields.branch && it.base === fields.base);
-    return same ? api.duplicate(same) : [201, api.show(add(fields))];
+    const same = mock.pulls.find((it) => it.open && !it.fork && it.branch === fields.branch && it.base === fields.base);
+    return same ? api.duplicate(same) : [201, api.showPull(mock.add({ ...defined(fields), by: mock.self }))];
+  }
+  function update(pull, fields) {
+    if (tooLong(fields)) return api.invalid(`${tooLong(fields)} is too long`);
+    return pull && [200, api.showPull(touch(Object.assign(pull, defined(fields))))];
+  }
+
+  function answerTo({ method, path, headers, input }, query) {
+    const stored = mock.checks.find(({ id }) => path === `/storage/${id}`);
+    if (stored && headers.authorization) throw new Error('The token was sent to the storage.');
+    if (stored) return [200, Buffer.from(stored.log)];
+    if (headers.authorization !== `Bearer ${mock.token}`) return api.unauthorized;
+    if (path === '/api/graphql') return api.graphql?.(input);
+    const asked = `${method} ${path.replace(api.root, '').replace(api.projectPath, '/~')}`;
+    for (const [route, handle] of Object.entries(api.routes)) {
+      const match = new RegExp(
+        `^${route
+          .split(' ', 2)
+          .join(' ')
+          .replace(/\{(\w+)\}/g, '(?<$1>[^/]+)')}$`,
+      ).exec(asked);
+      if (!match) continue;
+      api.holdRequest?.(route, query, input);
+      const page = (all, wrap = (some) => some) => {
+        const end = Number(query.page ?? 1) * mock.pageSize;
+        const next = `<${url}${path}?${new URLSearchParams({ ...query, page: end / mock.pageSize + 1 })}>; rel="next"`;
+        return [200, wrap(all.slice(end - mock.pageSize, end)), all.length > end ? { link: next } : {}];
+      };
+      const [status, json, more] = handle({ ...query, ...input, ...match.groups, page }) ?? [
+        404,
+        { message: 'Not Found' },
+      ];
+      return [status, status < 400 ? api.holdAnswer(route, status, json) : json, more];
+    }
+    return undefined;
   }
 
   const tokenEnv = `MOCK_${kind.toUpperCase()}_TOKEN`;
   const mock = {
+    url: `${url}/${project}`,
     repo: `${url}/${project}.git`,
-    forge: { kind, host, apiUrl: url + api.root, tokenEnv },
     env: { [tokenEnv]: token },
     token,
+    self: 'worker',
+    users: { worker: 'write', writer: 'write', reader: 'read', stranger: 'none' },
     project: { default_branch: 'main' },
-    pulls,
+    pageSize: 2,
+    issues: [],
+    pulls: [],
+    checks: [],
     calls: [],
-    add,
-    stop: () => server.close().closeAllConnections(),
+    git,
+    tip: (branch) => git('rev-parse', `refs/heads/${branch}`),
+    tick: () => (skewMs += 1000),
+    add: (fields) => open('request', { base: 'main', ...fields }),
+    /** Takes `{ title, body, labels, by }`. */
+    openIssue: (fields) => open('issue', fields),
+    label(it, label, { by = 'writer', isOn = true } = {}) {
+      it.labels = [...it.labels.filter((name) => name !== label), ...(isOn ? [label] : [])];
+      record(it, { kind: isOn ? 'labeled' : 'unlabeled', label, by });
+    },
+    editIssue: (it, fields) =>
+      record(Object.assign(it, fields), { kind: fields.title ? 'renamed' : 'edited', by: it.by }),
+    /** A `thread` is that of one of `it.comments`. */
+    say: (it, body, { by = 'writer', ...more } = {}) => addComment(it, { body, by, ...more }),
+    /** `verdict` is `changes`, `approval` or `comment`, and `lines` are `{ path, line, body }`. */
+    review(pull, { by = 'writer', verdict, body = '', lines = [], pending }) {
+      const review = { ...stamp(), by, verdict, body, pending };
+      for (const { body, ...place } of lines)
+        addComment(pull, { body, by, review, thread: { id: lastId + 1, ...place } });
+      touch(pull).reviews.push(Object.assign(review, { endId: ++lastId, at: now() }));
+      return review;
+    },
+    /** Takes `{ name, state, description, log }`. `state` is `failed`, `passed` or `running`. With a log it is a job. */
+    check: (commit, fields) => mock.checks.push({ ...stamp(), commit, ...fields }),
+    close: (it) => touch(Object.assign(it, { open: false, closedAt: now() })),
+    /** It throws on a conflict, and closes the issues that the body names. */
+    merge(pull) {
+      const tree = git('merge-tree', '--write-tree', pull.base, pull.branch);
+      git(
+        'update-ref',
+        `refs/heads/${pull.base}`,
+        git('commit-tree', tree, '-p', pull.base, '-p', pull.branch, '-m', 'Merge'),
+      );
+      mock.close(Object.assign(pull, { merged: true }));
+      for (const [, number] of (pull.body ?? '').matchAll(/closes #(\d+)/gi)) mock.close(item(number, 'issue'));
+    },
+    stop() {
+      server.close().closeAllConnections();
+      if (violations.length > 0) throw new Error(violations.join('\n'));
+    },
   };
-  return mock;
+  const api = { github, gitlab }[kind](mock, { name: project, url, item, addComment, create, update, touch });
+  return Object.assign(mock, { forge: { kind, host, apiUrl: url + api.root, tokenEnv } });
+}
+
+async function serveGit(request, response, dir, project) {
+  const { pathname, search } = new URL(request.url, 'http://localhost');
+  const env = {
+    PATH: process.env.PATH,
+    GIT_PROJECT_ROOT: `${dir}/.git`,
+    GIT_HTTP_EXPORT_ALL: '1',
+    PATH_INFO: pathname.slice(project.length + 1).replace(/^\.git/, ''),
+    QUERY_STRING: search.slice(1),
+    REQUEST_METHOD: request.method,
+    CONTENT_TYPE: request.headers['content-type'],
+    HTTP_CONTENT_ENCODING: request.headers['content-encoding'],
+    GIT_PROTOCOL: request.headers['git-protocol'],
+  };
+  const backend = spawn('git', ['http-backend'], { env, stdio: ['pipe', 'pipe', 'ignore'] });
+  request.pipe(backend.stdin.on('error', () => undefined));
+  const output = await buffer(backend.stdout);
+  const end = output.indexOf('\r\n\r\n');
+  const headers = Object.fromEntries(
+    String(output.subarray(0, end))
+      .split('\r\n')
+      .map((line) => line.split(': ')),
+  );
+  response.writeHead(parseInt(headers.Status ?? '200'), headers).end(output.subarray(end + 4));
 }

@@ -1,7 +1,7 @@
 // What the trackers of all forges are made of.
 import { z } from 'zod';
 import { type ForgeApi, Refusal } from '../api';
-import type { Check, Comment, Issue, Request } from './tracker';
+import type { Check, Comment, Issue, Person, Request } from './tracker';
 
 export const time = z.string().transform((given) => new Date(given).toISOString());
 export const text = z
@@ -14,6 +14,19 @@ export const listOf = <Value>(item: z.ZodType<Value>) =>
     .array(item)
     .nullish()
     .transform((items) => items ?? []);
+
+/** The list that an answer has under `key`. */
+export const under = <Value>(key: string, item: z.ZodType<Value>) =>
+  z.object({ [key]: listOf(item) }).transform((page) => page[key] ?? []);
+
+/** What a ticket needs of a request beyond what publishing does. Every forge has these fields. */
+export const requestState = z
+  .object({ state: z.string(), created_at: time, closed_at: time.nullish(), merged_at: time.nullish() })
+  .transform(({ state, created_at, closed_at, merged_at }): Pick<Request, 'state' | 'createdAt' | 'closedAt'> => ({
+    state: merged_at || state === 'merged' ? 'merged' : state === 'closed' ? state : 'open',
+    createdAt: created_at,
+    closedAt: merged_at ?? closed_at ?? undefined,
+  }));
 
 /** The calls of a tracker. Their paths start at the project's. */
 export function callsOf(api: ForgeApi) {
@@ -31,6 +44,8 @@ export function callsOf(api: ForgeApi) {
       const sent = api.call({ ...at(path, 'write to'), method, json, schema: z.unknown() });
       await (method === 'DELETE' ? sent.catch(unlessMissing) : sent);
     },
+    login: async (schema: z.ZodType<Person>) =>
+      (await api.call({ purpose: "name the token's owner", path: '/user', schema })).value.login,
     log: (path: string) => api.log(at(path).path),
     defaultBranch: async () => (await get('', z.object({ default_branch: z.string() }))).default_branch,
   };
@@ -57,16 +72,14 @@ export const withLabel = (issues: Issue[], label: string) =>
 
 export function requestFrom(branch: string, requests: Request[]): Request | undefined {
   const own = requests.filter((it) => it.branch === branch && !it.fromFork).sort((a, b) => a.number - b.number);
-  // Of two that were opened at the same moment, the later was closed at once, and the other is the one that counts.
+  // The latest to be closed counts, since a duplicate has a higher number and is closed at once.
   const lastClosed = own.toSorted((a, b) => (a.closedAt ?? '').localeCompare(b.closedAt ?? '')).at(-1);
   return own.find(({ state }) => state === 'open') ?? lastClosed;
 }
 
 export const oldestFirst = (comments: Comment[]) => comments.sort((a, b) => a.at.localeCompare(b.at));
 
-export const isOurs = (body: string) => body.startsWith('<!-- cyberine ');
-
-export const paragraphs = (...parts: (string | undefined)[]) => parts.filter(Boolean).join('\n\n');
+export const paragraphs = (parts: (string | undefined)[]) => parts.filter(Boolean).join('\n\n');
 
 /** One job may run on a commit twice, for the push and for the request. The worse outcome counts. */
 export function worstOfEach(checks: Check[]): Check[] {

@@ -11,17 +11,13 @@ import {
   requestFrom,
   text,
   time,
+  under,
   worstOfEach,
 } from './common';
-import { commentFields, commentOf, githubLike, hasUnexplainedChange, person, stateOf } from './github-like';
+import { commentFields, commentOf, githubLike, hasUnexplainedChange, person, stateOf, VERDICTS } from './github-like';
 import type { Comment, Person, Tracker } from './tracker';
 
-const VERDICTS: Record<string, Comment['verdict']> = {
-  APPROVED: 'approval',
-  REQUEST_CHANGES: 'changes',
-  COMMENT: 'comment',
-};
-const ACTIONS_JOB = /\/actions\/runs\/\d+\/jobs\/\d+$/;
+const ACTIONS_JOB = /(\/actions\/runs\/(\d+))\/jobs\/\d+$/;
 
 const event = z.object({
   ...commentFields,
@@ -46,11 +42,12 @@ const lineComment = z.object({
   resolver: z.unknown().optional(),
 });
 const status = z.object({ context: z.string(), status: z.string(), description: text, target_url: text });
-const linked = listOf(z.object({ id: z.number(), html_url: z.string() }));
+const linked = z.object({ id: z.number(), html_url: z.string() });
 
 export function gitea(api: ForgeApi): Tracker {
-  const { get, list, write, log } = callsOf(api);
-  const { shared, requestSchema, say, login } = githubLike(api);
+  const { get, list, write, log, login } = callsOf(api);
+  const { shared, requestSchema, say } = githubLike(api);
+  const site = `${api.forge.apiUrl.replace(/\/api\/v1$/, '')}/${api.forge.project}`;
   const timeline = (number: number) => list(`/issues/${number}/timeline`, listOf(event), {}, true);
   // Gitea tells only an administrator what another user may do, and leaves out what teams may do even then.
   const writers = remembered(() => get('/assignees', listOf(person)));
@@ -58,7 +55,6 @@ export function gitea(api: ForgeApi): Tracker {
 
   /** The times of the text's versions, latest first. They are not in the API, so only a public repository has them. */
   async function versionsOf(number: number): Promise<string[] | undefined> {
-    const site = `${api.forge.apiUrl.replace(/\/api\/v1$/, '')}/${api.forge.project}`;
     const page = await api.readPublic(`${site}/issues/${number}/content-history/list?comment_id=0`);
     const name = z
       .string()
@@ -104,28 +100,20 @@ export function gitea(api: ForgeApi): Tracker {
     return found;
   }
 
-  /** The address of a job counts runs and jobs otherwise than the API does, so the job is looked up by that address. */
+  /** A job's address has other numbers than its ids, and only the repository's owner may list the runs to find those. */
   async function logOf(commit: string, address: string): Promise<string | undefined> {
-    const [page] = ACTIONS_JOB.exec(address) ?? [];
+    const [page, runPage = '', number] = ACTIONS_JOB.exec(address) ?? [];
     if (!page) return undefined;
-    const { workflow_runs } = await get(
-      `/actions/runs?head_sha=${commit}&limit=50`,
-      z.object({ workflow_runs: linked }),
-    );
-    const run = workflow_runs.find(({ html_url }) => html_url.endsWith(page.replace(/\/jobs.*/, '')));
-    const jobs =
-      run &&
-      (await list(
-        `/actions/runs/${run.id}/jobs`,
-        z.object({ jobs: linked }).transform((it) => it.jobs),
-      ));
+    const runs = await get(`/actions/runs?head_sha=${commit}`, under('workflow_runs', linked)).catch(unlessRefused);
+    const runId = runs?.find(({ html_url }) => html_url.endsWith(runPage))?.id ?? number;
+    const jobs = await list(`/actions/runs/${runId}/jobs`, under('jobs', linked)).catch(unlessRefused);
     const job = jobs?.find(({ html_url }) => html_url.endsWith(page));
-    return job && log(`/actions/jobs/${job.id}/logs`);
+    return job ? log(`/actions/jobs/${job.id}/logs`) : api.readPublic(`${site}${page}/logs`);
   }
 
   return {
     ...shared,
-    self: remembered(login),
+    self: remembered(() => login(person)),
     mayWrite,
     async labelling(issue, label) {
       const events = await timeline(issue.number);
@@ -149,14 +137,13 @@ export function gitea(api: ForgeApi): Tracker {
       return oldestFirst([...said.map(commentOf), ...(kind === 'request' ? await reviewsOf(number) : [])]);
     },
     async checks(commit) {
-      const schema = z.object({ statuses: listOf(status) }).transform(({ statuses }) => statuses);
-      const statuses = await list(`/commits/${commit}/status`, schema, {}, true);
+      const statuses = await list(`/commits/${commit}/status`, under('statuses', status), {}, true);
       return worstOfEach(
         statuses.map(({ context, status, description, target_url }) => ({
           // Actions add the event to a job's name, and give a cancelled job the status of a failure.
           name: context.replace(/ \((push|pull_request\w*)\)$/, ''),
           state: description === 'Has been cancelled' ? 'passed' : stateOf(status),
-          output: async () => paragraphs(description, await logOf(commit, target_url).catch(unlessRefused)),
+          output: async () => paragraphs([description, await logOf(commit, target_url)]),
         })),
       );
     },

@@ -1,7 +1,7 @@
 // The part of GitHub's API that Gitea has too.
 import { z } from 'zod';
 import type { ForgeApi } from '../api';
-import { callsOf, isOurs, listOf, text, time, withLabel } from './common';
+import { callsOf, listOf, requestState, text, time, withLabel } from './common';
 import type { Check, Comment, Issue, Person, Request, Target, Tracker } from './tracker';
 
 /** A user who has been deleted is null, and gets a login that nobody can have. */
@@ -31,28 +31,16 @@ const issueState = z
   .transform(({ state, pull_request }) => ({ isOpen: state === 'open', isRequest: Boolean(pull_request) }));
 const issue = item.and(issueState);
 
-const requestState = z
-  .object({
-    state: z.string(),
-    created_at: time,
-    closed_at: time.nullish(),
-    merged_at: time.nullish(),
-    base: z.object({ ref: z.string() }),
-  })
-  .transform(
-    ({
-      state,
-      created_at,
-      closed_at,
-      merged_at,
-      base,
-    }): Pick<Request, 'state' | 'createdAt' | 'closedAt' | 'base'> => ({
-      state: merged_at ? 'merged' : state === 'open' ? 'open' : 'closed',
-      createdAt: created_at,
-      closedAt: merged_at ?? closed_at ?? undefined,
-      base: base.ref,
-    }),
-  );
+/** A review in any other state is pending, dismissed or only asked for. */
+export const VERDICTS: Record<string, Comment['verdict']> = {
+  APPROVED: 'approval',
+  CHANGES_REQUESTED: 'changes',
+  REQUEST_CHANGES: 'changes',
+  COMMENTED: 'comment',
+  COMMENT: 'comment',
+};
+
+export const isOurs = (body: string) => body.startsWith('<!-- cyberine ');
 
 export function githubLike(api: ForgeApi) {
   const { get, list, write, defaultBranch } = callsOf(api);
@@ -66,9 +54,7 @@ export function githubLike(api: ForgeApi) {
     edit: (_target, { id }, body) => write('PATCH', `/issues/comments/${id}`, { body }),
   } satisfies Partial<Tracker>;
   const say = ({ number }: Target, body: string) => write('POST', `/issues/${number}/comments`, { body });
-  const login = async () =>
-    (await api.call({ purpose: "name the token's owner", path: '/user', schema: person })).value.login;
-  return { shared, requestSchema, say, login };
+  return { shared, requestSchema, say };
 }
 
 export const commentOf = ({ id, user, body, created_at }: z.infer<z.ZodObject<typeof commentFields>>): Comment => ({

@@ -2,7 +2,6 @@ import { z } from 'zod';
 import { type ForgeApi, unlessRefused } from '../api';
 import {
   callsOf,
-  isOurs,
   isSameName,
   latestOfEach,
   listOf,
@@ -12,17 +11,21 @@ import {
   requestFrom,
   text,
   time,
+  under,
   unlessMissing,
   worstOfEach,
 } from './common';
-import { commentFields, commentOf, githubLike, hasUnexplainedChange, person, stateOf } from './github-like';
+import {
+  commentFields,
+  commentOf,
+  githubLike,
+  hasUnexplainedChange,
+  isOurs,
+  person,
+  stateOf,
+  VERDICTS,
+} from './github-like';
 import type { Check, Comment, Person, Tracker } from './tracker';
-
-const VERDICTS: Record<string, Comment['verdict']> = {
-  APPROVED: 'approval',
-  CHANGES_REQUESTED: 'changes',
-  COMMENTED: 'comment',
-};
 
 /** What only GraphQL tells of an issue or a request. */
 const DETAILS = `query($owner: String!, $name: String!, $number: Int!) {
@@ -35,11 +38,7 @@ const DETAILS = `query($owner: String!, $name: String!, $number: Int!) {
     }
   } }
 }`;
-const nodesOf = <Value>(node: z.ZodType<Value>) =>
-  z
-    .object({ nodes: listOf(node) })
-    .transform(({ nodes }) => nodes)
-    .default([]);
+const nodesOf = <Value>(node: z.ZodType<Value>) => under('nodes', node).default([]);
 const hidable = nodesOf(z.object({ id: z.string(), isMinimized: z.boolean() }));
 const reviewThreads = nodesOf(z.object({ isResolved: z.boolean(), comments: hidable }));
 const item = z.object({ lastEditedAt: time.nullish(), comments: hidable, reviews: hidable, reviewThreads });
@@ -71,12 +70,16 @@ const run = z.object({
   output: z.object({ title: text, summary: text, text, annotations_count: number }).optional(),
 });
 const annotation = z.object({ path: z.string(), start_line: number, annotation_level: text, message: text });
-const under = <Value>(key: string, value: z.ZodType<Value>) =>
-  z.object({ [key]: listOf(value) }).transform((page) => page[key] ?? []);
+
+function inThread(it: z.infer<typeof lineComment>) {
+  const line = it.line ?? it.original_line ?? undefined;
+  const thread = { id: String(it.in_reply_to_id ?? it.id), path: it.path, line, isResolved: false };
+  return { ...commentOf(it), id: `t${it.id}`, node: it.node_id, thread };
+}
 
 export function github(api: ForgeApi): Tracker {
-  const { get, list, write, log } = callsOf(api);
-  const { shared, requestSchema, say, login } = githubLike(api);
+  const { get, list, write, log, login } = callsOf(api);
+  const { shared, requestSchema, say } = githubLike(api);
   const conversation = (number: number) => list(`/issues/${number}/comments`, listOf(comment));
   const permissionOf = remembered((login) =>
     get(`/collaborators/${encodeURIComponent(login)}/permission`, z.object({ permission: z.string() })).catch(
@@ -97,32 +100,19 @@ export function github(api: ForgeApi): Tracker {
     const readReviews = () => list(`/pulls/${number}/reviews`, listOf(review));
     let reviews = await readReviews();
     const lines = await list(`/pulls/${number}/comments`, listOf(lineComment));
-    const reviewOf = (it: z.infer<typeof lineComment>) => reviews.find(({ id }) => id === it.pull_request_review_id);
     // A review that was sent between the two calls would be seen only in part.
-    if (lines.some((it) => it.pull_request_review_id && !reviewOf(it))) reviews = await readReviews();
-    const texts = reviews.flatMap(({ id, node_id: node, user: author, body, state, submitted_at: at }) =>
-      at && VERDICTS[state] && (body || state !== 'COMMENTED')
-        ? { id: `r${id}`, node, author, body, at, verdict: VERDICTS[state] }
-        : [],
-    );
-    const onLines = lines.flatMap((it) => {
-      const { state = 'COMMENTED', submitted_at } = reviewOf(it) ?? {};
-      const thread = {
-        id: String(it.in_reply_to_id ?? it.id),
-        path: it.path,
-        line: it.line ?? it.original_line ?? undefined,
-        isResolved: false,
-      };
-      const own = {
-        id: `t${it.id}`,
-        node: it.node_id,
-        at: submitted_at ?? it.created_at,
-        verdict: VERDICTS[state],
-        thread,
-      };
-      return own.verdict ? { ...commentOf(it), ...own } : [];
+    const isKnown = (reviewId: number) => reviews.some(({ id }) => id === reviewId);
+    if (!lines.every((it) => isKnown(it.pull_request_review_id ?? 0))) reviews = await readReviews();
+    const loose = lines.filter((it) => !isKnown(it.pull_request_review_id ?? 0)).map(inThread);
+    const sent = reviews.flatMap(({ id, node_id: node, user: author, body, state, submitted_at: at }) => {
+      const verdict = VERDICTS[state];
+      if (!at || !verdict) return [];
+      const own = lines
+        .filter((it) => it.pull_request_review_id === id)
+        .map((it) => ({ ...inThread(it), at, verdict }));
+      return body || verdict !== 'comment' ? [{ id: `r${id}`, node, author, body, at, verdict }, ...own] : own;
     });
-    return [...texts, ...onLines];
+    return [...loose, ...sent];
   }
 
   /** A fine-grained token may not read check runs, but it may read the jobs of Actions. */
@@ -140,28 +130,18 @@ export function github(api: ForgeApi): Tracker {
       ? await get(`/check-runs/${id}/annotations?per_page=50`, listOf(annotation)).catch(unlessRefused)
       : [];
     const lines = notes?.map((it) => `${it.path}:${it.start_line}: ${it.annotation_level}: ${it.message}`).join('\n');
-    const hasLog = !app || app.slug === 'github-actions';
-    return paragraphs(
-      output?.title,
-      output?.summary,
-      output?.text,
-      lines,
-      hasLog ? await log(`/actions/jobs/${id}/logs`) : '',
-    );
+    const trace = !app || app.slug === 'github-actions' ? await log(`/actions/jobs/${id}/logs`) : '';
+    return paragraphs([output?.title, output?.summary, output?.text, lines, trace]);
   }
 
   return {
     ...shared,
     self: remembered(() =>
-      login().catch(async (error: unknown) => {
+      login(person).catch(async (error: unknown) => {
         // An App's token has no user. Its comments bear the App's name with `[bot]`.
         unlessRefused(error);
-        const data = await api.graphql(
-          "name the token's owner",
-          '{ viewer { login } }',
-          {},
-          z.object({ viewer: person }),
-        );
+        const schema = z.object({ viewer: person });
+        const data = await api.graphql("name the token's owner", '{ viewer { login } }', {}, schema);
         if (!data) throw error;
         return data.viewer.login.replace(/(\[bot\])?$/, '[bot]');
       }),
@@ -179,11 +159,10 @@ export function github(api: ForgeApi): Tracker {
       const done = events.map(({ actor, created_at }) => ({ author: actor, body: '', at: created_at }));
       return { by, at, isEdited: await hasUnexplainedChange(issue, at, [...said, ...done], mayWrite) };
     },
-    requestOf: async (branch) =>
-      requestFrom(
-        branch,
-        await list('/pulls', listOf(requestSchema), { ...api.protocol.listQuery(branch), state: 'all' }),
-      ),
+    async requestOf(branch) {
+      const query = { ...api.protocol.listQuery(branch), state: 'all' };
+      return requestFrom(branch, await list('/pulls', listOf(requestSchema), query));
+    },
     async comments({ kind, number }) {
       const said = (await conversation(number)).map((it) => ({ ...commentOf(it), node: it.node_id }));
       const all = [...said, ...(kind === 'request' ? await reviewsOf(number) : [])];

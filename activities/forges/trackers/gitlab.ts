@@ -9,6 +9,7 @@ import {
   paragraphs,
   remembered,
   requestFrom,
+  requestState,
   text,
   time,
   unlessMissing,
@@ -49,28 +50,6 @@ const item = z
 const issue = item.and(
   z.object({ state: z.string() }).transform(({ state }) => ({ isOpen: state === 'opened', isRequest: false })),
 );
-const requestState = z
-  .object({
-    state: z.string(),
-    created_at: time,
-    closed_at: time.nullish(),
-    merged_at: time.nullish(),
-    target_branch: z.string(),
-  })
-  .transform(
-    ({
-      state,
-      created_at,
-      closed_at,
-      merged_at,
-      target_branch,
-    }): Pick<Request, 'state' | 'createdAt' | 'closedAt' | 'base'> => ({
-      state: state === 'merged' || state === 'closed' ? state : 'open',
-      createdAt: created_at,
-      closedAt: merged_at ?? closed_at ?? undefined,
-      base: target_branch,
-    }),
-  );
 const labelEvent = z.object({
   action: z.string(),
   user: person,
@@ -105,7 +84,7 @@ const job = z.object({
 const pathOf = ({ kind, number }: Target) => `/${kind === 'issue' ? 'issues' : 'merge_requests'}/${number}`;
 
 export function gitlab(api: ForgeApi): Tracker {
-  const { get, list, write, log, defaultBranch } = callsOf(api);
+  const { get, list, write, log, login, defaultBranch } = callsOf(api);
   const requestSchema: z.ZodType<Request> = api.protocol.schema.and(item).and(requestState);
   const discussions = (target: Target) => list(`${pathOf(target)}/discussions`, listOf(discussion));
   const memberOf = remembered((id) =>
@@ -119,7 +98,8 @@ export function gitlab(api: ForgeApi): Tracker {
   /** The commit's latest pipeline. A request's may have run on a merge of the commit with its base. */
   async function pipelineOf(commit: string, request?: Request) {
     const path = request ? `/merge_requests/${request.number}/pipelines` : `/pipelines?sha=${commit}`;
-    const all = (await get(path, listOf(pipeline))).sort((a, b) => b.id - a.id);
+    // A project whose CI is turned off refuses.
+    const all = ((await get(path, listOf(pipeline)).catch(unlessRefused)) ?? []).sort((a, b) => b.id - a.id);
     const [last] = all;
     const isMerge = last && /^refs\/merge-requests\/\d+\/(merge|train)$/.test(last.ref);
     const merge = isMerge
@@ -131,7 +111,7 @@ export function gitlab(api: ForgeApi): Tracker {
   async function checksOf({ id, project_id, status }: z.infer<typeof pipeline>): Promise<Check[]> {
     const jobs = await list(`/pipelines/${id}/jobs`, listOf(job));
     const checks = jobs.map((it) => checkOf(it, () => log(`/jobs/${it.id}/trace`)));
-    for (const trigger of await list(`/pipelines/${id}/bridges`, listOf(job))) {
+    for (const trigger of (await list(`/pipelines/${id}/bridges`, listOf(job)).catch(unlessMissing)) ?? []) {
       const child = trigger.downstream_pipeline;
       const inner = child && child.project_id === project_id ? await checksOf(child) : [checkOf(trigger)];
       checks.push(...inner.map((check) => (trigger.allow_failure ? { ...check, state: 'passed' as const } : check)));
@@ -143,9 +123,7 @@ export function gitlab(api: ForgeApi): Tracker {
   }
 
   return {
-    self: remembered(
-      async () => (await api.call({ purpose: "name the token's owner", path: '/user', schema: person })).value.login,
-    ),
+    self: remembered(() => login(person)),
     async mayWrite({ login, id: given }) {
       const id = login === '' || BOT.test(login) ? undefined : (given ?? (await idOf(login)));
       return id !== undefined && ((await memberOf(String(id)))?.access_level ?? 0) >= DEVELOPER;
@@ -220,6 +198,6 @@ function checkOf(
   return {
     name,
     state: isHarmless ? 'passed' : status === 'failed' ? 'failed' : 'running',
-    output: async () => paragraphs(description, failure_reason, await log?.()),
+    output: async () => paragraphs([description, failure_reason, await log?.()]),
   };
 }
