@@ -14,8 +14,10 @@ import {
   STATUSES,
   type TaskStatus,
 } from '../workflows/contract/batch';
+import { JOIN_TASK } from '../workflows/contract/job';
 import { labelsProblem, startProblem } from '../workflows/contract/limits';
 import type { RunInput, RunResult } from '../workflows/contract/run';
+import type { ChildResult } from '../workflows/contract/tree';
 import { addUsage, emptyTally, type Usage } from '../workflows/contract/usage';
 import { errorMessage } from '../workflows/support/text';
 import { AgentRun, currentUser } from './agent-run';
@@ -30,7 +32,7 @@ import {
   storeTasks,
 } from './history/batches';
 import { readAll } from './history/listing';
-import type { RunReport } from './history/report';
+import { readTree, type RunReport } from './history/report';
 import { toJsonSchema } from './output-schema';
 import { outlastOutage, unlessExpired, unlessGone } from './support/service-errors';
 
@@ -121,7 +123,12 @@ export class AgentBatch {
   /** Waits for the end, and gives the tasks for another batch that finishes this one. Those that are blocked are left out. */
   async unfinishedTasks(): Promise<RunInput[]> {
     const { runs } = await this.result();
-    return (await this.tasks()).flatMap((task, index) => (runs[index] ? restOf(task, runs[index]) : task));
+    const stops = await readAll(runs, async ({ id, status, inspection }) => {
+      const tree =
+        status === 'failed' && inspection ? await readTree(this.client, { id }).catch(unlessExpired) : undefined;
+      return tree?.ledger.closed?.result?.stoppedBy;
+    });
+    return (await this.tasks()).flatMap((task, at) => (runs[at] ? restOf(task, runs[at], stops[at]) : task));
   }
 
   /** @internal Resolves when the batch has closed, and so have its runs. */
@@ -169,10 +176,12 @@ export class AgentBatch {
   }
 }
 
-/** A run that has pushed its work has been paid for, so only its publishing is left. */
-function restOf(given: RunInput, run: TaskResult): RunInput[] {
+/** A run whose work was done has been paid for, so only its publishing is left, or a join that needs the model. */
+function restOf(given: RunInput, run: TaskResult, stoppedBy: ChildResult['stoppedBy']): RunInput[] {
   if (run.status === 'completed' || isBlocked(run)) return [];
-  if (!run.published || given.from?.publishOnly) return [given];
+  const id = given.from?.publishOnly ? given.from.id : run.id;
+  if (stoppedBy === 'movedBranch') return [{ ...given, task: JOIN_TASK, workspace: undefined, from: { id } }];
+  if (!(run.published ?? stoppedBy) || given.from?.publishOnly) return [given];
   const { task, workspace, labels } = given;
   return [
     {

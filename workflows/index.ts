@@ -23,7 +23,7 @@ import { TEND_MEMO } from './contract/ticket';
 import {
   type AgentStart,
   type ChildResult,
-  forTicket,
+  leftoverIn,
   type Progress,
   treeKeyOf,
   type TreeSettings,
@@ -79,9 +79,8 @@ export default async function agent(input: RunInput, start?: AgentStart): Promis
   if (workflowInfo().memo?.[TEND_MEMO]) await handOver(progress);
 
   const whole = { id: workflowInfo().workflowId, ...ending, ...resultOf(progress, inbox), ...run?.workLocation() };
-  const result = start?.grant
-    ? forParent(whole)
-    : { ...whole, ...forTicket(run?.start.terms, whole, progress.stoppedBy) };
+  const rest = { leftover: leftoverIn(whole, run?.start.terms), stoppedBy: progress.stoppedBy };
+  const result = start?.grant ? forParent(whole) : { ...whole, ...rest };
   if (ending.status !== 'failed') return result;
   throw ApplicationFailure.nonRetryable(ending.error, FAILURE.run, result);
 }

@@ -2,6 +2,7 @@
 import { knows } from './capabilities';
 import {
   type FinishedWork,
+  JOIN_TASK,
   type PublishPlan,
   PUSH_REF,
   type PushInput,
@@ -42,7 +43,7 @@ export async function publish(run: Run): Promise<Ending> {
     const joined = await join(run, plan, work);
     if ('error' in joined) {
       progress.stoppedBy = 'movedBranch';
-      const advice = `The work is kept. A follow-up gets both: ${followUpCommand(work.runId, 'Join your work with the branch')}`;
+      const advice = `The work is kept. A follow-up gets both: ${followUpCommand(work.runId, JOIN_TASK)}`;
       return { status: 'failed', error: `${pushed.error} ${joined.error}\n${advice}` };
     }
     ({ plan, work } = joined);

@@ -29,7 +29,11 @@ import { defusedMessage, leftoverMessage, undefused } from './commit-message';
  * is `start`. If `input.commit` names what a look has made, that is only fetched. What differs from `since` is the
  * model's.
  */
-export async function commitWork(store: CheckpointStore, input: LookInput & { commit?: string }, options: GitOptions) {
+export async function commitWork(
+  store: CheckpointStore,
+  input: LookInput & { commit?: string },
+  options: GitOptions & { signal: AbortSignal },
+) {
   const { work, plan } = input;
   const { key, base } = work;
   const { remote } = store;
@@ -44,7 +48,7 @@ export async function commitWork(store: CheckpointStore, input: LookInput & { co
   const heads = headsOf(state);
   const mayHaveMerged = input.commit !== undefined || heads.some((id) => id !== start);
   const tips = mayHaveMerged
-    ? await findTips(source, { ...work, branch: plan?.branch }, options).catch(unlessRunFault)
+    ? await findTips(source, { ...work, branch: plan?.branch }, options.signal).catch(unlessRunFault)
     : undefined;
   const { baseTip = base, upstream = [] } = tips ?? {};
   if (work.since) await remote.obtainOnly(key, work.since, options);

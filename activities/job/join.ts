@@ -7,7 +7,6 @@ import type { ActivityContext } from '../support/activity-context';
 import { scrub } from '../support/secrets';
 import { copyLfs } from '../workspaces/git/lfs';
 import { readable } from '../workspaces/git/objects';
-import { newLine } from '../workspaces/git/remote';
 import { signingFor } from '../workspaces/git/signing';
 import { carrySince, findHead, findTips, joinOnto, replayOnto } from '../workspaces/sync';
 import { commitWork } from './commits';
@@ -27,25 +26,28 @@ export async function joinBranch(
   return checkpoints.withScratchRepository({ repo, folder, signal }, async (options) => {
     const made = await commitWork(checkpoints, { repo, work, plan, commit, earlier: [] }, options);
     const { start, source, uses } = made;
-    const tips = await findTips(source, { ...work, branch }, options);
+    const tips = await findTips(source, { ...work, branch }, signal);
     const { tip, baseTip, baseBranch } = tips;
     const signature = { author: await checkpoints.author(), signing: await signingFor(source, options) };
-    const head = await findHead(tips, open ? [] : [tip, start], signature, options);
+    const { head, isOver: merged } = await findHead(tips, open ? [] : [tip, start], signature, options);
     const { isClean, conflicts } = await joinOnto(head, { start, files: made.commit }, baseTip, options);
     if (!isClean)
       return { kind: 'conflict', files: oneLine(scrub(conflicts.map(readable).join(', ')), LIMITS.errorText / 2) };
 
     const joined = await replayOnto(head, made, baseTip, signature, options);
-    const merged = head !== tip || undefined;
     const since = merged ? head : await carrySince(made.since, start, head, baseTip, options);
     if (uses?.includes('lfs'))
       await copyLfs([joined, `^${made.commit}`], source.address, await checkpoints.remote.reach(), options);
-    await checkpoints.remote.push(
-      [joined, since].map((id) => `${id}:${newLine(work.key)}`),
-      options,
-    );
+    await checkpoints.remote.keep(work.key, [joined, since], options);
     const pullRequestUrl = request || merged ? open?.url : plan.previous?.pullRequestUrl;
     const previous = tip && head !== baseTip ? { branch, commit: tip, pullRequestUrl } : undefined;
-    return { kind: 'joined', commit: joined, since, ref: baseBranch, previous, merged };
+    return {
+      kind: 'joined',
+      commit: joined,
+      since,
+      ref: baseBranch === branch ? undefined : baseBranch,
+      previous,
+      merged,
+    };
   });
 }

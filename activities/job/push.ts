@@ -70,16 +70,16 @@ async function push(
   checkBranch(branch, publishing);
   await checkSource(repo, services.roots, false);
 
-  const request = await findRequest(services, plan, activity.signal);
+  const request = plan.previous && (await findRequest(services, plan, activity.signal));
   const { folder } = await services.runs.enter(scope);
   return checkpoints.withScratchRepository({ repo, folder, signal: activity.signal }, async (options) => {
     const commits = await commitWork(checkpoints, { repo, work, plan, commit, earlier: [] }, options);
     const holdBack = async (): Promise<PushOutcome | undefined> => {
       // A merge leaves a branch that is kept where it was.
       if (plan.previous && !plan.merged && request?.state !== 'open') {
-        const tips = await findTips(commits.source, { ...work, branch }, options);
-        const head = await findHead(tips, [tips.tip], { author: NOBODY }, options);
-        if (head !== tips.tip || (request && plan.previous.pullRequestUrl)) throw new BranchMovedError(plan);
+        const tips = await findTips(commits.source, { ...work, branch }, activity.signal);
+        const { isOver } = await findHead(tips, [tips.tip], { author: NOBODY }, options);
+        if (isOver || (request && plan.previous.pullRequestUrl)) throw new BranchMovedError(plan);
       }
       const { files, subject } = await whatNeedsApproval(services, commits, options);
       if (decision?.allow === false) {

@@ -31,7 +31,7 @@ export class CheckpointStore {
   /** For work that needs no checkout. The repository lies in `folder`, and reads in place what this machine has. */
   async withScratchRepository<Value>(
     { repo, folder, signal }: { repo?: string; folder: string; signal: AbortSignal },
-    use: (options: GitOptions) => Promise<Value>,
+    use: (options: GitOptions & { signal: AbortSignal }) => Promise<Value>,
   ): Promise<Value> {
     const clone = repo === undefined ? undefined : await this.source(repo).createClone();
     return withScratchRepository(folder, [clone, this.remote.gitDir], (gitDir) => use({ gitDir, signal }));

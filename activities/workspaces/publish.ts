@@ -51,7 +51,7 @@ export async function publishBranch<Held>(
     const [ours, theirs] = await Promise.all([commit, tip].map((id) => outlineOf(id, start, ['tree'], options)));
     if (ours === theirs) return { kind: 'pushed', commit: tip } as const;
   }
-  if (await hasMoved(tip, start, publication, options)) throw new BranchMovedError(publication);
+  if (await hasMoved(tip, publication, options)) throw new BranchMovedError(publication);
 
   const held = await holdBack();
   if (held !== undefined) return held;

@@ -1,6 +1,5 @@
 // Joins work with a branch that others touch. Only what the work has changed since its own start is carried over, so
 // whatever people have rebased away or dropped stays away.
-import type { Leftover } from '../../workflows/contract/run';
 import { type Checkpoint, type GitState, headOf, onBranch, ORIGIN, pathOfConflict } from './git/checkpoint-format';
 import {
   changesBetween,
@@ -33,19 +32,21 @@ export async function conflictsBetween(source: Source, branch: string, base: str
 }
 
 /** Where the source stands for work that began at `base`, which was asked for as `ref`, and that goes to `branch`. */
-export async function findTips(source: Source, { base, ref, branch }: Place, { signal }: GitOptions) {
+export async function findTips(source: Source, { base, ref, branch }: Place, signal: AbortSignal) {
   const named = ref?.replace(/^refs\/heads\//, '');
   const wanted = [branch, named === branch ? undefined : named, 'HEAD'];
-  const { tips, defaultBranch } = await source.fetchTips(wanted, signal ?? new AbortController().signal);
+  const { tips, defaultBranch } = await source.fetchTips(wanted, signal);
   const [tip, ofRef, ofDefault] = tips;
   return {
     tip,
-    baseBranch: ofRef ? named : defaultBranch,
+    baseBranch: (ofRef ? named : defaultBranch) ?? 'HEAD',
     baseTip: ofRef ?? ofDefault ?? base,
     /** All that these lead to is other people's. */
     upstream: [ofRef, ofDefault].filter((id) => id !== undefined),
   };
 }
+
+type Tips = Awaited<ReturnType<typeof findTips>>;
 
 interface Place {
   base: string;
@@ -53,31 +54,40 @@ interface Place {
   branch?: string;
 }
 
-/** The branch has moved unless it is at `start`. One that the work did not start from may also be absent, or behind. */
-export async function hasMoved(tip: string | undefined, start: string, place: Place, options: GitOptions) {
-  if (start !== place.base || place.ref?.replace(/^refs\/heads\//, '') === place.branch) return tip !== start;
-  return tip !== undefined && !(await isAncestor(tip, start, options));
+/** The branch has moved unless it is at `start`. One that the work did not start from may be absent, or behind `commit`. */
+export async function hasMoved(
+  tip: string | undefined,
+  work: Place & { start: string; commit?: string },
+  options: GitOptions,
+) {
+  const { base, ref, branch, start, commit = start } = work;
+  if (start !== base || ref?.replace(/^refs\/heads\//, '') === branch) return tip !== start;
+  return tip !== undefined && !(await isAncestor(tip, commit, options));
 }
 
 /**
- * The commit that new work goes on. It is the branch's tip, or the base's if the branch is gone or merged. A branch that
- * was squashed and kept gets the base merged in, so that it shows only new work and still need not be forced.
+ * The commit that new work goes on. It is the branch's tip, or the base's if the branch `isOver`: gone or merged. One
+ * that was squashed and kept gets the base merged in, so that it shows only new work and still need not be forced.
  * `mayBeMerged` are commits of the branch that the base may have taken in that way, the latest first.
  */
 export async function findHead(
-  { tip, baseTip, baseBranch }: Awaited<ReturnType<typeof findTips>>,
+  { tip, baseTip, baseBranch }: Tips,
   mayBeMerged: (string | undefined)[],
   signature: Signature,
   options: GitOptions,
-): Promise<string> {
-  if (!tip || (await isAncestor(tip, baseTip, options))) return baseTip;
+): Promise<{ head: string; isOver?: true }> {
+  if (!tip || (await isAncestor(tip, baseTip, options))) return { head: baseTip, isOver: true };
   for (const start of new Set(mayBeMerged)) {
     if (!start || !(await isAncestor(start, tip, options)) || !(await wasSquashed(start, baseTip, options))) continue;
     const { tree, isClean } = await joinOnto(baseTip, { start, files: tip }, baseTip, options);
-    const message = `Merge ${baseBranch ?? 'the base'}\n`;
-    if (isClean) return makeCommit({ tree, parents: [tip, baseTip], message, ...signature }, options);
+    const message = `Merge ${baseBranch}\n`;
+    if (isClean)
+      return {
+        head: await makeCommit({ tree, parents: [tip, baseTip], message, ...signature }, options),
+        isOver: true,
+      };
   }
-  return tip;
+  return { head: tip };
 }
 
 /** Whether the base has had all the changes of `commit` at some point. It may have changed the same lines again since. */
@@ -175,13 +185,14 @@ export async function sinceByAuthor(fork: string, head: string, email: string, o
  */
 export async function filesOn(
   head: string,
-  { baseTip, baseBranch = 'HEAD' }: { baseTip: string; baseBranch?: string },
-  { leftover, mergeBase }: { leftover?: Leftover & { state: GitState }; mergeBase?: boolean },
+  { baseTip, baseBranch }: Tips,
+  { leftover, mergeBase }: { leftover?: Checkpoint & { start: string }; mergeBase?: boolean },
   signature: Signature,
   options: GitOptions,
 ) {
-  const work = leftover && { start: leftover.start, files: leftover.checkpoint, heads: headsOf(leftover.state) };
+  const work = leftover && { start: leftover.start, files: leftover.commit, heads: headsOf(leftover.state) };
   let joined = await joinOnto(head, work ?? { start: head, files: head }, baseTip, options);
+  const hasLeftover = joined.tree !== (await show('%T', head, options));
   // A second merge would put its markers inside those of the first.
   if (mergeBase && joined.isClean && !(await isAncestor(baseTip, head, options))) {
     const ours = await standIn(joined.tree, [head, joined.taken], options);
@@ -192,12 +203,17 @@ export async function filesOn(
   const conflicts = [...stillOpen, ...joined.unmerged];
   const index = await editTree(tree, options, (apart) => removeEntries(conflicts.map(pathOfConflict), apart));
 
+  const result = { head, tree, index, conflicts, merging, hasLeftover, files: {} };
+  if (!merging) return result;
+
+  // A merge that is clean gets a commit of its own, so that no work of the model's hides in it.
   const message = `Merge ${baseBranch}\n`;
-  const alone = merging ? await mergeCommits(head, merging, options) : undefined;
-  if (!merging || !alone) return { head, tree, index, conflicts, files: {} };
-  const files = alone.isClean ? {} : { MERGE_HEAD: `${merging}\n`, MERGE_MSG: latin1(message) };
-  const merge = { tree: alone.tree, parents: [head, merging], message, ...signature };
-  return { head: alone.isClean ? await makeCommit(merge, options) : head, tree, index, conflicts, files, merging };
+  const alone = await mergeCommits(head, merging, options);
+  if (!alone.isClean) return { ...result, files: { MERGE_HEAD: `${merging}\n`, MERGE_MSG: latin1(message) } };
+  return {
+    ...result,
+    head: await makeCommit({ ...signature, tree: alone.tree, parents: [head, merging], message }, options),
+  };
 }
 
 /** What the checkpoint after `first` holds, if that of a new checkout is to have these files on `branch`. */
@@ -219,9 +235,9 @@ export async function contentsOn(
 }
 
 /** The state with these tips as the source's branches. */
-export function withOrigin(state: GitState, tips: [name: string | undefined, tip: string | undefined][]): GitState {
+export function withOrigin(state: GitState, tips: Record<string, string | undefined>): GitState {
   const refs = { ...state.refs };
-  for (const [name, tip] of tips) if (name && tip) refs[`${ORIGIN}/${latin1(name)}`] = tip;
+  for (const [name, tip] of Object.entries(tips)) if (tip && name !== 'HEAD') refs[`${ORIGIN}/${latin1(name)}`] = tip;
   return { ...state, refs };
 }
 

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, WorkflowFailedError } from '@temporalio/client';
 import { resultInFailure } from '../../workflows/contract/failures';
 import type { Labels, RunResult, RunStatus } from '../../workflows/contract/run';
-import { type ChildResult, forTicket, publicPart } from '../../workflows/contract/tree';
+import { type ChildResult, leftoverIn, publicPart } from '../../workflows/contract/tree';
 import { addChild, emptyTally } from '../../workflows/contract/usage';
 import { isNotFound, outlastOutage, RunNotFoundError, unlessExpired, unlessGone } from '../support/service-errors';
 import type { ApprovalRequest } from './events';
@@ -114,7 +114,12 @@ export async function rebuildResult(client: Client, ref: AgentRef): Promise<Chil
     }
     const { status } = result;
     if (status === 'running') throw new Error(`The run "${ref.id}" has not ended.`);
-    return { ...result, status, queue: ledger.placement?.queue, ...forTicket(ledger.terms, { ...result, status }) };
+    return {
+      ...result,
+      status,
+      queue: ledger.placement?.queue,
+      leftover: leftoverIn({ ...result, status }, ledger.terms),
+    };
   }
 }
 

@@ -20,15 +20,18 @@ export async function touched(files = { 'a.txt': 'one\n' }, options) {
   const on = (name, commands) => void shell(repo, `git checkout -q ${name}; ${commands}; git checkout -q trunk`);
   const commit = (name, commands) => on(name, `${commands}; git add -A; git commit -qm Theirs`);
 
-  /** `meanwhile` happens after the model's command. */
-  const run = (command, input, meanwhile = () => undefined) => {
+  /** Gives a task. `meanwhile` happens after the model's command. */
+  const taskFor = (command, meanwhile = () => undefined) => {
     const task = `Task ${String.fromCharCode(65 + steps.size)}`;
     steps.set(task, [bash(command), async () => (await meanwhile(), 'Done.')]);
-    return rigged.run(task, { workspace: undefined, ...input });
+    return task;
   };
+  const run = (command, input, meanwhile?) =>
+    rigged.run(taskFor(command, meanwhile), { workspace: undefined, ...input });
   return {
     ...rigged,
     repo,
+    taskFor,
     on,
     commit,
     first: (command, more?, meanwhile?) =>

@@ -75,7 +75,7 @@ test('a setup or check that was turned off stays off in follow-ups, until one na
   expect(readFileSync(join(dir, 'log'), 'utf8')).toBe('own\n');
 });
 
-test("after a Reset, a run adds to what it had pushed, but not to someone else's commit", async () => {
+test("after a Reset, a run adds to what it had pushed, and keeps someone else's commit", async () => {
   const repo = sourceRepo();
   const files = ['first', 'second', 'second', 'third'];
   const { start } = await rig(({ turn }) => (turn === 1 ? write(files.shift(), 'x') : 'Done.'));
@@ -93,8 +93,8 @@ test("after a Reset, a run adds to what it had pushed, but not to someone else's
   git(repo, 'checkout', 'cyberine/again');
   const theirs = commitFiles(repo, { theirs: 'x' });
   git(repo, 'checkout', 'trunk');
-  expect(await again()).toMatchObject({ status: 'failed', error: expect.stringContaining('Someone else') });
-  expect(tip()).toBe(theirs);
+  expect(await again()).toMatchObject({ status: 'completed', published: { commit: tip() } });
+  expect(git(repo, 'rev-parse', `${tip()}^`)).toBe(theirs);
 });
 
 test('a recording made through the SDK replays a check that failed', async () => {

@@ -129,6 +129,9 @@ export type JoinOutcome =
   | ({ kind: 'joined'; commit: string; since: string; ref?: string } & Pick<PublishPlan, 'previous' | 'merged'>)
   | { kind: 'conflict'; files: string };
 
+/** For the follow-up of a run whose join has failed. */
+export const JOIN_TASK = 'Join your work with the branch';
+
 export const unpublished = (tasks: Job['earlierTasks']) => tasks?.filter(({ published }) => !published);
 
 export type PushOutcome =

@@ -120,7 +120,7 @@ export interface ChildResult extends RunResult {
   /** Of a ticket's run that has opened, and has not published all its work. */
   leftover?: Leftover;
   /**
-   * Why a ticket's run has failed after its model was done. `publishing` may pass, so publishing alone is worth another
+   * Why a run has failed after its model was done. `publishing` may pass, so publishing alone is worth another
    * try; a denied approval is not such a case. After `movedBranch`, a follow-up can join the work with the branch.
    */
   stoppedBy?: 'publishing' | 'movedBranch';
@@ -147,14 +147,10 @@ export function leftoverOf(terms: TreeSettings, checkpoint?: string): Leftover |
   );
 }
 
-/** The part of a root's result that only a ticket gets. */
-export function forTicket(
-  terms: TreeSettings | undefined,
-  { id, checkpoint, published, notPublished }: RunResult,
-  stoppedBy?: ChildResult['stoppedBy'],
-) {
-  if (!terms?.job?.publish?.ticket || terms.rootId !== id) return {};
-  return { leftover: (published ?? notPublished) ? undefined : leftoverOf(terms, checkpoint), stoppedBy };
+/** Only a ticket's run tells of it. */
+export function leftoverIn({ id, checkpoint, published, notPublished }: Partial<RunResult>, terms?: TreeSettings) {
+  const hasSome = terms?.job?.publish?.ticket && terms.rootId === id && !published && !notPublished;
+  return hasSome ? leftoverOf(terms, checkpoint) : undefined;
 }
 
 /** What the tree's checkpoints are filed under. */

@@ -6,7 +6,6 @@ import type { Services } from '../../pod/services';
 import type { ActivityContext } from '../../support/activity-context';
 import { scrub } from '../../support/secrets';
 import { makeCommit, NOBODY, readable, show, treeOf } from '../../workspaces/git/objects';
-import { newLine } from '../../workspaces/git/remote';
 import { git, type GitOptions } from '../../workspaces/git/run';
 import type { RunWorkspace } from '../../workspaces/workspace';
 import { commitWork } from '../commits';
@@ -47,8 +46,7 @@ export async function lookAtWork(
     const unsaved = [commit, since, withOldCheckFiles ?? base].filter(
       (id) => id !== base && id !== work.since && !earlier.includes(id),
     );
-    const refspecs = unsaved.map((id) => `${id}:${newLine(work.key)}`);
-    if (refspecs.length > 0) await checkpoints.remote.push(refspecs, options);
+    await checkpoints.remote.keep(work.key, unsaved, options);
     return {
       commit,
       since: since === base ? undefined : since,

@@ -111,6 +111,12 @@ export class Remote {
     });
   }
 
+  /** Keeps these commits for as long as the run's checkpoints. */
+  async keep(key: string, commits: (string | undefined)[], options: GitOptions): Promise<void> {
+    const refspecs = [...new Set(commits)].flatMap((id) => (id ? `${id}:${newLine(key)}` : []));
+    if (refspecs.length > 0) await this.push(refspecs, options);
+  }
+
   /** Copies commits by their ids, or patterns of refs under their own names. */
   async fetch(wanted: string[], options: GitOptions, flag = '--update-shallow'): Promise<void> {
     const input = lines(wanted.map((each) => (each.includes('*') ? `+${each}:${each}` : each)));
