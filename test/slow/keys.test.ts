@@ -80,3 +80,15 @@ test("an activity's failure enters history without the key, also in its stack an
   expect(history).toMatch(/Broken by \[redacted].*Because of \[redacted]/);
   expect(history).not.toContain(OLD);
 });
+
+test("a forge's token file is hidden from commands, and its token from their output", async () => {
+  const token = 'forge-t0ken-0123456789';
+  const dir = folder({ token });
+  const forges = [{ kind: 'gitea', host: '127.0.0.1:1', tokenFile: join(dir, 'token') }];
+  const script = byTask({ 'Read it': [bash(`wc -c < token; echo ${token.replace('-', "''-")}`), echo] });
+  const { run } = await rig(script, { worker: { sandbox: 'required', workspaceRoots: [dir], publishing: { forges } } });
+  const { text, error } = await run('Read it', { workspace: { dir } });
+  expect(error).toBeUndefined();
+  expect(text).toContain('[redacted]');
+  expect(text).not.toContain(String(token.length));
+});
