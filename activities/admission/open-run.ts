@@ -91,7 +91,7 @@ export async function openRun(
     if (origin) source = { kind: 'run', ...origin.link, turn: from.turn };
     const checkpointSource = checkpoint ? { remote: services.remote, refs: refsOf(input.key) } : undefined;
     const recap = ticket?.recap && `Earlier runs on this branch were asked:\n\n${ticket.recap}`;
-    const before = origin ? describeFiles(workspace, options, origin, job?.setup) : recap;
+    const before = origin ? describeFiles(workspace, options, origin, job?.setup, onBranch) : recap;
     return {
       ...opening,
       terms: { ...terms, workspace, job, checkpointSource, interjections },
@@ -156,8 +156,14 @@ async function openWorkspace(
 }
 
 /** How the files differ from what the inherited conversation would have the model believe. */
-function describeFiles(workspace: Workspace, options: RunOptions, { terms }: Origin, setup?: string) {
-  if (workspace.kind === 'checkout' && !options.workspace) {
+function describeFiles(
+  workspace: Workspace,
+  options: RunOptions,
+  { terms }: Origin,
+  setup?: string,
+  onBranch?: OnBranch,
+) {
+  if (workspace.kind === 'checkout' && (onBranch?.hasSameFiles ?? !options.workspace)) {
     const restored =
       'The workspace was restored from a checkpoint. Files that git ignores, such as node_modules, are gone.';
     return setup ? `${restored} The setup has run again.` : restored;

@@ -95,6 +95,7 @@ export async function openOnBranch(services: Services, opened: RunWorkspace, ope
       since: since === begun.base ? undefined : since,
       settingsAt: ticket && baseTip,
       hasPushed: earlier?.hasPushed,
+      hasSameFiles: contents.tree === earlier?.tree,
       notice: notice.filter(Boolean).join(' '),
     };
   });

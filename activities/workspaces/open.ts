@@ -14,7 +14,15 @@ import {
   withBranches,
 } from './git/checkpoint-format';
 import { removeStaleLocks } from './git/directory';
-import { copyLfs, fetchLfsOfBase, fetchLfsOfCheckpoint, lfsFilter, offlineLfsFilter, sendLfs } from './git/lfs';
+import {
+  copyLfs,
+  fetchLfsFiles,
+  fetchLfsOfBase,
+  fetchLfsOfCheckpoint,
+  lfsFilter,
+  offlineLfsFilter,
+  sendLfs,
+} from './git/lfs';
 import { ModelRepository } from './git/model-repository';
 import { changesBetween, type Entries, entriesOf, findCommit, makeCommit, show } from './git/objects';
 import { newLine } from './git/remote';
@@ -149,6 +157,8 @@ export async function writeCommit(
   const { files, store, run } = checkout;
   const options = { gitDir: files.gitDir, signal };
   await store.remote.obtainOnly(run.key, commit, options);
+  // A commit that was joined with a moved branch has files that no checkpoint has.
+  if (files.usesLfs) await fetchLfsFiles([`${commit}^{tree}`], await store.remote.reach(), options);
   const [first, index, entries] = await settleAll([
     readFirstState(revision, options),
     show('%T', commit, options),

@@ -14,6 +14,7 @@ import {
   withEnv,
   write,
 } from '../checkpoints/fixtures';
+import { branch, changed, touched } from '../job/branch';
 import { program } from '../support/conda';
 import { folder, programs } from '../support/files';
 import { startGitea } from '../support/gitea';
@@ -122,4 +123,17 @@ test('with Gitea as the source and the remote, LFS files move and are published'
   } finally {
     await gitea.stop();
   }
+});
+
+test('the LFS files that others push are real files for a follow-up, and for the check of a join', async () => {
+  const { repo, first, next, commit } = await touched({ ...RULES, 'a.txt': 'one\n' });
+  shell(repo, 'git lfs install --local');
+  const one = await first('echo 1 > mine.bin', { check: 'cat *.bin > all; test "$(grep -c oid all)" = 0' });
+  commit(branch, 'echo before > before.bin');
+  const two = await next(one, 'grep before before.bin > seen', () => commit(branch, 'echo during > during.bin'));
+  expect([two.error, changed(two), git(repo, 'show', `${branch}:seen`)]).toEqual([
+    undefined,
+    ['mine.bin', 'seen'],
+    'before',
+  ]);
 });

@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { AgentClient } from '../../client';
 import { replayHistories } from '../../workers/replay';
-import { git, sourceRepo } from '../checkpoints/fixtures';
+import { commitFiles, git, sourceRepo } from '../checkpoints/fixtures';
 import { fleet, held } from '../fleet/fleet';
 import { only } from '../fleet/pods';
 import { folder } from '../support/files';
@@ -113,6 +113,25 @@ describe.each(LATER)('release %s', (release) => {
     const result = await (await start('checked', JOB)).result();
     expect([result.check.passed, result.inspection]).toEqual([true, undefined]);
     expect(JSON.stringify(asked('checked')[0].body)).not.toContain('report_blocked');
+  });
+
+  test("runs the workflows, which push nothing to a branch that has moved, and today's then joins it", async () => {
+    const done = held('Done.');
+    const { pod, start, asked, repo, client } = await deploy({ checked: [bash('touch job'), done] });
+    const [old] = await Promise.all([pod(release, 'workflows'), pod(undefined, 'activities')]);
+    const run = await start('checked', { ...JOB, publish: { branch: 'cyberine/job' } });
+    await until(() => asked('checked').length === 2, 60_000);
+    git(repo, 'checkout', '-b', 'cyberine/job');
+    commitFiles(repo, { theirs: '' });
+    git(repo, 'checkout', 'trunk');
+    done.release();
+    expect((await run.result()).error).toContain('Nothing was pushed');
+
+    await Promise.all([old.end('SIGTERM'), pod(undefined, 'workflows')]);
+    const publisher = await client.publish(run.id);
+    expect(await publisher.result()).toMatchObject({ status: 'completed', check: { passed: true } });
+    expect(git(repo, 'diff', '--name-only', 'trunk', 'cyberine/job')).toBe('job\ntheirs');
+    await expectToReplay([run, publisher]);
   });
 
   test("takes over today's job from a lost pod, which waits for today's look and check", async () => {

@@ -1,8 +1,10 @@
 // Whole runs on a branch that a writer adds to, rebases, merges and deletes, with git alone.
 import { chmodSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { CheckpointStore } from '../../activities/workspaces/checkout';
+import { conflictsBetween } from '../../activities/workspaces/sync';
 import { resultInFailure } from '../../workflows/contract/failures';
-import { git, shell, withEnv, write } from '../checkpoints/fixtures';
+import { git, shell, signal, withEnv, write } from '../checkpoints/fixtures';
 import { branch, changed, touched } from '../job/branch';
 import { folder } from '../support/files';
 import { AGENT, temporal } from '../support/rig';
@@ -169,6 +171,18 @@ test('a change that hides in a merge needs its approval', async () => {
   });
   expect(hidden.error).toMatch(/not approved.*ci\.yml/);
   expect((await failureOf(hidden)).stoppedBy).toBeUndefined();
+});
+
+test('git says whether a branch conflicts with its base', async () => {
+  const { repo, commit } = await touched({ 'ä.txt': 'one\n' });
+  const source = new CheckpointStore({ cacheDir: folder(), remote: folder() }).source(repo);
+  const ask = () => conflictsBetween(source, branch, 'trunk', signal);
+  expect(await ask()).toEqual({ baseTip: git(repo, 'rev-parse', 'trunk'), conflicts: [] });
+  git(repo, 'branch', branch);
+  commit(branch, 'echo two > ä.txt');
+  expect(await ask()).toMatchObject({ head: git(repo, 'rev-parse', branch), conflicts: [] });
+  commit('trunk', 'echo three > ä.txt');
+  expect((await ask()).conflicts).toEqual(['ä.txt']);
 });
 
 describe('a ticket’s run', () => {

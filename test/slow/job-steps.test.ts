@@ -114,12 +114,12 @@ test('a check that never passes fails the run, and a run with no changes publish
   expect(outcome(await replay(await client.attach(failed.id).exportCassette()))).toEqual(outcome(failed));
 });
 
-test('a push over the commit of someone else fails the run, and the kept work can be published again', async () => {
+test('a push that conflicts with the commit of someone else fails the run, and the kept work can be published again', async () => {
   const repo = sourceRepo();
   let theirs;
   function meanwhile() {
     git(repo, 'checkout', '-b', 'cyberine/taken');
-    theirs = commitFiles(repo, { 'theirs.txt': 'x' });
+    theirs = commitFiles(repo, { 'b.txt': 'x' });
     git(repo, 'checkout', 'trunk');
     return 'Done.';
   }
@@ -129,7 +129,7 @@ test('a push over the commit of someone else fails the run, and the kept work ca
   const refused = await start('root', { workspace: { repo }, publish: { branch: 'cyberine/taken' } });
   expect(await refused.result()).toMatchObject({
     status: 'failed',
-    error: expect.stringContaining(`cyberine publish ${refused.id}`),
+    error: expect.stringContaining(`--from ${refused.id}`),
   });
   expect(git(repo, 'rev-parse', 'cyberine/taken')).toBe(theirs);
 

@@ -78,7 +78,7 @@ test('only a review that has finished approves, and only until the agent goes on
 test("a push does not repeat an earlier run's notice", () => {
   const steps = new JobSteps();
   const plan = { branch: 'b', previous: { pullRequestUrl: 'url', notice: 'No draft.' } };
-  for (const entry of step('pushBranch', { plan }, { kind: 'pushed', commit: 'a' })) steps.apply(entry);
+  for (const entry of step('pushBranch', { plan, work: {} }, { kind: 'pushed', commit: 'a' })) steps.apply(entry);
   expect(steps.published).toStrictEqual({ branch: 'b', commit: 'a', pullRequestUrl: 'url' });
 });
 
