@@ -59,7 +59,8 @@ test('a plain report answers each thread, and what comes meanwhile goes into one
   report.release();
   await ticket.reaches('waiting', 3);
 
-  expect(s.told()[3]).toMatch(/Thread 1, on a.txt line 2.*Why two.*And add three.*in English/);
+  expect(s.told()[3]).toMatch(/Thread 1, on a.txt line 2.*Why two.*And add three/);
+  expect(s.told()[3]).toContain('in English');
   expect((await s.replies(number)).map(({ position, body }) => [position, /> (.*)/.exec(body)[1]]).sort()).toEqual([
     [1, 'Nothing needs to change.'],
     [2, 'Added after all.'],
@@ -111,7 +112,7 @@ test("a person's request is tended within publishing.branches, with the review t
   );
 
   const { number, html_url, commit } = await open('cyberine/mine');
-  await s.review('writer', number, 'REQUEST_CHANGES', '', line('It is spelled two.'));
+  await s.review('writer', number, 'REQUEST_CHANGES', 'One thing.', line('It is spelled two.'));
   s.will(bash('sed -i s/too/two/ a.txt'), 'Mended.');
   const ticket = await s.tend(`${html_url}/files`);
   await ticket.reaches('waiting', 1);
