@@ -48,7 +48,9 @@ async function story(gitea, people, { files = { 'a.txt': 'one\n' }, publishing, 
       until(async () => {
         const now = await memo();
         return now?.status === status && (runs === undefined || now.runs.length === runs) && now;
-      }, 120_000);
+      }, 120_000).catch(async () => {
+        throw new Error(`The ticket never became ${status}: ${JSON.stringify(await memo())}`);
+      });
     /** Resolves when it has looked at the forge again, and has acted on that. */
     const settles = async () => {
       const before = await looks();
