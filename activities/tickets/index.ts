@@ -1,3 +1,7 @@
+import type { Client } from '@temporalio/client';
+import { rebuildResult } from '../../client/history/report';
+import { unlessExpired } from '../../client/support/service-errors';
+import { addChild } from '../../workflows/contract/usage';
 import { TICKET_MEMO, type TicketMemo } from '../../workflows/contract/ticket';
 import type { Away, Subject, TicketActivities } from '../../workflows/contract/ticket-activities';
 import { quote } from '../../client/history/listing';
@@ -33,16 +37,23 @@ export function ticketActivities(services: Services, calls: Calls): TicketActivi
     tellForge: onForge(tellForge),
     lookAtRepository: onForge(lookAtRepository),
     findTickets: ({ url }) => calls.runOnce(async () => (await findTickets(services.client, url)).own),
-    readEarlierTicket: () =>
-      calls.runOnce(async ({ workflowId }) => {
-        const query = `WorkflowId = ${quote(workflowId)} AND ExecutionStatus NOT IN ('Running', 'ContinuedAsNew')`;
-        for await (const { memo } of services.client.workflow.list({ query })) {
-          const earlier = memo?.[TICKET_MEMO] as TicketMemo | undefined;
-          if (earlier?.runs.length) return earlier;
-        }
-        return undefined;
-      }),
+    readEarlierTicket: () => calls.runOnce(({ workflowId }) => readEarlierTicket(services.client, workflowId)),
   };
+}
+
+async function readEarlierTicket(client: Client, id: string): Promise<TicketMemo | undefined> {
+  const query = `WorkflowId = ${quote(id)} AND ExecutionStatus NOT IN ('Running', 'ContinuedAsNew')`;
+  for await (const { memo } of client.workflow.list({ query })) {
+    const earlier = memo?.[TICKET_MEMO] as TicketMemo | undefined;
+    const last = earlier?.runs.at(-1);
+    if (!earlier || !last) continue;
+    if (last.status) return earlier;
+    // A ticket that was terminated has not booked its last run.
+    const result = await rebuildResult(client, { id: last.id }).catch(unlessExpired);
+    Object.assign(last, { status: result?.status ?? 'terminated', costUsd: result?.usage.costUsd });
+    return { ...earlier, tally: result ? addChild(earlier.tally, result) : earlier.tally };
+  }
+  return undefined;
 }
 
 function awayFor(error: unknown): Away {

@@ -126,6 +126,19 @@ test('a tender keeps to maxOpen, and its cancel stops its tickets, which a new t
   await second.reaches('waiting', 1);
 });
 
+test('a ticket that is started again books the run that its terminated forerunner had left', async () => {
+  const s = await story();
+  const issue = await s.issue('Count further');
+  s.will(bash('echo two >> a.txt'), held('Never.'), 'Added.');
+  const first = await s.tend(issue.url);
+  await until(async () => s.model.requests.length === 2 && (await first.memo()).runs.length === 1);
+  await first.handle.terminate();
+  await until(async () => (await statusOf(`${first.handle.workflowId}.run-1`)) === 'CANCELLED');
+  const { runs, tally } = await (await s.tend(issue.url)).reaches('waiting', 2);
+  expect([runs.map(({ status }) => status), tally.usage.costUsd]).toEqual([['cancelled', 'completed'], 2 * COST]);
+  expect(await s.file(`cyberine/issue-${issue.number}`, 'a.txt')).toBe('one\ntwo');
+});
+
 test('an approval that waits is shown on the request', async () => {
   const { s, ticket, number, branch } = await opened();
   s.will(bash('mkdir -p .gitea/workflows; echo "on: push" > .gitea/workflows/ci.yml'), 'Added.');

@@ -68,7 +68,7 @@ class Ticket {
   private async takeOver(): Promise<void> {
     const { state } = this;
     const { id, tally } = this.input.from ?? {};
-    const earlier = await this.tending.ask('readEarlierTicket', {});
+    const earlier = await this.tending.ask('readEarlierTicket', {}, 'look for an earlier ticket');
     if (earlier) Object.assign(state, { runs: earlier.runs, tally: earlier.tally, leftover: earlier.leftover });
     else if (id && tally) {
       state.runs = [{ id, reason: 'Open the request', status: 'completed', costUsd: tally.usage.costUsd }];
@@ -85,7 +85,8 @@ class Ticket {
     const isIdle = seen && Date.now() - seen.changedAt > idleAfter && Date.now() - seen.at < IDLE_MS.wholeLookEvery;
     const stamp = isIdle && !tending.isPoked && state.now.status !== 'working' ? seen.stamp : undefined;
     tending.isPoked = false;
-    const view = await tending.ask('lookAtTicket', { ...this.known, done, excused, stamp, run: run?.entry.id });
+    const request = { ...this.known, done, excused, stamp, run: run?.entry.id };
+    const view = await tending.ask('lookAtTicket', request, 'look at the forge');
     // Once the place has been seen, any refusal may be one pod's, or a token's that has expired.
     if (tending.away?.isFinal && !seen) this.ending = { status: 'failed', says: tending.away.reason };
     Object.assign(state.known, view?.known);
@@ -157,7 +158,7 @@ class Ticket {
     const told = JSON.stringify([status, state.known.request]);
     while (state.seen && !tending.away && (told !== state.told || outbox.length > 0)) {
       const posts = outbox.slice(0, POSTS_AT_ONCE);
-      if (!(await tending.ask('tellForge', { ...this.known, posts, status }))) break;
+      if (!(await tending.ask('tellForge', { ...this.known, posts, status }, `say: ${(posts[0] ?? now).says}`))) break;
       state.told = told;
       outbox.splice(0, posts.length);
     }

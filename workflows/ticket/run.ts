@@ -40,7 +40,7 @@ export async function planRun(state: TicketState, tending: Tending, work: Work):
   }
 
   const request = { ...known, ...tending.subject, work, question, task: known.request ? undefined : text };
-  const briefed = await tending.ask('briefRun', request);
+  const briefed = await tending.ask('briefRun', request, 'write the task');
   if (!briefed) return undefined;
   const { task, ...brief } = briefed;
   const input = {

@@ -37,7 +37,11 @@ export async function cyberineTender(input: TendInput<Survey>): Promise<TicketMe
     do {
       tending.isPoked = false;
       const last = survey ?? { startedAt, changedAt: startedAt, passed: {} };
-      const found = await tending.ask('lookAtRepository', { ...tending.subject, survey: last });
+      const found = await tending.ask(
+        'lookAtRepository',
+        { ...tending.subject, survey: last },
+        'look for labelled issues',
+      );
       if (tending.away?.isFinal && !survey) return tending.end({ ...memo('failed'), says: tending.away.reason });
       if (found) {
         ({ survey } = found);
@@ -57,7 +61,10 @@ export async function cyberineTender(input: TendInput<Survey>): Promise<TicketMe
     if (!isCancellation(error)) throw error;
     await CancellationScope.nonCancellable(async () => {
       // Temporal's list of workflows lags behind their start.
-      const ids = new Set([...((await tending.ask('findTickets', tending.subject)) ?? []), ...justStarted]);
+      const ids = new Set([
+        ...((await tending.ask('findTickets', tending.subject, 'find its tickets')) ?? []),
+        ...justStarted,
+      ]);
       for (const id of ids)
         await getExternalWorkflowHandle(id)
           .cancel()

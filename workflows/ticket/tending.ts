@@ -74,11 +74,16 @@ export class Tending {
   }
 
   /** Runs an activity until a pod answers. Undefined if the forge is away. */
-  async ask<Name extends keyof TicketActivities>(name: Name, input: Parameters<TicketActivities[Name]>[0]) {
+  async ask<Name extends keyof TicketActivities>(
+    name: Name,
+    input: Parameters<TicketActivities[Name]>[0],
+    step: string,
+  ) {
     type Answer = Awaited<ReturnType<TicketActivities[Name]>>;
     const options: ActivityOptions = {
       ...ON_ANY_POD,
       taskQueue: movesQueue(workflowInfo().taskQueue),
+      summary: uiSummary(step),
       cancellationType: 'TRY_CANCEL',
       retry: { maximumInterval: '30 seconds' },
     };
