@@ -4,7 +4,7 @@ export const INPUT_TOKENS_PER_CALL = 100;
 /** A frozen pod cannot stop the processes of a run that has left it, and needs a sweep after it thaws. */
 const OUTLIVING_MS = 90_000;
 
-const differ = (a, b) => String(a.toSorted()) !== String(b.toSorted());
+export const differ = (a, b) => String(a.toSorted()) !== String(b.toSorted());
 const succeeded = (calls) => calls.filter(({ token, outcome }) => token && outcome === 'ok');
 const tokensOf = (calls) => calls.map(({ token }) => token);
 const editsOf = (calls) => tokensOf(succeeded(calls).filter(({ input }) => !input.background));
@@ -91,8 +91,10 @@ const AUDITS = {
   },
 };
 
-/** What is wrong with one run, each as `RUN AUDIT: WHAT`. */
-export const audit = (evidence) =>
-  Object.entries(AUDITS).flatMap(([name, check]) =>
+/** Gives a function that says what is wrong with one run or ticket, each as `ID AUDIT: WHAT`. */
+export const auditWith = (audits) => (evidence) =>
+  Object.entries(audits).flatMap(([name, check]) =>
     [...check(evidence)].map((problem) => `${evidence.id} ${name}: ${problem}`),
   );
+
+export const audit = auditWith(AUDITS);

@@ -1,31 +1,29 @@
-import { existsSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { until } from '../support/wait';
 import { audit } from './audit';
-import { SLOTS } from './cluster';
 import { evidenceOf, leftovers } from './evidence';
 import { figuresOf } from './figures';
-import { lines } from './sources';
-import { setStage } from './stage';
+import { startSources } from './sources';
+import { setStage, withCleanups } from './stage';
 import { runWaves } from './waves';
+import { startWitness } from './witness';
+import { workload } from './workload';
 
 /**
  * Drives runs through faults, and audits them. The seed fixes the order, moment and length of the faults; what each one
  * hits is up to the machine. `problems` is empty if all is well.
  */
-export async function chaos(options) {
-  const cleanups = [];
-  try {
-    return await drive(options, (cleanup) => cleanups.unshift(cleanup));
-  } finally {
-    for (const cleanup of cleanups) await cleanup();
-  }
-}
+export const chaos = (options) => withCleanups((defer) => drive(options, defer));
 
 async function drive(options, defer) {
   const began = Date.now();
-  const stage = await setStage(options, defer);
-  const { cluster, provider, remote, server, sources, straggler } = stage;
+  const witness = await startWitness();
+  defer(witness.close);
+  const { straggler, ...model } = workload({ ...options, witness });
+  const sources = await startSources(defer);
+  // The witness must hear of a command even while its worker, and so the worker's proxy, is frozen.
+  const settings = { sandboxNetwork: true, ...options.settings };
+  const stage = { witness, sources, ...(await setStage({ ...options, settings, pods: 3, model, sources }, defer)) };
+  const { cluster, provider, remote, server } = stage;
   const { ids, open } = await runWaves(stage, { ...options, deadline: began + options.deadlineMs });
   const seconds = Math.round((Date.now() - began) / 1000);
   options.say?.(`${ids.length - open.size} runs have ended; auditing`);
@@ -50,13 +48,9 @@ async function drive(options, defer) {
     }
   }
   problems.push(...evidence.flatMap(audit), ...provider.rejected().map((why) => `A request was malformed: ${why}`));
-  await Promise.all(SLOTS.map(cluster.drain));
+  await Promise.all(cluster.slots.map(cluster.drain));
 
-  const struck = join(cluster.traps, 'struck');
-  const figures = { seed: options.seed, runs: ids.length, seconds, ...figuresOf(evidence) };
+  const figures = { seed: options.seed, runs: ids.length, seconds, ...figuresOf(evidence), ...cluster.lost() };
   figures.keyRefusals = provider.keys.refusals;
-  for (const step of existsSync(struck) ? lines(readFileSync(struck, 'utf8')) : []) {
-    figures[`${step}Lost`] = (figures[`${step}Lost`] ?? 0) + 1;
-  }
   return { figures, evidence, problems: [...problems, ...cluster.problems] };
 }

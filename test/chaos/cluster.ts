@@ -1,21 +1,35 @@
-import { appendFileSync, renameSync, writeFileSync } from 'node:fs';
+import { appendFileSync, existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { checkoutsIn, spawnPod } from '../fleet/pods';
 import { folder } from '../support/files';
 
 export const TASK_QUEUE = 'chaos';
-export const SLOTS = [0, 1, 2];
 /** For a pod to start or to drain, on a machine that the runs keep busy. */
 const PATIENCE_MS = 180_000;
 
-/** Three worker processes, each with its own home, config and key file. `configOf(release)` is what they run. */
-export async function startCluster({ configOf, env, keys }, defer) {
+/** `size` worker processes, each with its own home, config and key file. `configOf(release)` is what they run. */
+export async function startCluster({ size, configOf, env, keys }, defer) {
+  const slots = Array.from({ length: size }, (_, slot) => slot);
   const traps = folder();
   const interceptors = `require(${JSON.stringify(join(__dirname, 'traps.fixture.js'))})(${JSON.stringify(traps)})`;
   const pods = [];
   const homes = [];
   const problems = [];
-  const cluster = { release: 1, pods, homes, traps, problems, start, replace, kill, drain, giveKey, busiest };
+  const cluster = {
+    release: 1,
+    slots,
+    pods,
+    homes,
+    traps,
+    problems,
+    start,
+    replace,
+    kill,
+    drain,
+    giveKey,
+    busiest,
+    lost,
+  };
 
   function start(slot, home = pods[slot].home) {
     const config = `module.exports = { ...${JSON.stringify(configOf(cluster.release))}, interceptors: ${interceptors} };`;
@@ -55,7 +69,16 @@ export async function startCluster({ configOf, env, keys }, defer) {
     return loads.indexOf(Math.max(...loads));
   }
 
+  /** How many results of each step the traps have taken, as `STEPLost`. */
+  function lost() {
+    const struck = join(traps, 'struck');
+    const counts = {};
+    for (const step of existsSync(struck) ? readFileSync(struck, 'utf8').match(/.+/g) : [])
+      counts[`${step}Lost`] = (counts[`${step}Lost`] ?? 0) + 1;
+    return counts;
+  }
+
   defer(() => Promise.all(pods.map((pod) => pod.end('SIGKILL'))));
-  await Promise.all(SLOTS.map(replace));
+  await Promise.all(slots.map(replace));
   return cluster;
 }

@@ -1,13 +1,13 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { SLOTS } from './cluster';
 
 /**
  * Each does its harm, calls `startRuns` so that new runs meet it too, waits `ms`, and mends it. `whileRunning(probe)`
  * waits until the probe holds or no run is left.
  */
 export function faultsOf({ cluster, server, remote, keys, whileRunning }) {
+  const { slots } = cluster;
   const outage = (harm, mend) => async (ms, startRuns) => {
     const slot = cluster.busiest();
     await harm(slot);
@@ -17,15 +17,18 @@ export function faultsOf({ cluster, server, remote, keys, whileRunning }) {
   };
   const signal = (name) => (slot) => cluster.pods[slot].kill(name);
 
+  /** Gives false if no pod came to that step. */
   const killAfter = (step) => async (ms, startRuns) => {
     const trap = join(cluster.traps, step);
-    const dead = () => SLOTS.filter((slot) => cluster.pods[slot].child.signalCode === 'SIGKILL');
+    const dead = () => slots.filter((slot) => cluster.pods[slot].child.signalCode === 'SIGKILL');
     writeFileSync(trap, '');
     await startRuns();
     await whileRunning(() => dead().length > 0);
     rmSync(trap, { force: true });
     await sleep(ms);
-    await Promise.all(dead().map((slot) => cluster.start(slot)));
+    const killed = dead();
+    await Promise.all(killed.map((slot) => cluster.start(slot)));
+    return killed.length > 0;
   };
 
   return {
@@ -37,15 +40,16 @@ export function faultsOf({ cluster, server, remote, keys, whileRunning }) {
     killAfterMerge: killAfter('mergeChildren'),
     killAfterPush: killAfter('pushBranch'),
     killAfterPullRequest: killAfter('openPullRequest'),
+    killAfterAnswer: killAfter('postAnswers'),
 
     /** The new runs are of an agent that only the new release has. */
     async deploy(ms, startRuns) {
       cluster.release++;
-      for (const slot of SLOTS) {
+      for (const slot of slots) {
         await cluster.drain(slot);
         await cluster.replace(slot);
         if (slot === 0) await startRuns();
-        await sleep(ms / SLOTS.length);
+        await sleep(ms / slots.length);
       }
     },
 
@@ -55,8 +59,8 @@ export function faultsOf({ cluster, server, remote, keys, whileRunning }) {
       Object.assign(keys, { revoked: current, current: `${current}1` });
       await startRuns();
       await whileRunning(() => keys.refusals > refusals);
-      for (const slot of SLOTS) {
-        await sleep(ms / SLOTS.length);
+      for (const slot of slots) {
+        await sleep(ms / slots.length);
         cluster.giveKey(slot);
       }
       keys.revoked = undefined;

@@ -1,7 +1,7 @@
 import { INPUT_TOKENS_PER_CALL } from './audit';
 import { APIS } from './provider';
 
-const count = (list, test) => list.filter(test).length;
+export const count = (list, test) => list.filter(test).length;
 
 const figuresOfRun = ({ report, children, calls, moved, edits, commands, branches, pullRequests, book }) => ({
   completed: Number(report.status === 'completed'),
@@ -25,8 +25,10 @@ const figuresOfRun = ({ report, children, calls, moved, edits, commands, branche
 });
 
 /** Sums over the evidence of all runs. They show how much the audits had to look at. */
-export function figuresOf(runs) {
+export const figuresOf = (runs) => sumOf(runs.map(figuresOfRun));
+
+export function sumOf(figures) {
   const sums = {};
-  for (const [name, value] of runs.map(figuresOfRun).flatMap(Object.entries)) sums[name] = (sums[name] ?? 0) + value;
+  for (const [name, value] of figures.flatMap(Object.entries)) sums[name] = (sums[name] ?? 0) + value;
   return sums;
 }

@@ -17,14 +17,16 @@ const VENDORS = [
   { api: 'messages', provider: 'anthropic', dialect: 'generic' },
 ];
 export const APIS = VENDORS.map(({ api }) => api);
+export const PRICE = { input: 1, output: 2 };
 /** As many as send a turn to the fallback. */
 const OUTAGE_ATTEMPTS = 3;
 
 /**
  * A scripted endpoint for each API, which plays every agent and fails now and then. A task is `RUN ROLE.`. In one run
- * of five, the agent's own model is also down for the root's first or second turn.
+ * of five, the agent's own model is also down for the root's first or second turn. `hear(run, request)` sees every
+ * request, and `replyOf` gives the step for one that does not fail.
  */
-export async function startProvider({ seed, paceMs, callsOf }) {
+export async function startProvider({ seed, paceMs, replyOf, hear }) {
   const asked = new Map();
   const books = new Map();
   /** While there is a `revoked` key, it still serves a run's first turn, where a refusal is meant to fail the run. */
@@ -35,10 +37,12 @@ export async function startProvider({ seed, paceMs, callsOf }) {
     return books.get(run);
   }
 
-  async function script({ api, body, headers, task, turn, signal }) {
-    const [, run, role] = /^(r\d+) ([a-z-]+)\./.exec(task);
+  async function script(request) {
+    const { api, body, headers, task, turn, signal } = request;
+    const [, run, role] = /^([rt]\d+) ([a-z-]+)\./.exec(task);
     const book = bookOf(run);
     book.received++;
+    hear?.(run, request);
     const key = headers['x-api-key'] ?? headers.authorization?.replace('Bearer ', '');
     if (key !== keys.current && !(key === keys.revoked && role === 'root' && turn === 1)) {
       keys.refusals++;
@@ -55,9 +59,9 @@ export async function startProvider({ seed, paceMs, callsOf }) {
       book.faults++;
       return isDown ? { status: 503 } : FAULTS[Math.floor(chance(seed, `${token} how`) * FAULTS.length)];
     }
-    if (!signal.aborted) book.answers.push({ api, model: body.model });
-    const calls = callsOf({ run, role, turn, token });
-    return calls ? { calls, reasoning: 'Next step.' } : { text: `${run} ${role} is done.`, reasoning: 'All done.' };
+    const reply = await replyOf({ run, role, turn, token, request });
+    if (!signal.aborted) book.answers.push({ api, model: body.model, token, usage: reply.usage });
+    return { ...reply, reasoning: reply.calls ? 'Next step.' : 'All done.' };
   }
 
   const endpoints = await Promise.all(
@@ -69,7 +73,7 @@ export async function startProvider({ seed, paceMs, callsOf }) {
     const modelAt = (index, model) => {
       const { api, provider } = VENDORS[index];
       const { baseURL } = endpoints[index];
-      return { api, provider, model, baseURL, apiKeyFile: 'key', cost: { input: 1, output: 2 } };
+      return { api, provider, model, baseURL, apiKeyFile: 'key', cost: PRICE };
     };
     const index = APIS.indexOf(api);
     return { ...modelAt(index, 'own'), fallbacks: [modelAt((index + 1) % APIS.length, 'fallback')], ...options };

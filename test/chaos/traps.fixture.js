@@ -1,20 +1,24 @@
 const { appendFileSync, existsSync, unlinkSync, writeFileSync } = require('node:fs');
 const { join } = require('node:path');
 
-const STEPS = ['mergeChildren', 'pushBranch', 'openPullRequest'];
+const STEPS = ['mergeChildren', 'pushBranch', 'openPullRequest', 'postAnswers', 'postStatus'];
+
+const stepOf = (activity, [input]) =>
+  activity !== 'tellForge' ? activity : input.posts.length > 0 ? 'postAnswers' : 'postStatus';
 
 /**
- * Interceptors that strike when a merge or a publication has been done, but not yet reported, which a fault at a random
- * moment seldom does. A file `dir/STEP` kills the one worker that takes it. In four runs of seven, the first
- * result of each step is lost. Both are noted in `dir/struck`.
+ * Interceptors that strike when a merge, a publication or a ticket's comment has been done, but not yet reported, which
+ * a fault at a random moment seldom does. A file `dir/STEP` kills the one worker that takes it. In four workflows of
+ * seven, the first result of each step is lost. Both are noted in `dir/struck`.
  */
 module.exports = (dir) => ({
   worker: {
     activity: [
-      ({ info: { activityType: step, workflowExecution } }) => ({
+      ({ info: { activityType, workflowExecution } }) => ({
         inbound: {
           async execute(input, next) {
             const result = await next(input);
+            const step = stepOf(activityType, input.args);
             if (!STEPS.includes(step)) return result;
             const run = workflowExecution.workflowId;
             const note = () => appendFileSync(join(dir, 'struck'), `${step}\n`);
@@ -23,7 +27,7 @@ module.exports = (dir) => ({
               process.kill(process.pid, 'SIGKILL');
             }
             const lostBefore = join(dir, `${run}-${step}`);
-            if (Number(run.slice(1)) % 7 > 3 || existsSync(lostBefore)) return result;
+            if (Number(/(\d+)\D*$/.exec(run)[1]) % 7 > 3 || existsSync(lostBefore)) return result;
             writeFileSync(lostBefore, '');
             note();
             throw new Error(`The result of ${step} was lost on purpose.`);

@@ -51,7 +51,7 @@ export function inputOf(run, repo) {
 export function workload({ seed, paceMs, witness }) {
   const straggler = endless().command;
 
-  function callsOf({ run, role, turn, token }) {
+  function replyOf({ run, role, turn, token }) {
     const start = `${planOf(run).setup ? `${isSetUp(run)} || exit 1; ` : ''}${witness.report(token)}; ${straggler} &`;
     const pause = `sleep ${((chance(seed, token) * paceMs * 3) / 1000).toFixed(2)}`;
     const edit = `${start} mkdir -p edits && echo ${token} >> edits/${role} && ${pause}`;
@@ -68,7 +68,7 @@ export function workload({ seed, paceMs, witness }) {
       isolated: delegate(CHILDREN.isolated, { tools: ['run_bash'], isolated: true }),
     };
     const turns = role === 'root' ? planOf(run).turns : CHILD_TURNS[role.split('-')[0]];
-    return calls[turns[turn - 1]];
+    return turn <= turns.length ? { calls: calls[turns[turn - 1]] } : { text: `${run} ${role} is done.` };
   }
-  return { callsOf, straggler };
+  return { replyOf, straggler };
 }
