@@ -9,6 +9,7 @@ import { newCheckout } from './rows/new-checkout';
 import { recovery } from './rows/recovery';
 import { report } from './rows/report';
 import { setup } from './rows/setup';
+import { tickets } from './rows/tickets';
 import { runSuite } from './support/suite';
 
 void runSuite(
@@ -23,6 +24,7 @@ void runSuite(
     listing,
     report,
     batch: largeBatch,
+    tickets,
   },
   new Command('npm run bench:long --'),
 );

@@ -21,9 +21,14 @@ export interface Options {
 export type Stage = Awaited<ReturnType<typeof openStage>>;
 
 /** What all contenders share: one Temporal server, one scripted endpoint, one client and one workspace. */
-export async function openStage(options: Options) {
+export async function openStage(options: Options, settings: string[] = []) {
   const metricsPort = await freePort();
-  const server = await startDevServer({ binary: await temporalBinary(), port: await freePort(), metricsPort });
+  const server = await startDevServer({
+    binary: await temporalBinary(),
+    port: await freePort(),
+    metricsPort,
+    settings,
+  });
   const connection = await Connection.connect(directOnLoopback({ address: server.address }));
   const root = realpathSync(mkdtempSync(join(tmpdir(), 'cy-bench-')));
   const workspace = join(root, 'workspace');
