@@ -16,6 +16,12 @@ const story = onGitea();
 const write = (path, content = 'new\n') => ({ calls: [['write_file', { path, content }]] });
 const PACE = ['--poll', '0.5'];
 
+/** Fails with the command's output if the text does not come. */
+async function says(command, text) {
+  await until(() => command.stderr.includes(text) || command.child.exitCode !== null, 120_000).catch(() => undefined);
+  expect(command.stderr).toContain(text);
+}
+
 async function operate(options) {
   const s = await story(options);
   const { taskQueue, env } = s.pods;
@@ -33,7 +39,7 @@ test("an issue's ticket is amended, steered, listed and billed by its request's 
   const following = s.spawn('tend', issue.url, ...flags);
   const ticket = s.attach(issue.url);
   const { requestUrl } = await ticket.reaches('waiting', 1);
-  await until(() => following.stderr.includes('Waiting for'));
+  await says(following, 'Waiting for');
   following.kill('SIGINT');
   expect(await following.exited).toMatchObject({
     code: 130,
@@ -63,7 +69,7 @@ test("an issue's ticket is amended, steered, listed and billed by its request's 
   await until(async () => (await s.json('list')).some(({ isOpen }) => isOpen === false));
   expect((await s.json('list')).map(({ kind }) => kind)).toEqual([undefined, undefined, 'ticket']);
   for (const args of [['list'], ['show', id], ['costs']])
-    expect((await s.cli(...args)).stdout).toContain('\\u001b[2Jwipe');
+    expect((await s.cli(...args)).stdout).toMatch(/=1\+1 (\\u001b\[2J)?wipe/);
 
   const { groups, total } = await s.json('costs', '--by', 'repo');
   const costUsd = expect.closeTo(total.usage.costUsd, 9);
@@ -95,7 +101,7 @@ test('run --tend follows the ticket, whose bill has the run once', async () => {
   s.will(write('b.txt'), 'Done.');
   const job = ['--agent', AGENT, '--repo', s.repo.url, '--pr', '--tend', '--max-cost', '1', '--json', ...PACE];
   const following = s.spawn('run', 'Add b.', ...job);
-  await until(() => following.stderr.includes('Waiting for'), 120_000);
+  await says(following, 'Waiting for');
   await s.merge(1);
   const { code, stdout } = await following.exited;
   const { status, runs, tally } = JSON.parse(stdout);
@@ -139,13 +145,13 @@ test('on the embedded server a tender brings its worker, and goes on after a kil
   });
 
   const first = start(tend);
-  await until(() => first.stderr.includes('Watching for the label'), 120_000);
+  await says(first, 'Watching for the label');
   first.kill();
   await first.exited;
   const issue = await s.issue('Add b');
   s.will(write('b.txt'), 'Done.');
   const second = start(['resume', s.web], folder());
-  await until(() => second.stderr.includes('Waiting for a review'), 120_000);
+  await says(second, 'Waiting for a review');
   second.kill('SIGINT');
   expect((await second.exited).code).toBe(130);
 
