@@ -68,11 +68,6 @@ export function dollars(text: string): number {
   throw new InvalidArgumentError('Expected an amount such as 2.50.');
 }
 
-export function seconds(text: string): number {
-  if (/^\d{0,6}\.?\d{1,3}$/.test(text) && Number(text) > 0) return Number(text);
-  throw new InvalidArgumentError('Expected a number of seconds above 0.');
-}
-
 /** `--review` takes the next word if there is one, and that may have been meant as the task. */
 export function reviewer(text: string): string {
   if (/^\S+$/.test(text)) return text;

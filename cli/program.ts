@@ -1,6 +1,6 @@
 import { Command, Option } from 'commander';
 import { VERSION } from '../workers/package-paths';
-import { atLeast, dollars, type Flags, host, label, reviewer, seconds, time } from './flags';
+import { atLeast, dollars, type Flags, host, label, reviewer, time } from './flags';
 import { EXIT, UsageError } from './terminal';
 
 /** A command that has no other outcome than success or an error gives no exit code. */
@@ -66,11 +66,7 @@ export function createProgram(exit: (code: number) => void): Command {
       .option('--label <key=value>', 'a label for the run and its subagents; may be repeated', label);
   const typing = (sub: Command) => describing(sub).option('--output-schema <file>', 'a JSON Schema for the result');
   const polling = (sub: Command) =>
-    sub.option(
-      '--poll <seconds>',
-      'how often to look at the forge (default: less often while nothing changes)',
-      seconds,
-    );
+    sub.option('--poll <seconds>', 'how often to look at the forge (default: ever more seldom)', Number);
   const starting = (sub: Command) =>
     typing(sub)
       .option('--id <id>', 'the id of the new run')

@@ -97,7 +97,7 @@ export function checkTendOptions(options: TendOptions, { kind, repo }: Partial<P
   const problem = [
     Object.keys(others).length > 0 && `There is no option ${Object.keys(others).join(', ')}. A run's go in "defaults".`,
     !isAboveZero(maxCostUsd) && 'A ticket needs a budget above 0 (maxCostUsd, or --max-cost).',
-    !isAboveZero(pollSeconds ?? 1) && 'pollSeconds must be a number above 0.',
+    !isAboveZero(pollSeconds ?? 1) && 'The pace (pollSeconds, or --poll) must be a number above 0.',
     issueLabel !== undefined && !/^\S(.{0,253}\S)?$/.test(issueLabel) && "The issues' label must be one line of text.",
     maxOpen !== undefined && !(Number.isInteger(maxOpen) && maxOpen > 0) && 'maxOpen must be a whole number above 0.',
     maxOpen !== undefined && kind !== 'repo' && 'A limit on open tickets needs the address of a repository.',

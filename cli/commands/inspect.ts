@@ -3,7 +3,7 @@ import type { CostReport, CostTotal, TicketTotal } from '../../client/history/co
 import { checkedFilter, type RunSummary, runsOfRequest } from '../../client/history/listing';
 import { explainPending } from '../../client/history/pending';
 import { flatten } from '../../client/history/report';
-import { findTicket, type TicketReport, ticketsOf } from '../../client/history/tickets';
+import { findTicket, type TicketReport, ticketsOf, withoutTicket } from '../../client/history/tickets';
 import { unlessExpired } from '../../client/support/service-errors';
 import { labelPairs } from '../../workflows/contract/run';
 import { totalTokens } from '../../workflows/contract/usage';
@@ -96,7 +96,7 @@ function renderRuns(runs: RunSummary[]): string {
   const rows = runs.map(({ id, agent, status, blocked, startedAt, usage, task, labels }) => [
     ...[id, agent, blocked ? 'blocked' : status, startedAt.replace(/\.\d+/, '')],
     ...[usage ? `${totalTokens(usage)}` : '-', cost(usage)],
-    ...(hasLabels ? [oneLine(labelPairs(labels).join(', '), 40) || '-'] : []),
+    ...(hasLabels ? [oneLine(labelPairs(withoutTicket(labels ?? {})).join(', '), 40) || '-'] : []),
     oneLine(task, 60),
   ]);
   const heading = ['RUN', 'AGENT', 'STATUS', 'STARTED', 'TOKENS', 'COST', ...(hasLabels ? ['LABELS'] : []), 'TASK'];

@@ -25,7 +25,7 @@ export interface BatchDescription extends BatchPlan, BatchProgress {
   statuses: string;
 }
 
-const STATUSES: Record<string, BatchStatus> = {
+export const STATUSES: Record<string, Exclude<BatchStatus, 'running'>> = {
   COMPLETED: 'completed',
   FAILED: 'failed',
   CANCELLED: 'cancelled',

@@ -1,6 +1,7 @@
 import type { Client } from '@temporalio/client';
 import { historyToJSON } from '@temporalio/common/proto-utils';
 import { optionalTsToDate } from '@temporalio/common/time';
+import { TICKET_TYPE } from '../../workflows/contract/ticket';
 import { RunNotFoundError } from '../support/service-errors';
 import { Decoder } from './decoder';
 import type { Entry } from './entries';
@@ -13,6 +14,10 @@ export type AgentRef = Link | { id: string; runId?: undefined; lastRunId?: strin
 export async function* linkJournal(client: Client, link: Link, options?: ReadOptions): AsyncGenerator<Entry> {
   const decoder = new Decoder(client, link);
   for await (const event of historyEvents(client, link, options)) {
+    // The ticket to which a run hands its request is its child in Temporal, but no part of its tree.
+    const child =
+      event.childWorkflowExecutionStartedEventAttributes ?? event.childWorkflowExecutionCompletedEventAttributes;
+    if (child?.workflowType?.name === TICKET_TYPE) continue;
     for (const fact of await decoder.decode(event)) {
       yield { ...fact, at: optionalTsToDate(event.eventTime) ?? new Date(0) };
     }

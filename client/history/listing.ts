@@ -101,9 +101,8 @@ export async function runsOfRequest(client: Client, taskQueue: string, place: Pl
 
 /** The memo of an older release does not name the request, so the run's result is read. */
 async function requestOf(client: Client, info: WorkflowExecutionInfo): Promise<string | null | undefined> {
-  const ending: { status: string; pullRequestUrl?: string | null } | undefined = memoOf(info)?.ending;
-  if (ending?.pullRequestUrl !== undefined || isSubagent(info) || info.status.name !== 'COMPLETED')
-    return ending?.pullRequestUrl;
+  const url = memoOf(info)?.ending?.pullRequestUrl;
+  if (url !== undefined || isSubagent(info) || info.status.name !== 'COMPLETED') return url;
   const result: unknown = await client.workflow.getHandle(info.workflowId, info.runId).result().catch(unlessGone);
   return (result as Partial<RunResult> | undefined)?.published?.pullRequestUrl;
 }

@@ -12,6 +12,7 @@ import {
 } from '../../workflows/contract/ticket';
 import { addChild, emptyTally } from '../../workflows/contract/usage';
 import { unlessExpired } from '../support/service-errors';
+import { STATUSES } from './batches';
 import { describeRun, inputOf } from './fetch';
 import { checkedFilter, type ListOptions, matches, onQueue, quote, readAll } from './listing';
 import { readTree } from './report';
@@ -26,14 +27,6 @@ export interface TicketReport extends Omit<TicketMemo, 'status'> {
 }
 
 const KINDS: Record<string, TicketReport['kind']> = { [TICKET_TYPE]: 'ticket', [TENDER_TYPE]: 'tender' };
-
-/** A workflow that is ended from outside may not have written that into its memo. */
-const ENDINGS: Record<string, TicketReport['status']> = {
-  CANCELLED: 'cancelled',
-  FAILED: 'failed',
-  TERMINATED: 'terminated',
-  TIMED_OUT: 'terminated',
-};
 
 /** The latest execution of this id. Undefined if there is none, or if the id is a run's. */
 export async function readTicket(client: Client, id: string): Promise<TicketReport | undefined> {
@@ -51,9 +44,9 @@ async function reportOf(client: Client, info: Omit<WorkflowExecutionInfo, 'raw'>
     ...{ kind, id, url, plan, taskQueue, isOpen: status.name === 'RUNNING', startedAt: startTime.toISOString() },
     ...{ status: 'starting', says: 'It has not looked at the forge yet.', runs: [], tally: emptyTally(), ...memo },
   };
-  const ending = ENDINGS[status.name];
-  if (!ending || ending === report.status) return report;
-  // It has not booked the run that was at work.
+  const ending = STATUSES[status.name];
+  if (!ending || ending === 'completed' || ending === report.status) return report;
+  // It was ended from outside, so its memo lacks that ending, and the cost of the run that was at work.
   for (const run of report.runs.filter((entry) => !entry.status)) {
     const last = (await readTree(client, { id: run.id }).catch(unlessExpired))?.report;
     if (!last) continue;

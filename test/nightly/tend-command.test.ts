@@ -106,6 +106,7 @@ test('run --tend follows the ticket, whose bill has the run once', async () => {
   const { code, stdout } = await following.exited;
   const { status, runs, tally } = JSON.parse(stdout);
   expect([code, status, runs.length]).toEqual([0, 'merged', 1]);
+  expect(await s.json('show', runs[0].id)).toMatchObject({ status: 'completed', children: [] });
   await until(async () => (await s.json('costs')).total.tickets?.merged === 1);
   const { costUsd } = tally.usage;
   expect((await s.json('costs', '--by', 'repo')).groups).toMatchObject([{ usage: { costUsd }, tickets: { costUsd } }]);

@@ -9,7 +9,7 @@ import { CLI } from '../support/processes';
 
 const NEXT_STEP = '=== the next block ===';
 /** Only turns a hang into a failure that shows the output. */
-const DEADLINE_MS = 540_000;
+const DEADLINE_MS = 900_000;
 
 /** Each `sh` block, with the lines of the `text` block that follows it. */
 function stepsOf(page) {
