@@ -53,7 +53,7 @@ export async function commitWork(
   const { baseTip = base, upstream = [] } = tips ?? {};
   if (work.since) await remote.obtainOnly(key, work.since, options);
   const made = async (commit: string) => {
-    const since = await sinceWithBase(work.since ?? base, commit, baseTip, options);
+    const since = tips ? await sinceWithBase(work.since ?? base, commit, baseTip, options) : (work.since ?? base);
     return { base, start, commit, since, upstream, baseTip, state, uses, source };
   };
   if (input.commit) {
