@@ -81,16 +81,35 @@ async function startBatch(runs, client, agentId, tasks, options) {
   };
 }
 
+/** A tender, likewise. Its histories are those of all workflows on its task queue. */
+async function startTender(runs, client, agentId, url) {
+  const tender = await runs.tend(agentId, url, { maxCostUsd: 1, pollSeconds: 3 });
+  return {
+    cancel: () => tender.cancel(),
+    result: () => tender.result(),
+    async exportHistories() {
+      const all = client.workflow.list({ query: `TaskQueue = '${(await tender.report()).taskQueue}'` });
+      const histories = [];
+      for await (const { workflowId, history } of all.intoHistories())
+        histories.push({ workflowId, history: JSON.parse(historyToJSON(history)) });
+      return { version: 1, histories };
+    },
+  };
+}
+
 async function record(name, scenario, { dist, client, address, scratch, serverOutage }) {
-  const { status = 'completed', repo, builtIns, cassette, input, batch, act, beside } = scenario;
+  const { status = 'completed', repo, builtIns, cassette, input, batch, tends, act, beside } = scenario;
   const script = replies();
   const model = await startScriptedModel(
-    ({ task, tools }) => script[tools.includes('submit_result') ? 'reviewer' : task]?.shift() ?? 'A summary.',
+    ({ task, tools }) =>
+      script[tools.includes('submit_result') ? 'reviewer' : task?.split('\n')[0]]?.shift() ?? 'A summary.',
   );
   const agent = { ...(builtIns ? builtInsAgent : smallAgent), baseURL: model.baseURL };
   const settings = { workspaceRoots: [scratch], sandbox: 'off', podTimeoutSeconds: POD_TIMEOUT_SECONDS };
   const source = repo && sourceRepo({ ...FILES, ...scenario.files });
-  const forge = input?.publish?.pullRequest && (await forgeFor(source));
+  const forge = tends
+    ? await startForgeMock('github', 'team/app', FILES)
+    : input?.publish?.pullRequest && (await forgeFor(source));
   const publishing = forge && { forges: [forge.forge] };
   const config = { agents: [agent], ...settings, publishing, ...scenario.config };
   const [cassetteFile, remote, gateDir] = [join(OUTPUT, `${name}.jsonl`), join(folder(), 'remote.git'), folder()];
@@ -109,11 +128,11 @@ async function record(name, scenario, { dist, client, address, scratch, serverOu
     const runs = new (require(join(dist, 'client')).AgentClient)(client, { taskQueue: name });
     const workspace = repo ? { repo: forge?.repo ?? source } : { dir: folder(FILES) };
     const tasks = batch?.tasks.map((task) => ({ task, workspace }));
-    const started = batch
-      ? await startBatch(runs, client, agent.id, tasks, { id: name, ...batch.options })
-      : await runs.start(agent.id, { task: name, workspace, ...input }, { id: name });
+    const started = await ((tends && startTender(runs, client, agent.id, forge.url)) ??
+      (batch && startBatch(runs, client, agent.id, tasks, { id: name, ...batch.options })) ??
+      runs.start(agent.id, { task: name, workspace, ...input }, { id: name }));
     const stage = {
-      ...{ run: started, runs, client, agent, remote, output: OUTPUT, git, until, serverOutage },
+      ...{ run: started, runs, client, agent, forge, remote, output: OUTPUT, git, until, serverOutage },
       cli: (args) => cyberine(args, launch),
       asked: (task) => until(() => model.requests.some((asked) => asked.task === task)),
       gate: {

@@ -56,6 +56,7 @@ const replies = () => ({
     'Done.',
   ],
   job: [calls(write('.github/workflows/ci.yml')), 'Done.', calls(write('b.txt')), 'Done.'],
+  ticket: [calls(['report_blocked', { reason: 'Where?' }]), calls(write('b.txt')), 'Done.', 'It is right.', HANG],
   verdicts: [
     ...[calls(write('b.txt')), 'Done.'],
     ...[calls(bash('echo true > check.sh')), 'Done.'],
@@ -106,6 +107,7 @@ const killedInCall = (sameHome) => async (stage) => {
  * `status`: how it ends, if not as completed. `repo`: in a checkout. `builtIns`: with the default prompt and tools.
  * `cassette`: keep one too, as `exported` from history or as written `in code`. `history: false`: keep none.
  * `input`, `files`: more of the run's input, and of its repo. `batch`: its `tasks` and `options`, in place of one run.
+ * `tends`: a tender on the mock `forge`, in place of one run.
  * `beside`: an older `release` takes some of the workflow tasks, or with `takesAll` every one.
  * `act` may return another run to keep.
  */
@@ -194,6 +196,29 @@ const SCENARIOS = {
     input: { check: 'sh check.sh', review: true, publish: { branch: 'cyberine/verdicts', pullRequest: true } },
   },
   blocked: { status: 'failed', repo: true, builtIns: true, input: { check: 'true' } },
+
+  // A question, a request, a review, and a run for red CI that the tender's cancel cuts off.
+  ticket: {
+    status: 'cancelled',
+    tends: true,
+    builtIns: true,
+    async act({ run, runs, forge, until }) {
+      const issue = forge.openIssue({ title: 'ticket', body: '', labels: ['cyberine'] });
+      const ticket = await until(() => runs.findTicket(issue.url));
+      const reaches = (status, count) =>
+        until(() => ticket.report().then((now) => now.status === status && now.runs.length === count));
+      await reaches('blocked', 1);
+      await ticket.steer('In b.txt.');
+      await reaches('waiting', 2);
+      const [pull] = forge.pulls;
+      forge.review(pull, { verdict: 'changes', lines: [{ path: 'b.txt', line: 1, body: 'Is this right?' }] });
+      await ticket.poke();
+      await reaches('waiting', 3);
+      forge.check(forge.tip(pull.branch), { name: 'test', state: 'failed' });
+      await reaches('working', 4);
+      await run.cancel();
+    },
+  },
 };
 
 module.exports = { replies, SCENARIOS };
