@@ -1,19 +1,13 @@
 // The task of a ticket's run. Its first line becomes the subject of the commit.
-import {
-  type Brief,
-  type BriefRequest,
-  type Known,
-  WEIGHT,
-  type Work,
-} from '../../workflows/contract/ticket-activities';
+import { type Brief, type BriefRequest, WEIGHT } from '../../workflows/contract/ticket-activities';
 import { clip, oneLine } from '../../workflows/support/text';
 import { excerptOf } from '../forges/ci-log';
-import { inert, inertCodeBlock } from '../forges/inert';
+import { inert, inertCodeBlock, printable } from '../forges/inert';
 import { asShown } from '../forges/shown';
 import { scrub } from '../support/secrets';
 import { MAX_TEXT } from './look';
 import { readRemarks, type Remark } from './remarks';
-import { targetsOf, type Visit } from './visit';
+import type { Visit } from './visit';
 
 /** With the issue's text, these stay within the limit of a task. Remarks that do not fit go into the next run. */
 const ROOM = { remarks: 75_000, words: 20_000, logs: 16_000, question: 4000, earlier: 2000 };
@@ -21,8 +15,8 @@ const MAX_CHECKS = 8;
 
 export async function briefRun(visit: Visit, input: BriefRequest): Promise<Brief> {
   const { work, question, request, base = '' } = input;
-  const talk = await describeTalk(visit, input, work.remarks);
-  const checks = await describeChecks(visit, input, work);
+  const talk = await describeTalk(visit, input);
+  const checks = await describeChecks(visit, input);
   const threads = talk.answers.filter(({ thread }) => thread !== undefined).length;
   const headline =
     (talk.answers.length > 0 && 'Address the review') ||
@@ -50,11 +44,11 @@ export async function briefRun(visit: Visit, input: BriefRequest): Promise<Brief
 const name = (text: string) => inert(oneLine(text, 200));
 
 /** In a fence, a comment cannot pass for the rest of the task, and mentions and closes nothing in the request's text. */
-const quoted = (text: string) => `~~~\n${text.replace(/^(\s*~)~~/gm, '$1 ~~')}\n~~~`;
+const quoted = (text: string) => `~~~\n${printable(text).replace(/^(\s*~)~~/gm, '$1 ~~')}\n~~~`;
 
 /** One section for each thread, and one for each other comment. */
-async function describeTalk(visit: Visit, known: Known, wanted: string[]) {
-  const { remarks, all, ours } = await readRemarks(visit, targetsOf(visit, known), []);
+async function describeTalk(visit: Visit, { request, work: { remarks: wanted } }: BriefRequest) {
+  const { remarks, all, ours } = await readRemarks(visit, { request }, []);
   const groups = new Map<string, Remark[]>();
   for (const remark of remarks.filter(({ id }) => wanted.includes(id))) {
     const key = remark.thread ? `thread ${remark.thread.id}` : remark.id;
@@ -66,13 +60,13 @@ async function describeTalk(visit: Visit, known: Known, wanted: string[]) {
   let room = ROOM.remarks;
   for (const group of groups.values()) {
     const { thread, id: first } = group[0] ?? {};
-    const isOwed = group.some(({ weight }) => weight === WEIGHT.request);
-    const place = `on ${oneLine(thread?.path ?? 'the request', 300)}${thread?.line ? ` line ${thread.line}` : ''}:`;
-    const lines = thread ? [isOwed ? `Thread ${threads.length + 1}, ${place}` : `Asking nothing of you, ${place}`] : [];
-    for (const earlier of all.slice(
-      0,
-      all.findIndex(({ id }) => id === first),
-    )) {
+    // Until there is a request, that will be the answer.
+    const isOwed = request !== undefined && group.some(({ weight }) => weight === WEIGHT.request);
+    const place = `on ${oneLine(thread?.path ?? 'the conversation', 300)}${thread?.line ? ` line ${thread.line}` : ''}:`;
+    const heading = isOwed ? `Thread ${threads.length + 1}` : 'Asking nothing of you';
+    const lines = thread && request ? [`${heading}, ${place}`] : [];
+    for (const earlier of all) {
+      if (earlier.id === first) break;
       if (!thread || earlier.thread?.id !== thread.id) continue;
       const who = ours.has(earlier) ? 'You' : (await visit.tracker.mayWrite(earlier.author)) && earlier.author.login;
       if (who) lines.push(`${who} had said:\n${quoted(clip(scrub(asShown(earlier.body)).trim(), ROOM.earlier))}`);
@@ -88,14 +82,17 @@ async function describeTalk(visit: Visit, known: Known, wanted: string[]) {
     else if (isOwed) others.push(...group);
   }
 
-  // The request answers the issue's comments, and the threads of a review answer its text.
+  // The threads of a review answer its text.
   const ids = others.map(({ id }) => id);
-  const needsComment = known.request && others.some(({ verdict }) => !verdict || threads.length === 0);
+  const needsComment = others.some(({ verdict }) => !verdict || threads.length === 0);
   if (!needsComment) threads[0]?.remarks?.push(...ids);
   return { ...talk, answers: needsComment ? [...threads, { remarks: ids }] : threads };
 }
 
-async function describeChecks({ tracker }: Visit, { request }: Known, { head, checks }: Work): Promise<string[]> {
+async function describeChecks(
+  { tracker }: Visit,
+  { request, work: { head, checks } }: BriefRequest,
+): Promise<string[]> {
   if (!request || !head || checks.length === 0) return [];
   const all = await tracker.checks(head, await tracker.request(request.number));
   const red = all.filter((check) => checks.includes(check.name) && check.state === 'failed').slice(0, MAX_CHECKS);

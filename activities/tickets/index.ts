@@ -1,6 +1,6 @@
 import type { Client } from '@temporalio/client';
 import { rebuildResult } from '../../client/history/report';
-import { unlessExpired } from '../../client/support/service-errors';
+import { unlessExpired, unlessGone } from '../../client/support/service-errors';
 import { addChild } from '../../workflows/contract/usage';
 import { TICKET_MEMO, type TicketMemo } from '../../workflows/contract/ticket';
 import type { Away, Subject, TicketActivities } from '../../workflows/contract/ticket-activities';
@@ -10,6 +10,7 @@ import { errorMessage, oneLine } from '../../workflows/support/text';
 import { RateLimited, Refusal } from '../forges/api';
 import type { Calls } from '../pod/calls';
 import type { Services } from '../pod/services';
+import type { ActivityContext } from '../support/activity-context';
 import { RunFault } from '../support/failures';
 import { scrub } from '../support/secrets';
 import { briefRun } from './brief';
@@ -37,13 +38,15 @@ export function ticketActivities(services: Services, calls: Calls): TicketActivi
     tellForge: onForge(tellForge),
     lookAtRepository: onForge(lookAtRepository),
     findTickets: ({ url }) => calls.runOnce(async () => (await findTickets(services.client, url)).own),
-    readEarlierTicket: () => calls.runOnce(({ workflowId }) => readEarlierTicket(services.client, workflowId)),
+    readEarlierTicket: () => calls.runOnce((activity) => readEarlierTicket(services.client, activity)),
   };
 }
 
-async function readEarlierTicket(client: Client, id: string): Promise<TicketMemo | undefined> {
-  const query = `WorkflowId = ${quote(id)} AND ExecutionStatus NOT IN ('Running', 'ContinuedAsNew')`;
-  for await (const { memo } of client.workflow.list({ query })) {
+async function readEarlierTicket(client: Client, { workflowId: id, runId: own }: ActivityContext) {
+  const query = `WorkflowId = ${quote(id)} AND ExecutionStatus != 'ContinuedAsNew'`;
+  for await (const { runId } of client.workflow.list({ query })) {
+    // The list lags, and may still show the earlier ticket as open, with an older bill.
+    const { memo } = (runId !== own && (await client.workflow.getHandle(id, runId).describe().catch(unlessGone))) || {};
     const earlier = memo?.[TICKET_MEMO] as TicketMemo | undefined;
     const last = earlier?.runs.at(-1);
     if (!earlier || !last) continue;

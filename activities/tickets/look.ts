@@ -13,7 +13,7 @@ import { scrub } from '../support/secrets';
 import { checkSource } from '../workspaces/roots';
 import { conflictsBetween } from '../workspaces/sync';
 import { readRemarks } from './remarks';
-import { branchOf, targetsOf, type Visit } from './visit';
+import { branchOf, type Visit } from './visit';
 
 /** GitHub takes 65,536 characters. */
 export const MAX_TEXT = 70_000;
@@ -28,10 +28,10 @@ export async function lookAtTicket(visit: Visit, input: LookRequest): Promise<Gl
     const ending = endingOf(issue, request, input.hasLabel && !hasLabel ? label : undefined);
     return ending && { kind: 'glance', ending, known: { title, request: request && refOf(request) } };
   };
-  // An issue's first look goes on to its request, which may be what has closed it.
-  let end = isFirst && !named ? undefined : glanceAtEnd(named);
+  // The look goes on to a request that the ticket does not know yet, since that may be what has closed the issue.
+  let end = !named && (isFirst || !issue?.isOpen) ? undefined : glanceAtEnd(named);
   if (end) return end;
-  if (input.run) return { kind: 'glance', waits: await whatRunWaitsFor(visit, input.run) };
+  if (input.run && issue?.isOpen !== false) return { kind: 'glance', waits: await whatRunWaitsFor(visit, input.run) };
 
   let tips = named && (await readTips(visit, input, named));
   const stamp = [issue?.updatedAt, named?.updatedAt, tips?.head, tips?.conflicts.length].join(' ');
@@ -47,7 +47,7 @@ export async function lookAtTicket(visit: Visit, input: LookRequest): Promise<Gl
 
   const known = { title, hasLabel, labelledAt: labelling?.at, branch, base, request: request && refOf(request) };
   const hasNewText = isFirst || (labelling && labelling.at !== input.labelledAt);
-  const { remarks, done } = await readRemarks(visit, targetsOf(visit, known), input.done, request?.createdAt, isFirst);
+  const { remarks, done } = await readRemarks(visit, known, input.done, isFirst);
   return {
     ...{ kind: 'sight', stamp, known, head: tips.head, done },
     text: hasNewText ? await readText(visit, item, labelling, issue ? `Closes #${issue.number}.` : '') : undefined,
@@ -57,7 +57,7 @@ export async function lookAtTicket(visit: Visit, input: LookRequest): Promise<Gl
   };
 }
 
-const refOf = ({ number, url }: Request) => ({ number, url });
+const refOf = ({ number, url, createdAt }: Request) => ({ number, url, createdAt });
 
 /** The issue is read first, since a merge closes it. */
 async function readItems({ tracker, place }: Visit, input: Known) {
@@ -94,7 +94,7 @@ async function findBranch({ tracker, place }: Visit, { plan, branch: known }: Kn
   for (let number = 1; ; number++) {
     const branch = known ?? branchOf(plan, place.number) + (number > 1 ? `.${number}` : '');
     const request = await tracker.requestOf(branch);
-    const isPast = request && request.state !== 'open' && (request.closedAt ?? request.updatedAt) < labelledAt;
+    const isPast = request && request.state !== 'open' && (request.closedAt ?? request.updatedAt) <= labelledAt;
     if (known ?? !isPast) return { branch, request };
   }
 }

@@ -1,10 +1,10 @@
 // Which comments a ticket reads, and what each of them can set off. No model takes part in that.
-import { WEIGHT } from '../../workflows/contract/ticket-activities';
+import { type Known, WEIGHT } from '../../workflows/contract/ticket-activities';
 import { withoutCode } from '../forges/inert';
 import { asShown } from '../forges/shown';
-import type { Comment, Target } from '../forges/trackers/tracker';
+import type { Comment } from '../forges/trackers/tracker';
 import { scrub } from '../support/secrets';
-import type { Visit } from './visit';
+import { targetsOf, type Visit } from './visit';
 
 /** Starts each comment of ours. After its key come the ids of the comments that it answers. */
 export const markerOf = (key: string, answered: string[] = []) => `<!-- cyberine ${[key, ...answered].join(' ')} -->`;
@@ -12,14 +12,12 @@ const MARKER = /^<!-- cyberine ([\w -]+) -->/;
 export const markerIn = ({ body }: Comment) => MARKER.exec(body)?.[1]?.split(' ');
 
 /** A comment that has no other words than these is thanks or praise. One that is taken for more only costs a run. */
-const PRAISE = new Set(
-  (
-    'lgtm thanks thank thx ty nice great good perfect excellent awesome neat cool love ship approved well done ' +
-    'a lot all catch change fix for i is it job looking looks me much now s so that the this to very work you'
-  ).split(' '),
-);
-const ITSELF_PRAISE =
-  /\b(lgtm|thanks?|thx|ty|nice|great|good|perfect|excellent|awesome|neat|cool|love|ship|approved|well)\b/i;
+const PRAISE =
+  /^(lgtm|thanks?|thx|ty|nice(ly)?|great|good|perfect|excellent|awesome|neat|cool|love|ship|approved|well)$/;
+const FILLER =
+  /^(a|all|done|for|here|i|is|it|job|look(s|ing)|lot|me|much|now|one|really|s|so|that|the|this|to|very|work|you)$/;
+/** Emoji, and nouns that in another place may be orders, as in "Fix this, thanks". */
+const NO_ORDER = /:[\w+-]+:|\+1|(?<=\b(the|this|that|nice|good|great) )(catch|change|fix)\b(?! (it|th))/g;
 
 export interface Remark extends Comment {
   text: string;
@@ -27,13 +25,14 @@ export interface Remark extends Comment {
 }
 
 /**
- * The writers' comments that are neither `done` nor answered, and the ids of those that are of no more use. `openedAt`
- * is the request's time. With `isFirst`, what was said on the issue before then went into that request.
+ * The writers' comments that are neither `done` nor answered, and the ids of those that are of no more use. With
+ * `isFirst`, what was said on the issue before its request was opened went into that request.
  */
-export async function readRemarks(visit: Visit, targets: Target[], done: string[], openedAt?: string, isFirst = false) {
+export async function readRemarks(visit: Visit, known: Pick<Known, 'request'>, done: string[], isFirst = false) {
   const { tracker } = visit;
+  const openedAt = known.request?.createdAt;
   const all: (Comment & { isTask: boolean })[] = [];
-  for (const target of targets) {
+  for (const target of targetsOf(visit, known)) {
     const isTask = (at: string) => target.kind === 'issue' && (openedAt === undefined || at <= openedAt);
     all.push(...(await tracker.comments(target)).map((comment) => ({ ...comment, isTask: isTask(comment.at) })));
   }
@@ -78,16 +77,12 @@ async function weigh(
     if (verdict === 'approval' || (said.startsWith('@') && mentioned.length > 0)) return WEIGHT.aside;
     for (const login of new Set(mentioned.slice(0, 5))) if (await tracker.mayWrite({ login })) return WEIGHT.aside;
   }
-  if (text === withoutCode(text) && isPraise(said.replace(mention, ''), text)) return WEIGHT.answer;
+  if (text === withoutCode(text) && isPraise(said.replace(mention, '').toLowerCase(), text)) return WEIGHT.answer;
   return namesUs || isToUs ? WEIGHT.request : WEIGHT.word;
 }
 
 function isPraise(said: string, whole: string): boolean {
-  const words =
-    said
-      .replace(/:[\w+-]+:|\+1/g, '')
-      .toLowerCase()
-      .match(/[\p{L}\p{N}]+|\?/gu) ?? [];
+  const words = said.replace(NO_ORDER, '').match(/[\p{L}\p{N}]+|\?/gu) ?? [];
   if (words.length === 0) return /\p{Extended_Pictographic}|:[\w+-]+:|\+1/u.test(whole);
-  return words.every((word) => PRAISE.has(word)) && ITSELF_PRAISE.test(said);
+  return words.some((word) => PRAISE.test(word)) && words.every((word) => PRAISE.test(word) || FILLER.test(word));
 }

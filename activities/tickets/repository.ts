@@ -9,6 +9,8 @@ import { branchOf, type Visit } from './visit';
 
 /** The rest follow at the next look, which spreads the requests to the forge. */
 const STARTS_AT_ONCE = 50;
+/** A forge's events lag behind an issue, and its times are whole seconds, so a fresh issue is read once more. */
+const SETTLED_MS = 10_000;
 
 export async function lookAtRepository(visit: Visit, input: Subject & { survey: Survey }): Promise<Surveyed> {
   const { services, tracker, place, forge, label } = visit;
@@ -39,10 +41,13 @@ export async function lookAtRepository(visit: Visit, input: Subject & { survey: 
       const isServed = counts
         ? memo?.status !== 'stopped' && (memo?.labelledAt ?? labelling?.at) === labelling?.at
         : before?.labelledAt === labelling?.at;
+      // The request of a stopped ticket may have got a ticket of its own.
+      if (open.has(placeOf(memo?.requestUrl ?? '')?.id ?? '')) continue;
       if (labelling && !isServed && (await tracker.mayWrite(labelling.by))) {
         found.start.push({ id, url, number, labelledAt: labelling.at });
         found.open++;
-      } else passed[number] = { updatedAt, labelledAt: labelling?.at };
+      } else if (Date.now() - Date.parse(updatedAt) > SETTLED_MS)
+        passed[number] = { updatedAt, labelledAt: labelling?.at };
     }
   }
 

@@ -17,11 +17,8 @@ export async function tellForge(visit: Visit, input: Known & { posts: Post[]; st
   const targets = targetsOf(visit, input);
   for (const target of targets) {
     const comments = await tracker.comments(target);
-    const own = await withoutTwins(
-      visit,
-      target,
-      comments.filter(({ author }) => author.login === self),
-    );
+    const ofSelf = comments.filter(({ author }) => author.login === self);
+    const own = await withoutTwins(visit, target, ofSelf);
     const isLast = target === targets.at(-1);
     for (const { key: unique, thread: id, remarks, quote = '', ...message } of isLast ? input.posts : []) {
       // After a Reset, the same key may come with other words.

@@ -54,7 +54,7 @@ export function trackerContract(world) {
     const cases = {
       nothing: ['reader', false, () => undefined],
       body: ['reader', true, edit],
-      "a writer's body": ['writer', true, edit],
+      "a writer's body": ['writer', true, () => undefined, edit],
       title: ['reader', true, (it) => editIssue(it, { title: 'Changed' })],
       'body, behind a comment': ['reader', true, edit, (it) => say(it, 'Hello', { by: 'reader' })],
       'body, behind our comment': ['reader', true, edit, (it) => say(it, '<!-- cyberine status -->', { by: self })],

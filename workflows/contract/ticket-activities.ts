@@ -34,7 +34,7 @@ export interface Known extends Subject {
   labelledAt?: string;
   branch?: string;
   base?: string;
-  request?: { number: number; url: string };
+  request?: { number: number; url: string; createdAt?: string };
 }
 
 export interface LookRequest extends Known {
@@ -126,7 +126,7 @@ export interface Post extends Message {
 }
 
 export interface Status extends Message {
-  /** Such as `$0.12 of $10, in 2 runs`. */
+  /** Such as `$0.1200 of $10`. */
   spent: string;
   hasEnded: boolean;
 }

@@ -4,7 +4,7 @@ import { pastable } from '../contract/names';
 import { type Post, WEIGHT } from '../contract/ticket-activities';
 import type { ChildResult } from '../contract/tree';
 import { clip } from '../support/text';
-import { type Assignment, MAX_TRIES, post, type TicketState, TO_GO_ON, triedOn } from './state';
+import { type Assignment, isSpent, MAX_TRIES, post, type TicketState, TO_GO_ON, triedOn } from './state';
 
 /** How often it tries again after a failure that may pass. */
 const MAX_RETRIES = 3;
@@ -28,7 +28,7 @@ export function answer(state: TicketState, assignment: Assignment, result: Child
   else if (blocked !== undefined) {
     state.question = clip(blocked, 2 * LIMITS.errorText);
     hold(state, WEIGHT.answer, { says: "The agent has a question, and waits for a writer's answer.", quote: blocked });
-  } else if (status !== 'budget_exceeded' || (state.tally.usage.costUsd ?? 0) < maxCostUsd) {
+  } else if (status !== 'budget_exceeded' || !isSpent(state, maxCostUsd)) {
     // Of the ticket's own budget, the next decision tells.
     const says = `The last run ended as ${status}, and its work is kept. ${TO_GO_ON}`;
     hold(state, WEIGHT.word, { says, quote: cause, command: `cyberine show ${pastable(id)}` });
@@ -48,6 +48,9 @@ function answerCompleted(state: TicketState, { work, brief }: Assignment, { publ
   state.tried = { head: work.head, checks: [...triedOn(state, work.head), ...work.checks] };
   if (work.checks.length > 0) tries.ci++;
   if (work.hasConflict) tries.conflict = published ? tries.conflict + 1 : MAX_TRIES;
+  // The limit of a problem is told anew only after a run has had that problem.
+  const problems = [...(work.checks.length > 0 ? ['ci'] : []), ...(work.hasConflict ? ['conflict'] : [])];
+  state.said = state.said.filter((name) => !problems.includes(name));
 
   const says = published ? `The agent has pushed ${published.commit.slice(0, 10)}.` : 'The agent has changed nothing.';
   for (const [at, owed] of brief.answers.entries())
@@ -57,9 +60,8 @@ function answerCompleted(state: TicketState, { work, brief }: Assignment, { publ
   // People would otherwise not learn why the issue has no request, or why its problem stays.
   const explanation = { says: `${says} ${TO_GO_ON}`, quote: report };
   if (!state.known.request) return hold(state, WEIGHT.word, explanation);
-  const isStuck = work.checks.length > 0 || work.hasConflict;
-  if (isStuck) state.said.push('stuck');
-  post(state, isStuck ? explanation : { says, quote: report });
+  state.said.push(...problems);
+  post(state, problems.length > 0 ? explanation : { says, quote: report });
 }
 
 const THREAD = /^[ #*_-]*Thread (\d+)[*_]*(?:, on .*?|\s*\(.*?\))?[*_]*(?::[*_]*(?!\S)|$)/im;

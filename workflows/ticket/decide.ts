@@ -1,7 +1,7 @@
 import { pastable } from '../contract/names';
 import { type Message, type Sight, type Subject, WEIGHT, type Work } from '../contract/ticket-activities';
 import { oneLine } from '../support/text';
-import { MAX_TRIES, post, type TicketState, TO_GO_ON, triedOn } from './state';
+import { isSpent, MAX_TRIES, post, type TicketState, TO_GO_ON, triedOn } from './state';
 
 /** The work that is due, if any. Otherwise it notes in `state.now` what the ticket waits for. */
 export function decide(state: TicketState, sight: Sight, { url, plan }: Subject): Work | undefined {
@@ -13,20 +13,18 @@ export function decide(state: TicketState, sight: Sight, { url, plan }: Subject)
   if (state.hold) return void (state.now = { status: 'blocked', says: state.hold.says, command: state.hold.command });
 
   const work = findWork(state, sight, isAsked);
-  if (work && (state.unpublished ?? (state.tally.usage.costUsd ?? 0) < plan.maxCostUsd)) {
-    state.said = state.said.filter((name) => name !== 'stuck');
-    return work;
-  }
+  if (work && (state.unpublished ?? !isSpent(state, plan.maxCostUsd))) return work;
   if (work) {
     return meetLimit(state, sight, `budget ${plan.maxCostUsd}`, {
       says: `The budget of $${plan.maxCostUsd} is spent, and work is left. An operator can raise it:`,
-      command: `cyberine tend ${pastable(url)} --max-cost ${2 * plan.maxCostUsd}`,
+      command: `cyberine tend ${pastable(url)} --max-cost ${Number((2 * (state.tally.usage.costUsd ?? 0)).toPrecision(2))}`,
     });
   }
-  if (hasConflict || checks.failed.length > 0) {
-    const problem = hasConflict ? 'resolve the conflict with the base' : `mend ${named(checks.failed)}`;
-    return meetLimit(state, sight, 'stuck', { says: `It could not ${problem}, and has stopped trying. ${TO_GO_ON}` });
-  }
+  const giveUp = (name: string, aim: string) =>
+    meetLimit(state, sight, name, { says: `It could not ${aim}, and has stopped trying. ${TO_GO_ON}` });
+  if (checks.failed.length > 0) giveUp('ci', `mend ${named(checks.failed)}`);
+  if (hasConflict) giveUp('conflict', 'resolve the conflict with the base');
+  if (hasConflict || checks.failed.length > 0) return undefined;
 
   const ci = checks.running.length > 0 ? `${named(checks.running)}, and for ` : '';
   const excused = checks.excused.length > 0 ? ` The base fails ${named(checks.excused)} too, so that is left.` : '';
@@ -35,13 +33,13 @@ export function decide(state: TicketState, sight: Sight, { url, plan }: Subject)
 
 /** Whether a person has said enough since the last decision. That ends any wait, and the tries count anew. */
 function hearPeople(state: TicketState, { remarks, hasConflict, checks }: Sight): boolean {
-  const { hold } = state;
+  const { hold, said } = state;
   if (hold?.isNew) {
     // What was said in passing before the wait began is no answer.
     state.heard.push(...remarks.flatMap(({ id, weight }) => (weight < WEIGHT.request ? id : [])));
     hold.isNew = false;
   }
-  const isStuck = state.said.includes('stuck') && (hasConflict || checks.failed.length > 0);
+  const isStuck = (hasConflict && said.includes('conflict')) || (checks.failed.length > 0 && said.includes('ci'));
   const needs = hold?.needs ?? (isStuck ? WEIGHT.word : WEIGHT.request);
   const isAsked =
     Boolean(state.hasWord) ||

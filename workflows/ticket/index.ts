@@ -70,8 +70,8 @@ class Ticket {
     const { id, tally } = this.input.from ?? {};
     const earlier = await this.tending.ask('readEarlierTicket', {}, 'look for an earlier ticket');
     if (earlier) Object.assign(state, { runs: earlier.runs, tally: earlier.tally, leftover: earlier.leftover });
-    else if (id && tally) {
-      state.runs = [{ id, reason: 'Open the request', status: 'completed', costUsd: tally.usage.costUsd }];
+    if (id && tally) {
+      state.runs.push({ id, reason: 'Open the request', status: 'completed', costUsd: tally.usage.costUsd });
       state.tally = addChild(state.tally, tally);
     }
     state.lastRun = state.runs.findLast(({ reason }) => reason !== PUBLISH)?.id ?? id;
@@ -81,9 +81,11 @@ class Ticket {
   private async look(run?: TicketRun): Promise<Sight | undefined> {
     const { state, tending } = this;
     const { seen, done, excused } = state;
+    // A poke makes a whole look due, and it stays due if the forge is away.
+    if (seen && tending.isPoked) seen.at = 0;
     const idleAfter = seen?.isCiRunning ? IDLE_MS.whileCiRuns : IDLE_MS.after;
     const isIdle = seen && Date.now() - seen.changedAt > idleAfter && Date.now() - seen.at < IDLE_MS.wholeLookEvery;
-    const stamp = isIdle && !tending.isPoked && state.now.status !== 'working' ? seen.stamp : undefined;
+    const stamp = isIdle && state.now.status !== 'working' ? seen.stamp : undefined;
     tending.isPoked = false;
     const request = { ...this.known, done, excused, stamp, run: run?.entry.id };
     const view = await tending.ask('lookAtTicket', request, 'look at the forge');
@@ -121,9 +123,10 @@ class Ticket {
     try {
       while (!run.isOver && !this.ending) {
         await this.tell();
-        // The pauses grow with a long run, since the history cannot be left until it ends.
+        // The history cannot be left until the run ends, so the pauses grow, and a flood of pokes goes unheard.
         const pauseMs = Math.max(tending.pollMs ?? PAUSE_MS.least, (Date.now() - began) / 100);
-        if (!(await tending.wait(pauseMs, state.now.says, () => run.isOver))) await this.look(run);
+        await tending.wait(pauseMs, state.now.says, () => run.isOver || (tending.isPoked && !tending.historyIsLong));
+        if (!run.isOver) await this.look(run);
       }
     } finally {
       if (!run.isOver) run.scope.cancel();

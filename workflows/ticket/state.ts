@@ -69,4 +69,7 @@ export function post(state: TicketState, comment: Omit<Post, 'key'>): void {
   state.outbox.push({ ...comment, quote, key: `${workflowInfo().firstExecutionRunId} ${++state.posts}` });
 }
 
+/** What rounding leaves of a budget would otherwise pay for one more call. */
+export const isSpent = ({ tally }: TicketState, maxCostUsd: number) => (tally.usage.costUsd ?? 0) + 1e-9 >= maxCostUsd;
+
 export const triedOn = ({ tried }: TicketState, head?: string) => (tried && tried.head === head ? tried.checks : []);

@@ -36,12 +36,8 @@ export async function cyberineTender(input: TendInput<Survey>): Promise<TicketMe
   try {
     do {
       tending.isPoked = false;
-      const last = survey ?? { startedAt, changedAt: startedAt, passed: {} };
-      const found = await tending.ask(
-        'lookAtRepository',
-        { ...tending.subject, survey: last },
-        'look for labelled issues',
-      );
+      const request = { ...tending.subject, survey: survey ?? { startedAt, changedAt: startedAt, passed: {} } };
+      const found = await tending.ask('lookAtRepository', request, 'look for labelled issues');
       if (tending.away?.isFinal && !survey) return tending.end({ ...memo('failed'), says: tending.away.reason });
       if (found) {
         ({ survey } = found);
@@ -60,15 +56,10 @@ export async function cyberineTender(input: TendInput<Survey>): Promise<TicketMe
   } catch (error) {
     if (!isCancellation(error)) throw error;
     await CancellationScope.nonCancellable(async () => {
+      const listed = (await tending.ask('findTickets', tending.subject, 'find its tickets')) ?? [];
       // Temporal's list of workflows lags behind their start.
-      const ids = new Set([
-        ...((await tending.ask('findTickets', tending.subject, 'find its tickets')) ?? []),
-        ...justStarted,
-      ]);
-      for (const id of ids)
-        await getExternalWorkflowHandle(id)
-          .cancel()
-          .catch(() => undefined);
+      const ids = new Set([...listed, ...justStarted]);
+      await Promise.allSettled([...ids].map((id) => getExternalWorkflowHandle(id).cancel()));
     });
     return tending.end({ ...memo('cancelled'), says: 'An operator has cancelled it, with its tickets.' });
   }

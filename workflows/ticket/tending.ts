@@ -38,7 +38,8 @@ type Shown = Omit<TicketMemo, 'url' | 'plan' | 'away'>;
 export class Tending {
   /** Why the last exchange with the forge failed, if it did. */
   away?: Away;
-  isPoked = false;
+  /** It starts as true, since a poke may have come just before the workflow continued as new. */
+  isPoked = true;
   readonly place: Place;
   private shown = '';
 
@@ -92,14 +93,12 @@ export class Tending {
     return this.away ? undefined : (answer as Exclude<Answer, Away>);
   }
 
-  /** Ends early for a poke, though not before a rate limit has ended, or when `isOver`, which it returns. It holds no pod. */
-  async wait(ms: number, says: string, isOver = () => false): Promise<boolean> {
+  /** Ends early when `isOver`, though not before a rate limit has ended. It holds no pod. */
+  async wait(ms: number, says: string, isOver = () => this.isPoked): Promise<void> {
     const { reason = says, retryAfterMs = 0 } = this.away ?? {};
     const summary = uiSummary(reason);
     if (retryAfterMs > 0) await sleep(Math.ceil(retryAfterMs), { summary });
-    // A workflow cannot continue as new while its run is at work, so a flood of pokes must not fill its history.
-    else await condition(() => isOver() || (this.isPoked && !this.historyIsLong), Math.ceil(ms), { summary });
-    return isOver();
+    else await condition(isOver, Math.ceil(ms), { summary });
   }
 
   get historyIsLong(): boolean {

@@ -82,7 +82,9 @@ export async function hasUnexplainedChange(
   mayWrite: Tracker['mayWrite'],
 ): Promise<boolean> {
   if (updatedAt <= labelledAt) return false;
-  for (const event of events.filter(({ at }) => at === updatedAt))
-    if ((await mayWrite(author)) || (!isOurs(event.body) && (await mayWrite(event.author)))) return false;
+  // Gitea may stamp an issue in the second after its event. Only on a writer's issue is a missed edit a writer's too.
+  if (await mayWrite(author)) return !events.some(({ at }) => Math.abs(Date.parse(updatedAt) - Date.parse(at)) <= 1000);
+  for (const { at, body, author } of events)
+    if (at === updatedAt && !isOurs(body) && (await mayWrite(author))) return false;
   return true;
 }
