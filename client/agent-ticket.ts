@@ -1,5 +1,4 @@
 import { type Client, WorkflowFailedError } from '@temporalio/client';
-import { ASKED_BY_MEMO } from '../workflows/contract/batch';
 import { LIMITS, startProblem } from '../workflows/contract/limits';
 import { uiMarkdown } from '../workflows/contract/listing';
 import type { RunInput } from '../workflows/contract/run';
@@ -14,7 +13,6 @@ import {
   TICKET_TYPE,
   type TicketPlan,
 } from '../workflows/contract/ticket';
-import { currentUser } from './agent-run';
 import { readAll, runsOfRequest, startEntry } from './history/listing';
 import { findTicket, type TicketReport, ticketsOf, withoutTicket } from './history/tickets';
 import { isNotFound, outlastOutage, unlessExpired, unlessGone } from './support/service-errors';
@@ -130,7 +128,6 @@ export async function startTending(
     args: [{ url: open?.url ?? place.url, plan, from } satisfies TendInput],
     signal: AMEND,
     signalArgs: [{ plan: defined(plan) } satisfies Amendment],
-    memo: { [ASKED_BY_MEMO]: currentUser() },
     staticSummary: uiMarkdown(place.url),
   });
   return new AgentTicket(client, id);

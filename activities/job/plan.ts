@@ -140,8 +140,9 @@ export async function planPublishingOnly(request: Request & { origin: Origin }):
   };
 }
 
-const askerOf = ({ services, activity }: Request) =>
-  findAsker(services.client, { id: activity.workflowId, runId: activity.runId });
+/** A ticket's tasks come from the forge's people, and not from the operator who has started it. */
+const askerOf = async ({ services, activity, options }: Request) =>
+  options.ticket ? undefined : findAsker(services.client, { id: activity.workflowId, runId: activity.runId });
 
 /** The input counts first, then what a follow-up inherits, then the repo's own settings, and last the agent's. */
 async function planCommands(request: Request, workspace: Workspace, ofRepo: Settings = {}): Promise<Job> {

@@ -11,7 +11,7 @@ import { addChild } from '../contract/usage';
 import { runRoot } from '../root-child';
 import { oneLine, tail } from '../support/text';
 import type { Assignment, TicketState } from './state';
-import { askerMemo, type Tending } from './tending';
+import type { Tending } from './tending';
 
 export const PUBLISH = 'Publish the work.';
 const KEPT_RUNS = 50;
@@ -81,7 +81,6 @@ export class TicketRun {
         workflowId: (entry.id = planned.idOf(number)),
         workflowIdReusePolicy: 'REJECT_DUPLICATE',
         staticSummary: uiMarkdown(entry.reason),
-        memo: askerMemo(),
       });
     } catch (error) {
       if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;

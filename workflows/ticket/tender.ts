@@ -21,7 +21,7 @@ import type { Survey } from '../contract/ticket-activities';
 import type { Progress } from '../contract/tree';
 import { emptyTally, tallyOf } from '../contract/usage';
 import { knows } from '../capabilities';
-import { askerMemo, Tending } from './tending';
+import { Tending } from './tending';
 
 const POLL_MS = 60_000;
 
@@ -83,7 +83,7 @@ export async function handOver({ published, tally }: Progress): Promise<void> {
 
 /** The ticket outlives its starter. One that is open already is left as it is. */
 async function startTicket({ id, ...input }: TendInput & { id: string }): Promise<void> {
-  const options = { workflowId: id, args: [input], memo: askerMemo(), staticSummary: uiMarkdown(input.url) };
+  const options = { workflowId: id, args: [input], staticSummary: uiMarkdown(input.url) };
   await CancellationScope.nonCancellable(() =>
     startChild(TICKET_TYPE, { ...options, parentClosePolicy: 'ABANDON' }),
   ).catch((error: unknown) => {

@@ -13,7 +13,6 @@ import {
   upsertMemo,
   workflowInfo,
 } from '@temporalio/workflow';
-import { ASKED_BY_MEMO } from '../contract/batch';
 import { uiMarkdown, uiSummary } from '../contract/listing';
 import { movesQueue } from '../contract/names';
 import {
@@ -142,6 +141,3 @@ export class Tending {
 }
 
 const meansOf = ({ agent, maxCostUsd, defaults = {} }: TicketPlan) => JSON.stringify([agent, maxCostUsd, defaults]);
-
-/** The memo of a child, which tells it who has asked for the work. */
-export const askerMemo = () => ({ [ASKED_BY_MEMO]: workflowInfo().memo?.[ASKED_BY_MEMO] });
