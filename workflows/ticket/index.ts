@@ -180,7 +180,10 @@ class Ticket {
   private async end(ending: Ending): Promise<TicketMemo> {
     const { state, tending } = this;
     const scope = CancellationScope.current();
-    state.now = ending;
+    state.now = {
+      ...ending,
+      says: ending.says + (state.leftover ? ' The last run has work that is not published.' : ''),
+    };
     for (let attempt = 1; attempt <= LAST_WORD_ATTEMPTS; attempt++) {
       tending.away = undefined;
       if ((await CancellationScope.nonCancellable(() => this.tell())) || scope.consideredCancelled) break;
