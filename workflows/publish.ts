@@ -38,7 +38,7 @@ export async function publish(run: Run): Promise<Ending> {
   let work: FinishedWork = { ...finished, inspection: progress.inspection, since: progress.since ?? finished.since };
   let plan = planned;
 
-  let pushed = await push(run, plan, work, false);
+  let pushed = await push(run, plan, work, 'pushBranch');
   for (let joins = 0; pushed.kind === 'refused' && pushed.moved && joins < MAX_JOINS && knows('sync'); joins++) {
     const joined = await join(run, plan, work);
     if ('error' in joined) {
@@ -47,7 +47,7 @@ export async function publish(run: Run): Promise<Ending> {
       return { status: 'failed', error: `${pushed.error} ${joined.error}\n${advice}` };
     }
     ({ plan, work } = joined);
-    pushed = await push(run, plan, work, true);
+    pushed = await push(run, plan, work, 'pushJoin');
   }
   if (pushed.kind === 'refused') {
     const advice = `The work is kept, and "cyberine publish ${pastable(work.runId)}" tries again.`;
@@ -66,6 +66,8 @@ export async function publish(run: Run): Promise<Ending> {
     progress.published = { branch, commit, pullRequestUrl: previous?.pullRequestUrl };
     if (asksForRequest) {
       run.show('opening the pull request');
+      // An older release reads this input for what the checkpoint holds of the branch, which is nothing of a join.
+      if (plan !== planned && previous) plan = { ...plan, previous: { ...previous, commit: work.base } };
       const { url, notice } = await run.pod.callOrFail('openPullRequest', { plan, work }, 'open the pull request');
       progress.published = { ...progress.published, pullRequestUrl: url, notice };
     }
@@ -78,14 +80,14 @@ async function push(
   run: Run,
   plan: PublishPlan,
   work: FinishedWork,
-  isJoined: boolean,
+  activity: 'pushBranch' | 'pushJoin',
 ): Promise<Exclude<PushOutcome, { kind: 'ask' }>> {
   if (plan.merged && work.inspection?.changedFiles === 0 && knows('sync')) return { kind: 'unchanged' };
   const title = `publish to ${plan.branch}`;
   for (let decision; ;) {
     run.show(title);
-    const input: PushInput = { plan, work: workOf(work), commit: work.inspection?.commit, decision, isJoined };
-    const outcome: PushOutcome = await run.pod.callOrFail('pushBranch', input, uiSummary(title));
+    const input: PushInput = { plan, work: workOf(work), commit: work.inspection?.commit, decision };
+    const outcome: PushOutcome = await run.pod.callOrFail(activity, input, uiSummary(title));
     switch (outcome.kind) {
       case 'ask':
         decision = await awaitApproval(run, PUSH_REF, `${title}: ${outcome.subject}`, outcome);

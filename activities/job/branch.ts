@@ -43,7 +43,8 @@ export async function openOnBranch(services: Services, opened: RunWorkspace, ope
   return checkpoints.withScratchRepository({ repo, folder: opened.folder, signal }, async (options) => {
     const signature = { author: await checkpoints.author() };
     const earlier = await findEarlier(services, opening, tip, options);
-    const { head, isOver } = await sync.findHead(tips, open ? [] : [tip, earlier?.start], signature, options);
+    const published = earlier?.start === earlier?.base ? undefined : earlier?.start;
+    const { head, isOver } = await sync.findHead(tips, { published, state: request?.state }, signature, options);
     const merged = plan.previous || head !== baseTip ? isOver : undefined;
     const fork = await mergeBaseOf([head, baseTip], options);
     if (!fork) throw new RunFault(`The branch ${branch} of ${repo} shares no history with ${baseBranch}.`);
@@ -80,7 +81,7 @@ export async function openOnBranch(services: Services, opened: RunWorkspace, ope
     const withBase = files?.merging || isOver ? [] : (await mergeCommits(head, baseTip, options)).conflicts;
     const conflicts = files?.conflicts.map(pathOfConflict) ?? [];
     const notice = [
-      merged && `The branch ${branch} has been merged or deleted, so you start from today's ${baseBranch}.`,
+      merged && `The branch ${branch} has been merged, so you start from today's ${baseBranch}.`,
       hasMoved && !isOver && `You are on ${branch} as it is now. Keep what others have done: see "git log".`,
       files?.hasLeftover && 'Earlier work that is not published yet is in the files, uncommitted.',
       files?.merging && `origin/${baseBranch} is merged in. Do not undo that.`,

@@ -29,7 +29,8 @@ export async function joinBranch(
     const tips = await findTips(source, { ...work, branch }, signal);
     const { tip, baseTip, baseBranch } = tips;
     const signature = { author: await checkpoints.author(), signing: await signingFor(source, options) };
-    const { head, isOver: merged } = await findHead(tips, open ? [] : [tip, start], signature, options);
+    const published = start === work.base ? undefined : start;
+    const { head, isOver: merged } = await findHead(tips, { published, state: request?.state }, signature, options);
     const { isClean, conflicts } = await joinOnto(head, { start, files: made.commit }, baseTip, options);
     if (!isClean)
       return { kind: 'conflict', files: oneLine(scrub(conflicts.map(readable).join(', ')), LIMITS.errorText / 2) };

@@ -33,30 +33,25 @@ export function checkBranch(branch: string, { branches = DEFAULT_BRANCHES }: Ser
   );
 }
 
-export async function pushBranch(
-  services: Services,
-  input: ActivityInput<'pushBranch'>,
-  activity: ActivityContext,
-): Promise<PushOutcome> {
+export const pushBranch: typeof push = async (services, input, activity) => {
   const { plan } = input;
-  try {
-    return await push(services, input, activity).catch(async (error: unknown) => {
-      // A Reset takes back the history but not the push. The work then goes on top of that, as a follow-up's does.
-      const beforeReset =
-        error instanceof BranchMovedError &&
-        (await publishedBeforeReset(services.client, activity.workflowId, plan.branch));
-      if (!beforeReset || input.isJoined) throw error;
-      // The commits are made anew from the same checkpoint, so they end in the tree that was checked.
-      const onTop = { ...input, plan: { ...plan, previous: beforeReset }, commit: undefined };
-      const outcome = await push(services, onTop, activity);
-      return outcome.kind === 'unchanged' ? { kind: 'pushed', commit: beforeReset.commit } : outcome;
-    });
-  } catch (error) {
+  const first = await pushJoin(services, input, activity);
+  // A Reset takes back the history but not the push. The work then goes on top of that, as a follow-up's does.
+  const hasMoved = first.kind === 'refused' && first.moved;
+  const beforeReset = hasMoved && (await publishedBeforeReset(services.client, activity.workflowId, plan.branch));
+  if (!beforeReset) return first;
+  // The commits are made anew from the same checkpoint, so they end in the tree that was checked.
+  const onTop = { ...input, plan: { ...plan, previous: beforeReset }, commit: undefined };
+  const outcome = await pushJoin(services, onTop, activity);
+  return outcome.kind === 'unchanged' ? { kind: 'pushed', commit: beforeReset.commit } : outcome;
+};
+
+export const pushJoin: typeof push = (services, input, activity) =>
+  push(services, input, activity).catch((error: unknown) => {
     if (!(error instanceof RunFault)) throw error;
     const moved = error instanceof BranchMovedError || undefined;
     return { kind: 'refused', error: clip(scrub(error.message), LIMITS.errorText), moved };
-  }
-}
+  });
 
 async function push(
   services: Services,
@@ -78,7 +73,7 @@ async function push(
       // A merge leaves a branch that is kept where it was.
       if (plan.previous && !plan.merged && request?.state !== 'open') {
         const tips = await findTips(commits.source, { ...work, branch }, activity.signal);
-        const { isOver } = await findHead(tips, [tips.tip], { author: NOBODY }, options);
+        const { isOver } = await findHead(tips, {}, { author: NOBODY }, options);
         if (isOver || (request && plan.previous.pullRequestUrl)) throw new BranchMovedError(plan);
       }
       const { files, subject } = await whatNeedsApproval(services, commits, options);

@@ -66,18 +66,20 @@ export async function hasMoved(
 }
 
 /**
- * The commit that new work goes on. It is the branch's tip, or the base's if the branch `isOver`: gone or merged. One
- * that was squashed and kept gets the base merged in, so that it shows only new work and still need not be forced.
- * `mayBeMerged` are commits of the branch that the base may have taken in that way, the latest first.
+ * The commit that new work goes on. It is the branch's tip, or the base's if the branch `isOver`: merged. One that was
+ * squashed and kept gets the base merged in, so that it shows only new work and still need not be forced. One that was
+ * deleted with no merge comes back as it was `published`. `state` is that of its request, if it has one.
  */
 export async function findHead(
   { tip, baseTip, baseBranch }: Tips,
-  mayBeMerged: (string | undefined)[],
+  { published, state }: { published?: string; state?: string },
   signature: Signature,
   options: GitOptions,
 ): Promise<{ head: string; isOver?: true }> {
+  if (!tip && published && state !== 'merged' && (await isMissing(published, baseTip, options)))
+    return { head: published };
   if (!tip || (await isAncestor(tip, baseTip, options))) return { head: baseTip, isOver: true };
-  for (const start of new Set(mayBeMerged)) {
+  for (const start of new Set(state === 'open' ? [] : [tip, published])) {
     if (!start || !(await isAncestor(start, tip, options)) || !(await wasSquashed(start, baseTip, options))) continue;
     const { tree, isClean } = await joinOnto(baseTip, { start, files: tip }, baseTip, options);
     const message = `Merge ${baseBranch}\n`;
@@ -89,6 +91,12 @@ export async function findHead(
   }
   return { head: tip };
 }
+
+/** A conflict most likely means that people have changed the work before they merged it. */
+const isMissing = async (commit: string, baseTip: string, options: GitOptions) =>
+  !(await isAncestor(commit, baseTip, options)) &&
+  (await mergeCommits(baseTip, commit, options)).isClean &&
+  !(await wasSquashed(commit, baseTip, options));
 
 /** Whether the base has had all the changes of `commit` at some point. It may have changed the same lines again since. */
 async function wasSquashed(commit: string, baseTip: string, options: GitOptions): Promise<boolean> {

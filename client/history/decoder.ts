@@ -54,7 +54,8 @@ export class Decoder {
   private async activityScheduled(eventId: string, attributes: Scheduled): Promise<Fact[]> {
     const activityId = attributes.activityId ?? '';
     const [input] = await payloadsOf(this.client, this.link.id, activityId).values(attributes.input);
-    const step = { name: attributes.activityType?.name, input } as Step;
+    const name = attributes.activityType?.name;
+    const step = { name: name === 'pushJoin' ? 'pushBranch' : name, input } as Step;
     const stepId = step.name === 'rejoin' ? step.input.activityId : activityId;
     this.activities.set(eventId, { activityId, stepId });
     const lost = step.name === 'callModel' ? this.giveUpModelCalls('Its worker was lost.') : [];

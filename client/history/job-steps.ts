@@ -24,6 +24,7 @@ export class JobSteps {
   hasBegunPush = false;
   /** Given once the run has pushed. */
   pushed?: Pick<Work, 'since'>;
+  private previous?: Published;
   private onlyPublishes = false;
   /** The request that waits, while a push needs approval. */
   request?: ApprovalRequest;
@@ -100,7 +101,7 @@ export class JobSteps {
   private book(step: Exclude<EndedStep, { name: 'planReview' }>): CheckResult {
     if (step.name === 'openPullRequest') {
       const { url, notice } = step.outcome;
-      const pushed = step.input.onlyUpdate ? undefined : (this.published ?? step.input.plan.previous);
+      const pushed = step.input.onlyUpdate ? undefined : (this.published ?? this.previous);
       this.published = pushed && { ...pushed, pullRequestUrl: url, ...(notice && { notice }) };
       return { passed: true, output: url };
     }
@@ -111,10 +112,11 @@ export class JobSteps {
     }
     if (step.name === 'pushBranch') {
       const { outcome, input } = step;
+      this.previous = input.plan.previous;
       if (outcome.kind === 'refused') return { passed: false, output: outcome.error };
       if (outcome.kind !== 'pushed') return { passed: true, output: 'There are no changes.' };
       // An earlier run's notice was about the request as it stood then.
-      const { notice, ...previous } = { ...input.plan.previous };
+      const { notice, ...previous } = { ...this.previous };
       this.published = { ...previous, branch: input.plan.branch, commit: outcome.commit };
       this.pushed = { since: input.work.since };
       return { passed: true, output: outcome.commit };

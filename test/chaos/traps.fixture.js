@@ -3,8 +3,10 @@ const { join } = require('node:path');
 
 const STEPS = ['mergeChildren', 'pushBranch', 'openPullRequest', 'postAnswers', 'postStatus'];
 
-const stepOf = (activity, [input]) =>
-  activity !== 'tellForge' ? activity : input.posts.length > 0 ? 'postAnswers' : 'postStatus';
+function stepOf(activity, [input]) {
+  if (activity === 'tellForge') return input.posts.length > 0 ? 'postAnswers' : 'postStatus';
+  return activity === 'pushJoin' ? 'pushBranch' : activity;
+}
 
 /**
  * Interceptors that strike when a merge, a publication or a ticket's comment has been done, but not yet reported, which

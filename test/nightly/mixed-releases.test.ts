@@ -104,17 +104,6 @@ describe.each(LATER)('release %s', (release) => {
     expect(git(stage.repo, 'ls-tree', '--name-only', 'cyberine/job')).toContain('job');
   });
 
-  test('runs the workflows, which are offered no report_blocked and refused a review', async () => {
-    const { pod, start, asked } = await deploy();
-    await Promise.all([pod(release, 'workflows'), pod(undefined, 'activities')]);
-
-    const refused = await (await start('checked', { ...JOB, review: true })).result();
-    expect([refused.error, asked('checked')]).toEqual([expect.stringContaining('older release'), []]);
-    const result = await (await start('checked', JOB)).result();
-    expect([result.check.passed, result.inspection]).toEqual([true, undefined]);
-    expect(JSON.stringify(asked('checked')[0].body)).not.toContain('report_blocked');
-  });
-
   test("runs the workflows, which push nothing to a branch that has moved, and today's then joins it", async () => {
     const done = held('Done.');
     const { pod, start, asked, repo, client } = await deploy({ checked: [bash('touch job'), done] });
@@ -132,6 +121,40 @@ describe.each(LATER)('release %s', (release) => {
     expect(await publisher.result()).toMatchObject({ status: 'completed', check: { passed: true } });
     expect(git(repo, 'diff', '--name-only', 'trunk', 'cyberine/job')).toBe('job\ntheirs');
     await expectToReplay([run, publisher]);
+  });
+
+  test("follows up today's run that has joined, and undoes no commit of others", async () => {
+    const done = held('Done.');
+    const stage = await deploy({ checked: [bash('touch job'), done, bash('touch more'), 'Done.'] });
+    const { pod, start, asked, repo, client } = stage;
+    const today = await pod();
+    const run = await start('checked', { ...JOB, publish: { branch: 'cyberine/job' } });
+    await until(() => asked('checked').length === 2, 60_000);
+    git(repo, 'checkout', '-b', 'cyberine/job');
+    commitFiles(repo, { theirs: '' });
+    git(repo, 'checkout', 'trunk');
+    done.release();
+    expect((await run.result()).status).toBe('completed');
+
+    const [old] = await Promise.all([pod(release), today.end('SIGTERM')]);
+    const next = await client.start(AGENT, { task: 'checked', from: { id: run.id } });
+    expect((await next.result()).error).toContain('Someone else has pushed');
+    await Promise.all([pod(), old.end('SIGTERM')]);
+    expect((await (await client.publish(next.id)).result()).status).toBe('completed');
+    expect(git(repo, 'diff', '--name-only', 'trunk', 'cyberine/job')).toBe('job\nmore\ntheirs');
+  });
+});
+
+describe.each(LATER.slice(0, 2))('release %s, which knows no verdicts,', (release) => {
+  test('runs the workflows, which are offered no report_blocked and refused a review', async () => {
+    const { pod, start, asked } = await deploy();
+    await Promise.all([pod(release, 'workflows'), pod(undefined, 'activities')]);
+
+    const refused = await (await start('checked', { ...JOB, review: true })).result();
+    expect([refused.error, asked('checked')]).toEqual([expect.stringContaining('older release'), []]);
+    const result = await (await start('checked', JOB)).result();
+    expect([result.check.passed, result.inspection]).toEqual([true, undefined]);
+    expect(JSON.stringify(asked('checked')[0].body)).not.toContain('report_blocked');
   });
 
   test("takes over today's job from a lost pod, which waits for today's look and check", async () => {

@@ -57,6 +57,10 @@ describe.each(['before', 'during'])('%s a follow-up', (when) => {
 
   test.each([
     ['squashed and deleted', `git merge -q --squash ${branch}; git commit -qm All; git branch -qD ${branch}`],
+    [
+      'amended, squashed and deleted',
+      `git merge -q --squash ${branch}; echo 2 > a.txt; git commit -qam All; git branch -qD ${branch}`,
+    ],
     ['squashed and kept', `git merge -q --squash ${branch}; git commit -qm All; echo later > b.txt; git commit -qam B`],
     ['rebased in and kept', `git commit -qm Other --allow-empty; git cherry-pick ..${branch}`],
     ['merged and kept', `git merge -q --no-ff -m All ${branch}`],
@@ -66,6 +70,19 @@ describe.each(['before', 'during'])('%s a follow-up', (when) => {
     expect(git(repo, 'rev-list', '--count', `${branch}..trunk`)).toBe('0');
     expect(changed(await next(result, 'echo d > d.txt'))).toEqual(['a.txt', 'd.txt']);
     expect(diff()).toEqual(['a.txt', 'd.txt']);
+  });
+
+  test('a branch that was deleted with no merge comes back with all its work', async () => {
+    const { log, result, next, diff } = await moved(({ commit, on }) => {
+      commit('trunk', 'echo 1 > theirs');
+      on('trunk', `git branch -qD ${branch}`);
+    });
+    expect([log(), changed(result)]).toEqual([
+      ['Task A', 'Task B', 'Task C'],
+      ['a.txt', 'b.txt', 'c.txt'],
+    ]);
+    await next(result, 'echo d > d.txt');
+    expect(diff()).toEqual(['a.txt', 'b.txt', 'c.txt', 'd.txt']);
   });
 
   test('a merge leaves nothing to publish for a run that changes nothing', async () => {

@@ -9,9 +9,10 @@ import { buildRelease, RELEASES } from '../support/release';
 import { AGENT, bash, byTask, delegate, echo, temporal } from '../support/rig';
 import { until } from '../support/wait';
 
-let first, last;
+const LATER = RELEASES.slice(1);
+const mains = {};
 beforeAll(async () => {
-  [first, last] = await Promise.all(RELEASES.map(async (release) => join(await buildRelease(release), 'cli/main.js')));
+  for (const release of RELEASES) mains[release] = join(await buildRelease(release), 'cli/main.js');
 }, 900_000);
 
 const agent = { permissions: [{ tool: 'run_bash', specifier: 'echo approved*', action: 'ask' }] };
@@ -29,7 +30,7 @@ test.each([
   });
   const { spawn, start, asked, model, env } = await fleet(script, { agent, podTimeoutSeconds: 5 });
   const repo = sourceRepo({ 'a.txt': 'one\n' });
-  const released = await spawn({ main: first });
+  const released = await spawn({ main: mains[RELEASES[0]] });
   const run = await start('root', { repo });
   await parked(run);
   expect(await released.end('SIGTERM')).toMatchObject({ code: 0 });
@@ -50,11 +51,11 @@ test.each([
   expect(contents(repo)).toEqual({ 'a.txt': 'one\nroot\nchild\napproved\nend\n' });
 });
 
-test("a job that waits for an approval on the last release's worker is checked and published on today's", async () => {
+test.each(LATER)("a job that waits for an approval on %s is checked and published by today's", async (release) => {
   const steps = [bash('echo two >> a.txt; git commit -qam Two'), 'Done.', bash('echo approved >> a.txt'), 'Done.'];
   const { spawn, model, taskQueue } = await fleet(steps, { agent, podTimeoutSeconds: 5 });
   const repo = sourceRepo();
-  const released = await spawn({ main: last });
+  const released = await spawn({ main: mains[release] });
   const run = await new AgentClient(temporal, { taskQueue }).start(AGENT, {
     task: 'Append.',
     workspace: { repo },
@@ -75,7 +76,7 @@ test("a job that waits for an approval on the last release's worker is checked a
   expect(git(repo, 'log', '--format=%s', 'cyberine/job').split('\n')).toContain('Two');
 });
 
-test("a batch that waits on the last release's worker ends on today's, within its budget", async () => {
+test.each(LATER)("a batch that waits on %s ends on today's worker, within its budget", async (release) => {
   const script = byTask({
     parked: [delegate('child', ['run_bash']), bash('true'), 'Done.'],
     child: [bash('echo approved'), 'Done.'],
@@ -87,7 +88,7 @@ test("a batch that waits on the last release's worker ends on today's, within it
   });
   const { spawn, model, taskQueue } = await fleet(script, { agent, podTimeoutSeconds: 5 });
   const client = new AgentClient(temporal, { taskQueue });
-  const released = await spawn({ main: last });
+  const released = await spawn({ main: mains[release] });
   const tasks = ['parked', 'later', 'endless', 'brief'].map((task) => ({ task, workspace: { dir: folder() } }));
   const CALL_USD = 0.00012;
   const batch = await client.startBatch(AGENT, tasks, { concurrency: 1, maxCostUsd: 19.5 * CALL_USD });

@@ -9,6 +9,7 @@ export const RELEASES = [
   '3c65ac167a001bf17284838ca5747fe25a0db1d8',
   '4854d15a9d839dd4bdd5d3626b873018a41f7789',
   'b09a857f81e4cb37e5dd123d50ca947eff5654c7',
+  'e43ddef9f98c13ae342baf69062d9161ed349a99',
 ];
 
 const run = promisify(execFile);

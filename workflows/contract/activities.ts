@@ -58,6 +58,11 @@ export interface Activities {
   planReview(input: { scope: Scope; agent: string; work: Work; commit: string }): Promise<ChildPlan>;
   pushBranch(input: { scope: Scope } & PushInput): Promise<PushOutcome>;
   joinBranch(input: { scope: Scope } & PushInput): Promise<JoinOutcome>;
+  /**
+   * `pushBranch` for what a join has made. An older release must not see that push: its follow-up would put the
+   * checkpoint, which lacks the others' files, on top of it.
+   */
+  pushJoin: Activities['pushBranch'];
   /** The request of `plan.previous` is left alone if it has been closed. With `onlyUpdate`, nothing was pushed. */
   openPullRequest(input: {
     scope: Scope;

@@ -37,7 +37,7 @@ export interface PublishPlan {
   template?: string;
   /** What the work builds on: the branch as an earlier run published it, or as it was found since. */
   previous?: Published;
-  /** What was published before has been merged or deleted, so only new work is worth a push and a request. */
+  /** What was published before has been merged, so only new work is worth a push and a request. */
   merged?: true;
   /** The run is a ticket's. */
   ticket?: true;
@@ -121,7 +121,6 @@ export interface PushInput {
   commit?: string;
   /** The answer to an `ask`. */
   decision?: Decision;
-  isJoined?: boolean;
 }
 
 /** The work on the branch as it is now, and what then differs in the plan and in the work. */
