@@ -132,7 +132,7 @@ async function record(name, scenario, { dist, client, address, scratch, serverOu
       (batch && startBatch(runs, client, agent.id, tasks, { id: name, ...batch.options })) ??
       runs.start(agent.id, { task: name, workspace, ...input }, { id: name }));
     const stage = {
-      ...{ run: started, runs, client, agent, forge, remote, output: OUTPUT, git, until, serverOutage },
+      ...{ run: started, runs, client, agent, source, forge, remote, output: OUTPUT, git, until, serverOutage },
       cli: (args) => cyberine(args, launch),
       asked: (task) => until(() => model.requests.some((asked) => asked.task === task)),
       gate: {

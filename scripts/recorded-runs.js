@@ -57,6 +57,7 @@ const replies = () => ({
   ],
   job: [calls(write('.github/workflows/ci.yml')), 'Done.', calls(write('b.txt')), 'Done.'],
   ticket: [calls(['report_blocked', { reason: 'Where?' }]), calls(write('b.txt')), 'Done.', 'It is right.', HANG],
+  joined: [calls(write('b.txt')), calls(GATED), 'Done.'],
   verdicts: [
     ...[calls(write('b.txt')), 'Done.'],
     ...[calls(bash('echo true > check.sh')), 'Done.'],
@@ -196,6 +197,20 @@ const SCENARIOS = {
     input: { check: 'sh check.sh', review: true, publish: { branch: 'cyberine/verdicts', pullRequest: true } },
   },
   blocked: { status: 'failed', repo: true, builtIns: true, input: { check: 'true' } },
+
+  // A person pushes to the branch while the run works.
+  joined: {
+    repo: true,
+    builtIns: true,
+    input: { check: 'test -e b.txt', publish: { branch: 'cyberine/joined', pullRequest: true } },
+    async act({ gate, git, source }) {
+      await gate.reached();
+      git(source, 'checkout', '-b', 'cyberine/joined');
+      git(source, 'commit', '--allow-empty', '--message', 'Theirs');
+      git(source, 'checkout', 'main');
+      gate.open();
+    },
+  },
 
   // A question, a request, a review, and a run for red CI that the tender's cancel cuts off.
   ticket: {

@@ -24,7 +24,8 @@ test('the kept histories hold every activity of the releases', () => {
   const scheduled = events.map((event) => event.activityTaskScheduledEventAttributes?.activityType.name);
   const released =
     'openRun moveRun copyTranscript callModel callTool finishTool rebuildResult rejoin abortCalls closeRun ' +
-    'runSetup runCheck pushBranch openPullRequest openCheckout mergeChildren stopProcesses awaitEndings';
+    'runSetup runCheck pushBranch openPullRequest openCheckout mergeChildren stopProcesses awaitEndings ' +
+    'lookAtWork checkCommit planReview joinBranch pushJoin lookAtTicket briefRun tellForge lookAtRepository';
   expect(scheduled).toEqual(expect.arrayContaining(released.split(' ')));
 });
 
