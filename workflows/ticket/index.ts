@@ -119,17 +119,18 @@ class Ticket {
     if (!planned) return false;
     const run = new TicketRun(state, input.plan.agent, planned);
     const began = Date.now();
+    const isOver = () => run.isOver;
     state.now = atWork(run);
     try {
-      while (!run.isOver && !this.ending) {
+      while (!isOver() && !this.ending) {
         await this.tell();
         // The history cannot be left until the run ends, so the pauses grow, and a flood of pokes goes unheard.
         const pauseMs = Math.max(tending.pollMs ?? PAUSE_MS.least, (Date.now() - began) / 100);
-        await tending.wait(pauseMs, state.now.says, () => run.isOver || (tending.isPoked && !tending.historyIsLong));
-        if (!run.isOver) await this.look(run);
+        await tending.wait(pauseMs, state.now.says, () => isOver() || (tending.isPoked && !tending.historyIsLong));
+        if (!isOver()) await this.look(run);
       }
     } finally {
-      if (!run.isOver) run.scope.cancel();
+      if (!isOver()) run.scope.cancel();
       await run.result.catch(() => undefined);
     }
     if (this.ending && run.entry.status !== 'completed') return true;
