@@ -107,7 +107,7 @@ describe('GitHub', () => {
   });
 
   test("an edit shows behind a writer's comment, and without GraphQL if nothing follows it", async () => {
-    const issue = mock.openIssue({ title: 'a', labels: ['go'] });
+    const issue = mock.openIssue({ title: 'a', labels: ['go'], by: 'reader' });
     const isEdited = async () => (await look().labelling(await look().issue(issue.number), 'go')).isEdited;
     mock.tick();
     mock.editIssue(issue, { body: 'Changed' });
