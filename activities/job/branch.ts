@@ -76,7 +76,7 @@ export async function openOnBranch(services: Services, opened: RunWorkspace, ope
       await copyLfs([commit, `^${first.commit}`], source.address, await checkpoints.remote.reach(), options);
     await checkpoints.remote.keep(key, [commit, since], options);
 
-    const isOnBranch = tip && head !== baseTip && (files ?? plan.previous ?? earlier?.hasPushed);
+    const isOnBranch = head !== baseTip && (files ?? plan.previous ?? earlier?.hasPushed);
     const pullRequestUrl = request || merged ? open?.url : plan.previous?.pullRequestUrl;
     const withBase = files?.merging || isOver ? [] : (await mergeCommits(head, baseTip, options)).conflicts;
     const conflicts = files?.conflicts.map(pathOfConflict) ?? [];
@@ -92,7 +92,7 @@ export async function openOnBranch(services: Services, opened: RunWorkspace, ope
       base: begun.base,
       ref: files ? baseBranch : (named ?? before).ref,
       checkpoint: commit,
-      plan: { ...plan, previous: isOnBranch ? { branch, commit: tip, pullRequestUrl } : undefined, merged },
+      plan: { ...plan, previous: isOnBranch ? { branch, commit: tip ?? head, pullRequestUrl } : undefined, merged },
       since: since === begun.base ? undefined : since,
       settingsAt: ticket && baseTip,
       hasPushed: earlier?.hasPushed,

@@ -59,7 +59,7 @@ describe.each(['before', 'during'])('%s a follow-up', (when) => {
     ['squashed and deleted', `git merge -q --squash ${branch}; git commit -qm All; git branch -qD ${branch}`],
     [
       'amended, squashed and deleted',
-      `git merge -q --squash ${branch}; echo 2 > a.txt; git commit -qam All; git branch -qD ${branch}`,
+      `git merge -q --squash ${branch}; echo 2 > b.txt; git commit -qam All; git branch -qD ${branch}`,
     ],
     ['squashed and kept', `git merge -q --squash ${branch}; git commit -qm All; echo later > b.txt; git commit -qam B`],
     ['rebased in and kept', `git commit -qm Other --allow-empty; git cherry-pick ..${branch}`],

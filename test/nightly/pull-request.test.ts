@@ -70,7 +70,7 @@ test('a follow-up that changes no file gives the open request its verdict, and o
   const [{ number, body }] = await repo.pulls();
   expect(body.match(/^## .*/gm)).toEqual(['## ✅ The check passed', '## ⚠️ No check was run']);
   await gitea.api('PATCH', `/repos/${repo.project}/pulls/${number}`, { state: 'closed' });
-  expect(await run({ task: 'Again.', from: { id: second.id } })).toMatchObject({ status: 'completed' });
+  expect((await run({ task: 'Again.', from: { id: second.id } })).error).toContain('closed without a merge');
   expect(await repo.pulls()).toEqual([]);
 });
 
