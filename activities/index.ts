@@ -12,7 +12,7 @@ import type { JobServices } from './job/command';
 import { joinBranch } from './job/join';
 import { lookAtWork } from './job/look';
 import { openPullRequest } from './job/pull-request';
-import { pushBranch, pushJoin } from './job/push';
+import { pushBranch, tryPush } from './job/push';
 import { planReview } from './job/review';
 import { restoreWorkspace, runSetup } from './job/setup';
 import { announceRequest } from './pipeline/announce-request';
@@ -71,7 +71,7 @@ export function createActivities(services: JobServices, calls: Calls): Activitie
     mergeChildren: call(safeToRepeat(mergeChildren)),
     joinBranch: call(safeToRepeat(joinBranch)),
     pushBranch: call(safeToRepeat(pushBranch)),
-    pushJoin: call(safeToRepeat(pushJoin)),
+    pushJoin: call(safeToRepeat(tryPush)),
     openPullRequest: call(safeToRepeat(openPullRequest)),
     rebuildResult: ({ id, runId }) => calls.runOnce(() => beforeAnyEffect(() => rebuildResult(client, { id, runId }))),
     rejoin: ({ scope, activityId }) => calls.rejoin(scope.key, activityId),

@@ -21,10 +21,11 @@ export async function findRequest({ publishing }: Services, plan: PublishPlan, s
   const { repo, branch, previous, pullRequest, ticket } = plan;
   if (!pullRequest || !(previous ?? ticket)) return undefined;
   const request = await trackerOf(new ForgeApi(findForge(repo, publishing.forges), signal)).requestOf(branch);
-  if (!request || request.state === 'open' || !previous?.pullRequestUrl) return request;
-  if (request.state === 'merged' && !ticket) return request;
+  if (!previous?.pullRequestUrl) return request;
   // A ticket ends with its request, so nobody would tend a second one.
-  if (request.state === 'merged') throw new RunFault(`The pull request ${request.url} was merged without this work.`);
+  if (ticket && request?.state === 'merged')
+    throw new RunFault(`The pull request ${request.url} was merged without this work.`);
+  if (request?.state !== 'closed') return request;
   throw new RunFault(
     `The pull request ${request.url} was closed without a merge, so nothing more is published there. ` +
       'Reopen it, or publish to another branch.',

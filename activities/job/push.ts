@@ -35,18 +35,19 @@ export function checkBranch(branch: string, { branches = DEFAULT_BRANCHES }: Ser
 
 export const pushBranch: typeof push = async (services, input, activity) => {
   const { plan } = input;
-  const first = await pushJoin(services, input, activity);
+  const first = await tryPush(services, input, activity);
   // A Reset takes back the history but not the push. The work then goes on top of that, as a follow-up's does.
   const hasMoved = first.kind === 'refused' && first.moved;
   const beforeReset = hasMoved && (await publishedBeforeReset(services.client, activity.workflowId, plan.branch));
   if (!beforeReset) return first;
   // The commits are made anew from the same checkpoint, so they end in the tree that was checked.
   const onTop = { ...input, plan: { ...plan, previous: beforeReset }, commit: undefined };
-  const outcome = await pushJoin(services, onTop, activity);
+  const outcome = await tryPush(services, onTop, activity);
   return outcome.kind === 'unchanged' ? { kind: 'pushed', commit: beforeReset.commit } : outcome;
 };
 
-export const pushJoin: typeof push = (services, input, activity) =>
+/** One push of what the input names, whose refusal is an outcome. */
+export const tryPush: typeof push = (services, input, activity) =>
   push(services, input, activity).catch((error: unknown) => {
     if (!(error instanceof RunFault)) throw error;
     const moved = error instanceof BranchMovedError || undefined;
