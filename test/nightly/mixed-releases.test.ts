@@ -1,20 +1,19 @@
 // In a rolling deploy, any release may run any workflow task or activity. A new capability belongs in `RUNS`.
-import { join } from 'node:path';
 import { AgentClient } from '../../client';
 import { replayHistories } from '../../workers/replay';
 import { commitFiles, git, sourceRepo } from '../checkpoints/fixtures';
 import { fleet, held } from '../fleet/fleet';
 import { only } from '../fleet/pods';
 import { folder } from '../support/files';
-import { buildRelease, RELEASES } from '../support/release';
+import { buildMains, RELEASES } from '../support/release';
 import { AGENT, agentOn, bash, byTask, call, delegate, echo, temporal } from '../support/rig';
 import { until } from '../support/wait';
 
 const [FIRST, SECOND] = RELEASES;
 const LATER = RELEASES.slice(1);
-const mains = {};
+let mains;
 beforeAll(async () => {
-  for (const release of RELEASES) mains[release] = join(await buildRelease(release), 'cli/main.js');
+  mains = await buildMains();
 }, 900_000);
 
 const together = (...steps) => ({ calls: steps.flatMap(({ calls }) => calls) });
@@ -64,6 +63,17 @@ async function deploy(steps = STEPS) {
   };
 }
 
+/** Starts a job, and commits to its branch while the model's report, `done`, is held back. */
+async function startOnMovingBranch({ start, asked, repo }, done) {
+  const run = await start('checked', { ...JOB, publish: { branch: 'cyberine/job' } });
+  await until(() => asked('checked').length === 2, 60_000);
+  git(repo, 'checkout', '-b', 'cyberine/job');
+  commitFiles(repo, { theirs: '' });
+  git(repo, 'checkout', 'trunk');
+  done.release();
+  return run;
+}
+
 /** A history that replays to its end could have gone on from any of its tasks. */
 async function expectToReplay(runs) {
   const exported = await Promise.all(runs.map((run) => run.exportHistories()));
@@ -106,14 +116,10 @@ describe.each(LATER)('release %s', (release) => {
 
   test("runs the workflows, which push nothing to a branch that has moved, and today's then joins it", async () => {
     const done = held('Done.');
-    const { pod, start, asked, repo, client } = await deploy({ checked: [bash('touch job'), done] });
+    const stage = await deploy({ checked: [bash('touch job'), done] });
+    const { pod, repo, client } = stage;
     const [old] = await Promise.all([pod(release, 'workflows'), pod(undefined, 'activities')]);
-    const run = await start('checked', { ...JOB, publish: { branch: 'cyberine/job' } });
-    await until(() => asked('checked').length === 2, 60_000);
-    git(repo, 'checkout', '-b', 'cyberine/job');
-    commitFiles(repo, { theirs: '' });
-    git(repo, 'checkout', 'trunk');
-    done.release();
+    const run = await startOnMovingBranch(stage, done);
     expect((await run.result()).error).toContain('Nothing was pushed');
 
     await Promise.all([old.end('SIGTERM'), pod(undefined, 'workflows')]);
@@ -126,14 +132,9 @@ describe.each(LATER)('release %s', (release) => {
   test("follows up today's run that has joined, and undoes no commit of others", async () => {
     const done = held('Done.');
     const stage = await deploy({ checked: [bash('touch job'), done, bash('touch more'), 'Done.'] });
-    const { pod, start, asked, repo, client } = stage;
+    const { pod, repo, client } = stage;
     const today = await pod();
-    const run = await start('checked', { ...JOB, publish: { branch: 'cyberine/job' } });
-    await until(() => asked('checked').length === 2, 60_000);
-    git(repo, 'checkout', '-b', 'cyberine/job');
-    commitFiles(repo, { theirs: '' });
-    git(repo, 'checkout', 'trunk');
-    done.release();
+    const run = await startOnMovingBranch(stage, done);
     expect((await run.result()).status).toBe('completed');
 
     const [old] = await Promise.all([pod(release), today.end('SIGTERM')]);

@@ -5,14 +5,14 @@ import { contents, git, sourceRepo } from '../checkpoints/fixtures';
 import { fleet } from '../fleet/fleet';
 import { folder } from '../support/files';
 import { cyberine } from '../support/processes';
-import { buildRelease, RELEASES } from '../support/release';
+import { buildMains, RELEASES } from '../support/release';
 import { AGENT, bash, byTask, delegate, echo, temporal } from '../support/rig';
 import { until } from '../support/wait';
 
 const LATER = RELEASES.slice(1);
-const mains = {};
+let mains;
 beforeAll(async () => {
-  for (const release of RELEASES) mains[release] = join(await buildRelease(release), 'cli/main.js');
+  mains = await buildMains();
 }, 900_000);
 
 const agent = { permissions: [{ tool: 'run_bash', specifier: 'echo approved*', action: 'ask' }] };

@@ -29,3 +29,10 @@ export async function buildRelease(release = RELEASES.at(-1)) {
   });
   return join(root, 'dist');
 }
+
+/** The command line of each release, by its commit. */
+export async function buildMains() {
+  const mains = {};
+  for (const release of RELEASES) mains[release] = join(await buildRelease(release), 'cli/main.js');
+  return mains;
+}
