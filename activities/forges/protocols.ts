@@ -37,6 +37,8 @@ export interface ForgeProtocol {
   update(title: string | undefined, body: string): { method: string; json: object };
   /** How to close a request, on a forge that lets attempts at the same moment each open one. */
   closeDuplicate?: { method: string; json: object };
+  /** How much later the deletion of a branch may still close a request, even one that is newer than the deletion. */
+  deletionLagMs?: number;
   schema: z.ZodType<PullRequest>;
   maxBodyLength: number;
 }
@@ -94,6 +96,7 @@ function gitea(project: string): ForgeProtocol {
     draftMark: { ours: 'WIP: ', any: /^(WIP:|\[WIP\])\s*/i },
     creation: ({ branch, base, title, body }) => ({ head: branch, base, title, body }),
     closeDuplicate: { method: 'PATCH', json: { state: 'closed' } },
+    deletionLagMs: 5000,
   };
 }
 

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { oneLine } from '../../workflows/support/text';
 import { ForgeApi, Refusal } from './api';
@@ -31,6 +32,8 @@ export interface WantedPullRequest {
   inDoubt?: boolean;
   /** The URL of an earlier request. If none is open any more, none is opened. */
   onlyUpdate?: string;
+  /** The branch has been published before, so people may have deleted it just before the push. */
+  isReused?: boolean;
 }
 
 interface Outcome {
@@ -48,6 +51,7 @@ export async function ensurePullRequest(
   const api = new ForgeApi(wanted.forge, signal, onWait);
   const open = await findOpen(api, wanted);
   if (!open && wanted.onlyUpdate) return { url: wanted.onlyUpdate };
+  if (!open && wanted.isReused) await sleep(api.protocol.deletionLagMs ?? 0, undefined, { signal });
   return update(api, open ?? (await create(api, wanted)), wanted);
 }
 

@@ -75,6 +75,7 @@ export async function openPullRequest(
     template: template ? { text: template, isFilledIn: fillsIn(work.report, template) } : undefined,
     draft: pullRequest.draft,
     onlyUpdate: input.plan.previous?.pullRequestUrl,
+    isReused: Boolean(input.plan.merged ?? input.plan.previous),
     inDoubt: needsDraft(work),
   };
   await activity.confirm();

@@ -1,4 +1,7 @@
 // Follow-ups of a request that people close or merge, on a real Gitea.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { findForge } from '../../activities/forges/forge';
+import { ensurePullRequest } from '../../activities/forges/pull-request';
 import { withEnv } from '../checkpoints/fixtures';
 import { startGitea } from '../support/gitea';
 import { bash, rig } from '../support/rig';
@@ -58,6 +61,22 @@ test.each([
     ]);
   }),
 );
+
+test('a request on a branch that has just been deleted and pushed again stays open', () =>
+  withEnv(gitea.env, async () => {
+    const repo = await gitea.createRepo();
+    const { branch } = publish;
+    await repo.git('commit', '--allow-empty', '--message=More');
+    await repo.git('push', 'origin', `HEAD:${branch}`);
+    // The longer Gitea's queue has been empty, the later it looks at it again.
+    await sleep(3500);
+    await gitea.api('DELETE', `/repos/${repo.project}/branches/${branch}`);
+    await repo.git('push', 'origin', `HEAD:${branch}`);
+    const wanted = { forge: findForge(repo.url, [gitea.forge]), branch, title: 'More', body: '', isReused: true };
+    const { url } = await ensurePullRequest(wanted, new AbortController().signal);
+    await sleep(3000);
+    expect(await repo.pulls()).toMatchObject([{ html_url: url }]);
+  }));
 
 test('nothing in a fence of a ticket’s task closes an issue, or goes into a commit', () =>
   withRequest(async ({ repo, api, edit, from }) => {
