@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { hasUnexplainedChange } from '../../activities/forges/trackers/github-like';
 import { held } from '../fleet/fleet';
-import { bash } from '../support/rig';
+import { bash, call } from '../support/rig';
 import { until } from '../support/wait';
 import { onGitea } from '../tickets/story';
 
@@ -86,8 +86,18 @@ test('a merge during a run opens no second request', async () => {
   report.release();
   await until(async () => (await ticket.memo()).runs[1].status);
   await ticket.handle.signal('poke').catch(() => undefined);
-  await ticket.reaches('merged', 2);
+  expect((await ticket.reaches('merged', 2)).says).toContain('The last run published nothing.');
   expect(await s.repo.pulls()).toEqual([]);
+});
+
+test('the last word of a ticket whose run only asked claims no work', async () => {
+  const s = await story();
+  const issue = await s.issue('Count further');
+  s.will(call('report_blocked', { reason: 'How far?' }));
+  const ticket = await s.tend(issue.url);
+  await ticket.reaches('blocked');
+  await s.as('writer', 'PATCH', `/issues/${issue.number}`, { state: 'closed' });
+  expect((await ticket.handle.result()).says).toMatch(/published nothing\. If it made changes, they are kept\.$/);
 });
 
 test('a request that is merged before the ticket knows it counts as merged', async () => {

@@ -181,10 +181,8 @@ class Ticket {
   private async end(ending: Ending): Promise<TicketMemo> {
     const { state, tending } = this;
     const scope = CancellationScope.current();
-    state.now = {
-      ...ending,
-      says: ending.says + (state.leftover ? ' The last run has work that is not published.' : ''),
-    };
+    const unpublished = state.leftover ? ' The last run published nothing. If it made changes, they are kept.' : '';
+    state.now = { ...ending, says: ending.says + unpublished };
     for (let attempt = 1; attempt <= LAST_WORD_ATTEMPTS; attempt++) {
       tending.away = undefined;
       if ((await CancellationScope.nonCancellable(() => this.tell())) || scope.consideredCancelled) break;
