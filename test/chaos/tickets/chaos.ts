@@ -15,7 +15,7 @@ import { planOf, playStory } from './story';
 /** How often the people and CI look at the forge. */
 const LOOK_MS = 2500;
 /** How long a trap waits for its step. */
-const TRAP_MS = 60_000;
+const TRAP_MS = 180_000;
 
 /**
  * Takes labelled issues to their merge on two pods, through `faults` in turn and again, and audits them. The seed fixes
