@@ -14,5 +14,8 @@ export function knows(capability: Capability): boolean {
   return !workflowInfo().currentBuildId?.startsWith(FIRST_RELEASE_BUILD);
 }
 
+/** Whether history has the capability's patch by now. Unlike `knows` it records none, which would cost two actions. */
+export const hasPatch = (capability: Capability) => workflowInfo().unsafe.isReplaying && patched(capability);
+
 /** What the workflow tells a pod that it knows. */
 export const knownOffers = () => OFFERED.filter(knows);

@@ -7,7 +7,7 @@ import {
   upsertSearchAttributes,
   workflowInfo,
 } from '@temporalio/workflow';
-import { knows } from './capabilities';
+import { hasPatch, knows } from './capabilities';
 import { isBlocked } from './contract/batch';
 import type { AgentStart, Progress } from './contract/tree';
 import { ATTRIBUTES, type LocalActivities, RUN_MEMO, type RunMemo } from './contract/listing';
@@ -24,6 +24,7 @@ export class Listing {
   private labels?: Labels;
   private readonly isRoot: boolean;
   private readonly isContinued: boolean;
+  private readonly hasJob: boolean;
 
   /** The workflow's arguments have not been checked yet, so they may hold anything. */
   constructor(input?: Partial<RunInput> | null, start?: Partial<AgentStart> | null) {
@@ -32,12 +33,19 @@ export class Listing {
     this.labels = labelsProblem(labels) ? undefined : labels;
     this.isRoot = !start?.grant;
     this.isContinued = start?.progress !== undefined;
+    this.hasJob = Boolean(input?.setup ?? input?.check ?? input?.publish ?? input?.outputSchema);
   }
 
+  /**
+   * A plain run writes nothing yet, and a list reads its first event instead. A job does, since the patch keeps it from
+   * workers of 3c65ac1, which would skip it.
+   */
   async begin(): Promise<void> {
     const isNewRoot = this.isRoot && !this.isContinued;
     const hasLabels = labelPairs(this.labels).length > 0;
-    if (!(isNewRoot || hasLabels) || !knows('listing')) return;
+    // A retry, or the next run of a cron workflow, may have been handed the memo of the one before.
+    const isPlain = !hasLabels && !this.hasJob && !workflowInfo().memo?.[RUN_MEMO];
+    if (!(isNewRoot || hasLabels) || !(isPlain ? hasPatch('listing') : knows('listing'))) return;
     if (isNewRoot) this.writeMemo({ startedAt: workflowInfo().startTime.toISOString() });
     if (hasLabels) await this.writeAttributes(() => []);
   }
@@ -54,7 +62,9 @@ export class Listing {
    * have lost them.
    */
   handOver(): ContinueAsNewOptions {
-    const { memo, typedSearchAttributes } = workflowInfo();
+    const { typedSearchAttributes, startTime } = workflowInfo();
+    const first = this.isRoot && !this.isContinued && { [RUN_MEMO]: this.memo({ startedAt: startTime.toISOString() }) };
+    const memo = { ...first, ...workflowInfo().memo };
     const isOurs = (name: string) => Object.values(ATTRIBUTES).some((key) => key.name === name);
     return { memo, typedSearchAttributes: typedSearchAttributes.getAll().filter(({ key }) => !isOurs(key.name)) };
   }
@@ -71,7 +81,7 @@ export class Listing {
   }
 
   async end(status: RunStatus, { tally: booked, blocked, published }: Progress): Promise<void> {
-    if (!knows('listing')) return;
+    if (!hasPatch('listing') && !knows('admission')) return;
     const tally = status !== 'cancelled' ? booked : this.isRoot ? await ask('readTally') : undefined;
     const memo = workflowInfo().memo?.[RUN_MEMO] as RunMemo | undefined;
     // A continued run that was handed no memo cannot tell when its agent began.
@@ -87,10 +97,12 @@ export class Listing {
   }
 
   private writeMemo(state: Pick<RunMemo, 'startedAt' | 'ending'>): void {
-    if (!this.isRoot) return;
+    if (this.isRoot) upsertMemo({ [RUN_MEMO]: this.memo(state) });
+  }
+
+  private memo(state: Pick<RunMemo, 'startedAt' | 'ending'>): RunMemo {
     const task = head(this.task, TASK_IN_MEMO);
-    const memo: RunMemo = { task, ...(task !== this.task && { taskCut: true }), labels: this.labels, ...state };
-    upsertMemo({ [RUN_MEMO]: memo });
+    return { task, ...(task !== this.task && { taskCut: true }), labels: this.labels, ...state };
   }
 
   private async writeAttributes(changes: () => SearchAttributeUpdatePair[]): Promise<void> {
