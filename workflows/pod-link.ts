@@ -42,6 +42,8 @@ interface CallOptions {
 
 /** Added to a call's own time limit: restoring and checkpointing, hooks, or a wait at a rate limit. */
 const EXTRA_TIME_MS = 2 * 3_600_000;
+/** Of the pod timeout. A live pod always has a poll open, so one that is silent and takes no rejoin is dead. */
+const REJOIN_PATIENCE = 0.15;
 const MAX_FALSE_STARTS = 15;
 const MAX_REPEATS = 3;
 /** A move loses the files that git ignores, so a pod at fault first gets some seconds to mend. */
@@ -113,7 +115,11 @@ export class PodLink {
         if (podIsSilent && isMovable) await this.moveFrom(queue, () => this.findLivePod(queue));
         if (call !== 'running' || placement.queue !== queue)
           return { ok: false, cause, unstarted: call === 'unstarted' };
-        pending = schedule('rejoin', { scope, activityId }, { ...options, summary: `rejoin ${summary}` });
+        const scheduleToStartTimeout = isMovable
+          ? Math.max(1000, Math.round(podTimeoutMs * REJOIN_PATIENCE))
+          : undefined;
+        const again = { ...options, scheduleToStartTimeout, summary: `rejoin ${summary}` };
+        pending = schedule('rejoin', { scope, activityId }, again);
       }
     }
   }
