@@ -24,8 +24,6 @@ const SYSTEMS: Partial<Record<NodeJS.Platform, string>> = { linux: 'Linux', darw
  * and no absolute path of the workspace, so that providers' caches hit from one run to the next.
  */
 export function brief(place: Place, assignment: Assignment): Promise<string[]> {
-  // The network is made while the model thinks. If that fails, the first command tries again and says why.
-  if (assignment.runsCommands) place.confinement.ready().catch(() => undefined);
   return place.confinement.background.whilePaused(async () => {
     if (!assignment.hasTools) return standingInstructions(place);
     const [git, skills, instructions] = await Promise.all([
