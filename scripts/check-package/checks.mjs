@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { cpSync, existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { doesWholeJob, ways } from './job.mjs';
+import { tendsTicket } from './ticket.mjs';
 
 const HELP_TARGET_MS = 300;
 
@@ -22,6 +23,7 @@ export const allChecks = {
   ...quickChecks,
   'startWorker and AgentClient do the whole job': (project) => doesWholeJob(project, ways.client),
   "so does runAgent, in a workflow of the user's": (project) => doesWholeJob(project, ways.workflow),
+  'cyberine tend takes an issue on a real Gitea to its merge, with a scripted model': tendsTicket,
   'a CommonJS project type-checks and runs': (project) => compilesAndRuns(project, 'commonjs', 'nodenext'),
   'so does one with the old module resolution': (project) => compilesAndRuns(project, 'commonjs', 'commonjs'),
   'cyberine --help answers': timeHelp,

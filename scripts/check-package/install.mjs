@@ -57,7 +57,7 @@ function newProject(root, env) {
   const dir = join(root, 'project');
   cpSync(join(import.meta.dirname, 'consumer'), dir, { recursive: true });
   writeFileSync(join(dir, 'package.json'), JSON.stringify({ name: 'consumer', private: true }));
-  return { dir, run: (command, more) => exec(command, { cwd: dir, env: { ...env, ...more } }) };
+  return { dir, run: (command, more, signal) => exec(command, { cwd: dir, env: { ...env, ...more }, signal }) };
 }
 
 /** A new project into which npm has installed the package and the tools. */
