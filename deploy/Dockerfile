@@ -1,4 +1,4 @@
-# From the project's root: docker build -f deploy/Dockerfile -t cyberine-loop:0.1.0 .
+# From the project's root: docker build -f deploy/Dockerfile -t cyberine-loop:0.2.0 .
 # Debian, because Temporal's native module needs glibc.
 ARG NODE_IMAGE=node:22.20.0-bookworm-slim
 

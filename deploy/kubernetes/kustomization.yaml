@@ -9,7 +9,7 @@ resources:
 images:
   - name: cyberine-loop
     newName: registry.example.com/cyberine-loop
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 configMapGenerator:
   - name: cyberine-worker

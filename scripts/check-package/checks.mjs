@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { cpSync, existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { manifest } from './install.mjs';
 import { doesWholeJob, ways } from './job.mjs';
 import { tendsTicket } from './ticket.mjs';
 
@@ -26,6 +27,8 @@ export const allChecks = {
   'cyberine tend takes an issue on a real Gitea to its merge, with a scripted model': tendsTicket,
   'a CommonJS project type-checks and runs': (project) => compilesAndRuns(project, 'commonjs', 'nodenext'),
   'so does one with the old module resolution': (project) => compilesAndRuns(project, 'commonjs', 'commonjs'),
+  'cyberine --version gives the version': async ({ run }) =>
+    assert.equal(await run(['node_modules/.bin/cyberine', '--version']), `${manifest.version}\n`),
   'cyberine --help answers': timeHelp,
 };
 

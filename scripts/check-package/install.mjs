@@ -15,7 +15,7 @@ import { promisify } from 'node:util';
 
 export const CHECKOUT = join(import.meta.dirname, '../..');
 
-const manifest = JSON.parse(readFileSync(join(CHECKOUT, 'package.json'), 'utf8'));
+export const manifest = JSON.parse(readFileSync(join(CHECKOUT, 'package.json'), 'utf8'));
 
 async function exec([command, ...args], options) {
   const limits = { timeout: 900_000, maxBuffer: 2 ** 26 };
