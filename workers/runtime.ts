@@ -1,5 +1,6 @@
 import { IllegalStateError } from '@temporalio/common';
 import { DefaultLogger, type LogEntry, type LogLevel, makeTelemetryFilterString, Runtime } from '@temporalio/worker';
+import { RUN_DURATION } from '../activities/support/metrics';
 import { logScrubber } from '../activities/support/secrets';
 
 export interface RuntimeSettings {
@@ -11,6 +12,7 @@ export interface RuntimeSettings {
 
 /** Temporal has one runtime for each process. One that the program has installed already stays as it is. */
 export function installRuntime({ logLevel = 'INFO', metricsPort }: RuntimeSettings): void {
+  const histogramBucketOverrides = { [RUN_DURATION.name]: RUN_DURATION.buckets };
   try {
     Runtime.install({
       logger: new DefaultLogger(logLevel, writeJson),
@@ -18,7 +20,9 @@ export function installRuntime({ logLevel = 'INFO', metricsPort }: RuntimeSettin
       shutdownSignals: [],
       telemetryOptions: {
         logging: { filter: makeTelemetryFilterString({ core: 'WARN', other: 'ERROR' }), forward: {} },
-        ...(metricsPort && { metrics: { prometheus: { bindAddress: `0.0.0.0:${metricsPort}` } } }),
+        ...(metricsPort && {
+          metrics: { prometheus: { bindAddress: `0.0.0.0:${metricsPort}`, histogramBucketOverrides } },
+        }),
       },
     });
   } catch (error) {
