@@ -9,6 +9,7 @@ import { SetupCache } from '../activities/job/setup-cache';
 import { type Agent, problemOf } from '../activities/pod/agent';
 import { Calls } from '../activities/pod/calls';
 import { Conversations } from '../activities/pod/conversations';
+import type { Monitor } from '../activities/pod/monitor';
 import { OpenRuns } from '../activities/pod/open-runs';
 import { ServerWatch } from '../activities/pod/server-watch';
 import { createSandbox } from '../activities/sandbox';
@@ -89,7 +90,14 @@ export async function preparePod(options: PodOptions) {
   if (unfit.length > 0 && unfit.length === agents.size) throw new Error(refusal);
   if (unfit.length > 0) warn(`This worker does not serve ${unfit.map(({ id }) => id).join(', ')}. ${refusal}`);
 
-  return function openPod(client: Client, { queue, dir }: PodIdentity, address: string, embeddedUi?: string) {
+  return function openPod(
+    client: Client,
+    monitor: Monitor,
+    identity: PodIdentity,
+    address: string,
+    embeddedUi?: string,
+  ) {
+    const { queue, dir } = identity;
     sandbox.keepFrom(address);
     const calls = new Calls(client, embeddedUi !== undefined);
     const server = new ServerWatch(client);
@@ -110,6 +118,7 @@ export async function preparePod(options: PodOptions) {
         logger.info(message, { workflowId });
         gauge.set(runs.size);
       },
+      onClosed: (run) => monitor.foundClosed(run),
       isBusy: (runKey) => calls.isBusy(runKey),
       async onRelease(runKey) {
         calls.forget(runKey);
@@ -140,6 +149,7 @@ export async function preparePod(options: PodOptions) {
       uiUrl: embeddedUi ?? process.env.CYBERINE_UI_URL,
       server,
       conversations,
+      monitor,
       ...settings,
     };
 

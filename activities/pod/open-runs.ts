@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { existsSync, renameSync } from 'node:fs';
 import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Client } from '@temporalio/client';
+import type { Client, WorkflowExecutionDescription } from '@temporalio/client';
 import { isNotFound } from '../../client/support/service-errors';
 import type { Scope } from '../../workflows/contract/activities';
 import { treeKeyOf } from '../../workflows/contract/tree';
@@ -17,6 +17,8 @@ interface OpenRunsOptions extends WorkspaceSettings {
   /** Called when a run has come or gone, with a line for the log. */
   onChange(message: string, rootId: string): void;
   isBusy(runKey: string): boolean;
+  /** Hears of each closed workflow that the sweep meets, perhaps more than once. */
+  onClosed?(run: WorkflowExecutionDescription): void;
   /** Frees whatever else the pod holds for the run. */
   onRelease(runKey: string): Promise<void>;
 }
@@ -167,7 +169,9 @@ export class OpenRuns {
   /** A later run with the same workflow id has another first run id, so it does not keep this one alive. */
   private async hasEnded(rootId: string, runKey: string): Promise<boolean> {
     try {
-      const { closeTime, raw } = await this.options.client.workflow.getHandle(rootId).describe();
+      const run = await this.options.client.workflow.getHandle(rootId).describe();
+      const { closeTime, raw } = run;
+      if (closeTime) this.options.onClosed?.(run);
       return closeTime !== undefined || (raw.workflowExecutionInfo?.firstRunId || runKey) !== runKey;
     } catch (error) {
       if (isNotFound(error)) return true;

@@ -5,6 +5,7 @@ import type { CheckpointStore } from '../workspaces/checkout';
 import type { Roots } from '../workspaces/roots';
 import type { Agent } from './agent';
 import type { Conversations } from './conversations';
+import type { Monitor } from './monitor';
 import type { OpenRuns } from './open-runs';
 import type { ServerWatch } from './server-watch';
 
@@ -29,6 +30,7 @@ export interface Services {
   publishing: PublishingOptions;
   server: ServerWatch;
   conversations: Conversations;
+  monitor: Monitor;
   /** The pod's private task queue. */
   queue: string;
   sharedQueue: string;
