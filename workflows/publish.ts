@@ -14,6 +14,7 @@ import { uiSummary } from './contract/listing';
 import { followUpCommand, pastable } from './contract/names';
 import type { Ending } from './contract/run';
 import { finishedWork, lookAt, runCommand, workOf } from './job';
+import { monitor } from './monitor';
 import type { Run } from './run';
 import { unknownOutcome } from './schedule';
 import { clip } from './support/text';
@@ -123,6 +124,7 @@ async function join(run: Run, earlierPlan: PublishPlan, earlier: FinishedWork) {
     if (run.job.earlierWork) Object.assign(pod.placement, { checkpoint: work.checkpoint, setup: work.setup });
     const check = (id: string, step: string) => runCommand(run, 'checkCommit', { command, commit: id }, step);
     const { passed, output, setupOfStart } = await check(commit, `check ${commit.slice(0, 7)}`);
+    monitor()?.checked(passed);
     const old =
       passed && look.withOldCheckFiles && (await check(look.withOldCheckFiles, 'check with the old check files'));
     progress.check = { passed, output, reliesOn: old && !old.passed ? look.checkFiles : undefined };

@@ -8,6 +8,7 @@ import { followUpCommand, reviewerRef } from './contract/names';
 import type { CheckResult, Ending } from './contract/run';
 import { delegate } from './delegation';
 import { finishedWork, lookAt, runCommand, setUp, workOf } from './job';
+import { monitor } from './monitor';
 import type { Run } from './run';
 import { clip } from './support/text';
 
@@ -57,6 +58,7 @@ async function checkInPlace(run: Run): Promise<Ending | undefined> {
   const failedSetup = await setUp(run);
   if (failedSetup) return failedSetup;
   const { passed, output, blocked } = await runCommand(run, 'runCheck', { command }, 'check');
+  monitor()?.checked(passed);
   run.progress.check = { passed, output };
   if (passed) return COMPLETED;
   return blocked ? failed(`The check did not run: ${output}`) : afterFailure(run, command, output);
@@ -99,7 +101,9 @@ async function checkCommit(run: Run, { commit, checkFiles, withOldCheckFiles }: 
   const checkOnce = async (id: string, step: string): Promise<CommandOutcome> =>
     (recordOf(run, id).check ??= await runCommand(run, 'checkCommit', { command, commit: id }, step));
 
+  const isNew = !recordOf(run, commit).check;
   const { passed, output, blocked, setupOfStart } = await checkOnce(commit, `check ${commit.slice(0, 7)}`);
+  if (isNew) monitor()?.checked(passed);
   // A pass counts only once it is known what it relies on.
   const old = passed && withOldCheckFiles && (await checkOnce(withOldCheckFiles, 'check with the old check files'));
   progress.check = { passed, output, reliesOn: old && !old.passed ? checkFiles : undefined };

@@ -34,6 +34,8 @@ export interface WantedPullRequest {
   onlyUpdate?: string;
   /** The branch has been published before, so people may have deleted it just before the push. */
   isReused?: boolean;
+  /** Called if there was no request, and now there is one. */
+  onOpened?: () => void;
 }
 
 interface Outcome {
@@ -52,7 +54,9 @@ export async function ensurePullRequest(
   const open = await findOpen(api, wanted);
   if (!open && wanted.onlyUpdate) return { url: wanted.onlyUpdate };
   if (!open && wanted.isReused) await sleep(api.protocol.deletionLagMs ?? 0, undefined, { signal });
-  return update(api, open ?? (await create(api, wanted)), wanted);
+  const request = open ?? (await create(api, wanted));
+  if (!open) wanted.onOpened?.();
+  return update(api, request, wanted);
 }
 
 async function update(api: ForgeApi, request: PullRequest, wanted: WantedPullRequest): Promise<Outcome> {
