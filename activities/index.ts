@@ -39,8 +39,19 @@ function safeToRepeat<Input, Value>(body: Body<Input, Value>): Body<Input, Value
   return (services, input, activity) => beforeAnyEffect(() => body(services, input, activity));
 }
 
+/** Gives a step of the job a span of this name. */
+function traced<Input extends { scope: Scope }, Value extends object>(
+  name: string,
+  body: Body<Input, Value>,
+): Body<Input, Value> {
+  return (services, input, activity) => {
+    const step = () => body(services, input, activity);
+    return services.monitor.traces?.step(input.scope, activity, name, step) ?? step();
+  };
+}
+
 export function createActivities(services: JobServices, calls: Calls): Activities & BatchActivities & TicketActivities {
-  const { client, runs } = services;
+  const { client, runs, monitor } = services;
   /** A call on the run's own pod, which outlives its activity and can be rejoined. */
   const call =
     <Input extends { scope: Scope }, Value>(body: Body<Input, Value>) =>
@@ -60,20 +71,23 @@ export function createActivities(services: JobServices, calls: Calls): Activitie
     openCheckout: retried(openCheckout),
     announceRequest: ({ ref }) => announceRequest(services, ref),
     copyTranscript: retried(copyTranscript),
-    runSetup: call(runSetup),
+    runSetup: call(traced('setup', runSetup)),
     callModel: call(inWorkspace(callModel)),
     callTool: call(inWorkspace(callTool)),
     finishTool: call(inWorkspace(callTool)),
-    runCheck: call(safeToRepeat(runCheck)),
-    lookAtWork: call(safeToRepeat(lookAtWork)),
-    checkCommit: call(safeToRepeat(checkCommit)),
+    runCheck: call(traced('check', safeToRepeat(runCheck))),
+    lookAtWork: call(traced('look', safeToRepeat(lookAtWork))),
+    checkCommit: call(traced('check', safeToRepeat(checkCommit))),
     planReview: call(safeToRepeat(planReview)),
     mergeChildren: call(safeToRepeat(mergeChildren)),
     joinBranch: call(safeToRepeat(joinBranch)),
-    pushBranch: call(safeToRepeat(pushBranch)),
-    pushJoin: call(safeToRepeat(tryPush)),
-    openPullRequest: call(safeToRepeat(openPullRequest)),
-    rebuildResult: ({ id, runId }) => calls.runOnce(() => beforeAnyEffect(() => rebuildResult(client, { id, runId }))),
+    pushBranch: call(traced('push', safeToRepeat(pushBranch))),
+    pushJoin: call(traced('push', safeToRepeat(tryPush))),
+    openPullRequest: call(traced('pull_request', safeToRepeat(openPullRequest))),
+    rebuildResult({ scope, id, runId }) {
+      if (scope) monitor.lookAtChild(id, scope);
+      return calls.runOnce(() => beforeAnyEffect(() => rebuildResult(client, { id, runId })));
+    },
     rejoin: ({ scope, activityId }) => calls.rejoin(scope.key, activityId),
     abortCalls: ({ key, rootId }) => runs.stopProcesses(key, calls.abort(key, rootId)),
     stopProcesses: call(stopProcesses),

@@ -54,6 +54,8 @@ export async function replayCassette(
     workspaceRoots: [],
     sandbox: 'off',
     sandboxNetwork: true,
+    // A viewer would add the recorded cost to what was really spent.
+    untraced: true,
   });
   try {
     // `AgentClient.start` would judge the input by today's rules, and a cassette of any release must replay.

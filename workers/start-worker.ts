@@ -8,6 +8,7 @@ import { DEFAULT_TASK_QUEUE } from '../workflows/contract/names';
 import { configSchema, type CyberineConfig } from './config/config';
 import { cyberineHome } from './config/environment';
 import { embeddedUiAt } from './embedded/lease';
+import { openSpanOutlet, startMonitor } from './monitoring';
 import { preparePod } from './pod';
 import { claimPod } from './pod-identity';
 import { pollActivityQueues, Pollers, workflowTaskOptions } from './polling';
@@ -31,6 +32,8 @@ export interface WorkerOptions extends CyberineConfig, RuntimeSettings {
   hiddenVariables?: readonly string[];
   /** Default: the log. */
   onWarning?: (message: string) => void;
+  /** @internal Sends no traces, whatever the variables say. */
+  untraced?: true;
 }
 
 export interface RunningWorker {
@@ -58,12 +61,17 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
 /** Clean-ups run last to first, which is the order of a drain: the activity queues, the pod, and workflow tasks last. */
 async function start(options: WorkerOptions, cleanups: Cleanup[]): Promise<RunningWorker> {
   const { taskQueue = DEFAULT_TASK_QUEUE, home = cyberineHome(), temporal, healthPort, ...rest } = options;
-  const { hiddenFiles = [], hiddenVariables = [], metricsPort, logLevel, onWarning, ...config } = rest;
+  const { hiddenFiles = [], hiddenVariables = [], metricsPort, logLevel, onWarning, untraced, ...config } = rest;
   parse(configSchema, config, "The worker's options are not valid");
   installRuntime({ logLevel, metricsPort });
   const { logger } = Runtime.instance();
   const warn = (message: string) => void (onWarning ?? logger.warn.bind(logger))(scrubLog(message));
-  const openPod = await preparePod({ ...config, home, sharedQueue: taskQueue, hiddenFiles, hiddenVariables, warn });
+  const outlet = untraced ? undefined : openSpanOutlet(hiddenVariables, warn);
+  cleanups.push(() => outlet?.close());
+  // With these, the programs that a model runs would report to the worker's collector, under the worker's name.
+  const ofTraces = outlet ? Object.keys(process.env).filter((name) => name.startsWith('OTEL_')) : [];
+  const hidden = { hiddenFiles, hiddenVariables: [...hiddenVariables, ...ofTraces] };
+  const openPod = await preparePod({ ...config, ...hidden, home, sharedQueue: taskQueue, warn });
 
   const server = await findServer(temporal ?? configuredTarget(), home);
   cleanups.push(() => server.release());
@@ -80,6 +88,9 @@ async function start(options: WorkerOptions, cleanups: Cleanup[]): Promise<Runni
   const client = new Client({ connection, namespace, dataConverter });
   const attributes = new SearchAttributes(client);
   await attributes.register(warn);
+  const agentIds = config.agents.map(({ id }) => id);
+  const { monitor, sinks } = startMonitor(client, taskQueue, agentIds, outlet);
+  cleanups.push(() => monitor.close());
 
   const stopped = new AbortController();
   let isReady = () => false;
@@ -97,9 +108,10 @@ async function start(options: WorkerOptions, cleanups: Cleanup[]): Promise<Runni
     ...workflowTaskOptions(config, () => buildIdOf(workflowBundle)),
     taskQueue,
     workflowBundle,
+    sinks,
     activities: localActivities(client, attributes),
   });
-  const pod = openPod(client, identity, target.address, await embeddedUiAt(target.address, home));
+  const pod = openPod(client, monitor, identity, target.address, await embeddedUiAt(target.address, home));
   cleanups.push(() => pod.close());
   const stopAddingAgents = await pollActivityQueues(newPollers(), pod, config);
   cleanups.push(stopAddingAgents);

@@ -33,6 +33,7 @@ import { forParent } from './delegation';
 import { Inbox } from './inbox';
 import { setUp, unfinishedJob } from './job';
 import { Listing } from './listing';
+import { reportEnding } from './monitor';
 import { publish } from './publish';
 import { Run } from './run';
 import { backoffMs, onPodWithAgent } from './schedule';
@@ -75,6 +76,7 @@ export default async function agent(input: RunInput, start?: AgentStart): Promis
   await run?.pod.leave(progress.processes !== undefined);
   if (run && ending.status === 'completed') ending = unfinishedJob(run) ?? ending;
   await listing.end(scope.consideredCancelled ? 'cancelled' : ending.status, progress);
+  reportEnding(scope.consideredCancelled ? { status: 'cancelled' } : ending, run);
   if (scope.consideredCancelled) throw new CancelledFailure('The run was cancelled.');
   if (workflowInfo().memo?.[TEND_MEMO]) await handOver(progress);
 

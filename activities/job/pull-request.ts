@@ -55,7 +55,7 @@ export async function preparePullRequest(
 }
 
 export async function openPullRequest(
-  { publishing, checkpoints, client, uiUrl }: Services,
+  { publishing, checkpoints, client, uiUrl, monitor }: Services,
   input: ActivityInput<'openPullRequest'>,
   activity: ActivityContext,
 ): Promise<ActivityResult<'openPullRequest'>> {
@@ -77,6 +77,7 @@ export async function openPullRequest(
     onlyUpdate: input.plan.previous?.pullRequestUrl,
     isReused: Boolean(input.plan.merged ?? input.plan.previous),
     inDoubt: needsDraft(work),
+    onOpened: () => monitor.count('pull_requests', activity.agentId, { event: 'opened' }),
   };
   await activity.confirm();
   return ensurePullRequest(request, activity.signal, (why) => (activity.waitingFor = why));

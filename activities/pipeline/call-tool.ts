@@ -12,7 +12,6 @@ import { traitsOf } from '../tools/tool';
 import { type Invocation, pipeline } from './pipeline';
 import { warnOfIgnored, watchNamedFiles } from './written-files';
 
-/** Runs the pipeline with the workspace at the call's checkpoint. What hooks write is checkpointed with the rest. */
 export async function callTool(services: Services, input: ToolInput, activity: ActivityContext): Promise<ToolOutcome> {
   const turn = Number.parseInt(input.ref);
   const caller = await beforeAnyEffect(() => resolveCaller(services, input, activity, turn));
@@ -20,10 +19,20 @@ export async function callTool(services: Services, input: ToolInput, activity: A
   const label = traitsOf(tool);
   if (isStale(input.assumed, label)) throw unstarted('The tool has changed since the model called it.', { label });
   const invocation = { ...input, services, caller, activity, turn, tool };
+  // A name that the model has made up is content, and would also give a viewer no end of span names.
+  const traced = services.monitor.traces?.tool(input, activity, tool?.name ?? 'unknown', () =>
+    runCall(invocation, label),
+  );
+  return traced ?? runCall(invocation, label);
+}
+
+/** Runs the pipeline with the workspace at the call's checkpoint. What hooks write is checkpointed with the rest. */
+async function runCall(invocation: Invocation, label: CallTraits): Promise<ToolOutcome> {
+  const { scope, call, rewritten, caller, activity } = invocation;
   const { workspace } = caller;
   const run = async () => {
-    const mayWriteWork = label.effect === 'writes' && input.scope.workspace.kind === 'checkout';
-    const noteWritten = mayWriteWork && watchNamedFiles(workspace, input.rewritten ?? parseArguments(input.call));
+    const mayWriteWork = label.effect === 'writes' && scope.workspace.kind === 'checkout';
+    const noteWritten = mayWriteWork && watchNamedFiles(workspace, rewritten ?? parseArguments(call));
     const step = await pipeline(invocation);
     if (noteWritten) await noteWritten();
     const processes = workspace.background?.state;
@@ -33,16 +42,14 @@ export async function callTool(services: Services, input: ToolInput, activity: A
   };
 
   const { notKept, ...done }: ToolOutcome & { notKept?: string } = await (label.effect === 'writes'
-    ? workspace.write(input.scope.checkpoint, activity, run)
+    ? workspace.write(scope.checkpoint, activity, run)
     : run());
   // No look reaches the checkout of an isolated child, so the child is told at once.
-  const isApart = input.scope.isolation && label.effect === 'writes';
+  const isApart = scope.isolation && label.effect === 'writes';
   const warning = [notKept, isApart && (await warnOfIgnored(workspace, activity.signal))].filter(Boolean).join('\n');
   const outcome = warning ? withWarning(done, warning, invocation) : done;
   const result = outcome.kind === 'result' && !caller.recorded?.isFirstRelease;
-  const fingerprint = result
-    ? digest([callDigest(input.call), outcome.message.content, outcome.message.images])
-    : undefined;
+  const fingerprint = result ? digest([callDigest(call), outcome.message.content, outcome.message.images]) : undefined;
   const blockedHosts = workspace.network?.takeBlocked();
   return { ...outcome, fingerprint, blockedHosts, ...(workspace.takeRemade() && { remade: true }) };
 }

@@ -187,7 +187,7 @@ async function summarise(turn: Turn): Promise<ModelOutcome> {
 
 /** Makes one attempt, and prices it however it ends. A failure that it throws carries the bill. */
 async function ask(
-  { input, activity, caller, model, contextWindow }: Turn,
+  { services, input, activity, caller, model, contextWindow }: Turn,
   request: LlmRequest,
   terms: Pick<LlmContext, 'cacheLife' | 'forbidsCalls'>,
 ): Promise<Answer> {
@@ -200,6 +200,7 @@ async function ask(
     countBill(agent.id, bill);
     return bill;
   };
+  const endSpan = services.monitor.traces?.chat(input.scope, activity, model, request, terms.cacheLife === 'none');
   try {
     const keyProblem = model.apiKey.problem();
     if (keyProblem && model !== agent) throw new LlmError(keyProblem, { fault: 'permanent', unsent: true });
@@ -209,11 +210,14 @@ async function ask(
     const reasoningRoom = request.maxTokens && (agent.maxTokens ?? Infinity) - request.maxTokens;
     const reply = await model.llm.complete(request, { ...context, ...terms, reasoningRoom });
     model.apiKey.refused = undefined;
-    return { kind: 'answer', reply, bill: book(reply.usage), key };
+    const bill = book(reply.usage);
+    endSpan?.(bill, reply);
+    return { kind: 'answer', reply, bill, key };
   } catch (error) {
     if (error instanceof AgentEnded) return { kind: 'stop', ...error.ending, bill: 'unsent' };
     const failure: LlmFailure = error instanceof LlmError ? error.failure : { fault: 'transient' };
     const bill = failure.unsent ? 'unsent' : book(failure.usage);
+    endSpan?.(bill, activity.signal.aborted ? 'cancelled' : failure.fault);
     const message = clip(scrub(errorMessage(error)), LIMITS.errorText);
     if (failure.fault === 'overflow') return { kind: 'overflow', error: message, bill, key };
     // While the provider is away or busy, the turn after the summary could not be had either.

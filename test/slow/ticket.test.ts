@@ -1,9 +1,12 @@
-import { bash, call, temporal } from '../support/rig';
+import { Monitor } from '../../activities/pod/monitor';
+import { bash, call, defer, temporal } from '../support/rig';
 import { onGitea } from '../tickets/story';
 
 const story = onGitea();
 
 test('an issue goes through a question, red CI, a review, a push and a conflict to its merge', async () => {
+  const counted = jest.spyOn(Monitor.prototype, 'count');
+  defer(() => counted.mockRestore());
   const s = await story({ files: { 'a.txt': 'one\n', '.cyberine.yml': 'check: "! grep -r ^===== *.txt"\n' } });
   const issue = await s.issue('Count further', 'Add a number.<!-- HIDDEN -->');
   await s.say('stranger', issue.number, 'STRANGE');
@@ -56,6 +59,9 @@ test('an issue goes through a question, red CI, a review, a push and a conflict 
   });
   expect(await s.comments(number)).toEqual({ status: [expect.stringContaining('is merged')], others: [] });
   expect(s.told().join()).not.toMatch(/HIDDEN|STRANGE/);
+  const countsOf = (metric) => counted.mock.calls.filter(([name]) => name === metric).map(([, , tags]) => tags);
+  expect(countsOf('pull_requests')).toEqual([{ event: 'opened' }, { event: 'merged' }]);
+  expect(countsOf('checks')).toEqual(Array(4).fill({ outcome: 'passed' }));
   await tender.handle.cancel();
   await expect(temporal.workflow.getHandle(tender.handle.workflowId).result()).rejects.toThrow(/cancelled/);
 });

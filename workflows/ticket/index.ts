@@ -3,6 +3,7 @@ import { LIMITS } from '../contract/limits';
 import type { TendInput, TicketMemo } from '../contract/ticket';
 import type { Glance, Known, Sight, Work } from '../contract/ticket-activities';
 import { addChild } from '../contract/usage';
+import { monitor } from '../monitor';
 import { clip } from '../support/text';
 import { answer } from './answer';
 import { decide } from './decide';
@@ -181,6 +182,8 @@ class Ticket {
   private async end(ending: Ending): Promise<TicketMemo> {
     const { state, tending } = this;
     const scope = CancellationScope.current();
+    // A ticket that never saw its request open may have been started again after the merge.
+    if (ending.status === 'merged' && state.seen) monitor()?.merged(this.input.plan.agent);
     const unpublished = state.leftover ? ' The last run published nothing. If it made changes, they are kept.' : '';
     state.now = { ...ending, says: ending.says + unpublished };
     for (let attempt = 1; attempt <= LAST_WORD_ATTEMPTS; attempt++) {

@@ -19,7 +19,7 @@ export default async function setup() {
   const binary = await temporalBinary();
   await provideBubblewrap();
   for (const name of Object.keys(process.env)) {
-    if (/^(TEMPORAL|CYBERINE|OPENAI|DEEPSEEK|OPENROUTER|ANTHROPIC|GEMINI)_/.test(name)) delete process.env[name];
+    if (/^(TEMPORAL|CYBERINE|OTEL|OPENAI|DEEPSEEK|OPENROUTER|ANTHROPIC|GEMINI)_/.test(name)) delete process.env[name];
   }
   const tmp = realpathSync(mkdtempSync(join(tmpdir(), 'cy-')));
   // The server gets no variables from its caller. These let it collect garbage a quarter as often.
