@@ -7,12 +7,6 @@ const NEW_TEST = "test('an empty cart is free', () => assert.equal(total([]), 0)
 const COUNT = 'const count = (items) => items.length;';
 
 const REPLIES = {
-  'Explain why a test fails.': [
-    call('run_bash', { command: 'npm test' }),
-    call('delegate_subtask', { task: 'Find what total() leaves out.', tools: ['read_file'] }),
-    'The test "charges for every unit" fails because total() ignores quantities.',
-  ],
-  'Find what total() leaves out.': [call('read_file', { path: 'cart.js' }), 'It never reads item.quantity.'],
   // The first edit is wrong, so that the check has something to catch.
   'Fix the failing test.': [
     edit('item.cents,', 'item.cents + item.quantity,'),
@@ -36,12 +30,6 @@ const REPLIES = {
   'Address the review': [
     edit('items.length', 'items.reduce((units, item) => units + item.quantity, 0)'),
     'Thread 1: It adds up the quantities.',
-  ],
-  'Merge main and resolve the conflicts': [
-    call('run_bash', { command: `sed -i -e '/^<<<<<<</d' -e '/^=======/,/^>>>>>>>/d' cart.js` }),
-    edit('{ total, count }', "{ total, count, currency: 'EUR' }"),
-    call('run_bash', { command: 'git add cart.js && GIT_EDITOR=true git merge --continue' }),
-    'cart.js exports both count and currency.',
   ],
 };
 
