@@ -10,7 +10,7 @@ import {
 import { hasPatch, knows } from './capabilities';
 import { isBlocked } from './contract/batch';
 import type { AgentStart, Progress } from './contract/tree';
-import { ATTRIBUTES, type LocalActivities, RUN_MEMO, type RunMemo } from './contract/listing';
+import { ATTRIBUTES, type LocalActivities, RUN_MEMO, type RunMemo, whereOf } from './contract/listing';
 import { labelPairs, type Labels, type RunInput, type RunStatus } from './contract/run';
 import { labelsProblem } from './contract/limits';
 import { head } from './support/text';
@@ -21,6 +21,7 @@ const TASK_IN_MEMO = 300;
 export class Listing {
   private waitingCalls = 0;
   private readonly task: string;
+  private readonly where: ReturnType<typeof whereOf>;
   private labels?: Labels;
   private readonly isRoot: boolean;
   private readonly isContinued: boolean;
@@ -30,6 +31,7 @@ export class Listing {
   constructor(input?: Partial<RunInput> | null, start?: Partial<AgentStart> | null) {
     const labels = start ? start.terms?.labels : input?.labels;
     this.task = typeof input?.task === 'string' ? input.task : '';
+    this.where = whereOf(start?.terms ?? input);
     this.labels = labelsProblem(labels) ? undefined : labels;
     this.isRoot = !start?.grant;
     this.isContinued = start?.progress !== undefined;
@@ -102,7 +104,7 @@ export class Listing {
 
   private memo(state: Pick<RunMemo, 'startedAt' | 'ending'>): RunMemo {
     const task = head(this.task, TASK_IN_MEMO);
-    return { task, ...(task !== this.task && { taskCut: true }), labels: this.labels, ...state };
+    return { task, ...(task !== this.task && { taskCut: true }), labels: this.labels, ...this.where, ...state };
   }
 
   private async writeAttributes(changes: () => SearchAttributeUpdatePair[]): Promise<void> {

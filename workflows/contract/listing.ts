@@ -1,6 +1,6 @@
 // What Temporal's UI and its lists of workflows show of a run.
 import { defineSearchAttributeKey } from '@temporalio/common';
-import { oneLine } from '../support/text';
+import { oneLine, tail } from '../support/text';
 import type { Labels, RunInput, RunStatus } from './run';
 import type { Tally } from './usage';
 
@@ -21,10 +21,26 @@ export interface RunMemo {
   task: string;
   taskCut?: true;
   labels?: Labels;
+  /** Older releases leave out `repo` and `follows`. */
+  repo?: string;
+  /** The run whose workspace it inherits. */
+  follows?: string;
   /** When the first Temporal run began. Neither a continue-as-new nor a Reset changes it. */
   startedAt: string;
   /** `pullRequestUrl` is null for none. Older releases leave it out. */
   ending?: { status: RunStatus; tally?: Tally; blocked?: true; pullRequestUrl?: string | null };
+}
+
+/** A path, or an address with no query and no user but ssh's. Any other may hold a credential, and its run is refused. */
+const PUBLIC_REPO = /^\/[^/]|^((ssh:\/\/)?[\w.+-]+@)?[^@?#]+$/;
+
+/** Where a run works, for its memo. The input may not have been checked yet. */
+export function whereOf(
+  input?: (Pick<RunInput, 'from'> & { workspace?: object }) | null,
+): Pick<RunMemo, 'repo' | 'follows'> {
+  const { repo }: { repo?: unknown } = input?.workspace ?? {};
+  if (typeof repo === 'string' && PUBLIC_REPO.test(repo)) return { repo: tail(repo, 300) };
+  return !input?.workspace && typeof input?.from?.id === 'string' ? { follows: tail(input.from.id, 1000) } : {};
 }
 
 /**
