@@ -4,8 +4,8 @@ module.exports = {
   // The other two suites, in jest.slow.config.js.
   testPathIgnorePatterns: ['<rootDir>/test/(slow|nightly)/'],
   transform: { '\\.[jt]s$': ['@swc/jest', { jsc: { target: 'es2022' } }] },
-  // unbash is published as an ES module only, which jest cannot require.
-  transformIgnorePatterns: ['/node_modules/(?!unbash/)', '<rootDir>/dist/'],
+  // These are published as ES modules only, which jest cannot require.
+  transformIgnorePatterns: ['/node_modules/(?!unbash/|@exodus/bytes/)', '<rootDir>/dist/'],
   testEnvironment: '<rootDir>/test/support/jest/environment.js',
   runtime: '<rootDir>/test/support/jest/runtime.js',
   globalSetup: '<rootDir>/test/support/jest/global-setup.ts',

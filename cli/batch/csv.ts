@@ -1,13 +1,24 @@
 import { CsvError, type Options, parse } from 'csv-parse/sync';
 import { errorMessage, oneLine } from '../../workflows/support/text';
 import { type Draft, merged } from '../run-input';
+import { Totals } from './totals';
 
-type Read = (cell: string) => Draft;
+type Read = (cell: string, delimiter: string) => Draft;
 
-function number(cell: string): number {
-  if (/^\d*\.?\d+(e[+-]?\d+)?$/i.test(cell)) return Number(cell);
-  throw new Error(`"${cell}" is not a number such as 2 or 2.50.`);
+/** Where a comma parts no cells it may be the decimal mark, and then either mark may also group thousands. */
+function numberIn(cell: string, delimiter: string): number | undefined {
+  if (delimiter !== ',' && /^[1-9]\d{0,2}[.,]\d{3}$/.test(cell)) return undefined;
+  const text = delimiter === ',' ? cell : cell.replace(',', '.');
+  return /^\d*\.?\d+(e[+-]?\d+)?$/i.test(text) ? Number(text) : undefined;
 }
+
+function number(cell: string, delimiter: string): number {
+  const value = numberIn(cell, delimiter);
+  if (value !== undefined) return value;
+  throw new Error(`"${cell}" is not a number such as 1500 or 2.50, with nothing that may group thousands.`);
+}
+
+const withoutDollar = (cell: string) => cell.replace(/^\$/, '');
 
 const [YES, NO] = [/^(true|yes|y|1)$/i, /^(false|no|n|0)$/i];
 
@@ -30,8 +41,8 @@ const COLUMNS: Record<string, Read> = {
   branch: (branch) => ({ publish: { branch } }),
   pr: (cell) => ({ publish: { pullRequest: yesOrNo(cell) } }),
   message: (message) => ({ publish: { message } }),
-  'max-rounds': (cell) => ({ maxToolRounds: number(cell) }),
-  'max-cost': (cell) => ({ budget: { maxCostUsd: number(cell.replace(/^\$/, '')) } }),
+  'max-rounds': (cell, delimiter) => ({ maxToolRounds: number(cell, delimiter) }),
+  'max-cost': (cell, delimiter) => ({ budget: { maxCostUsd: number(withoutDollar(cell), delimiter) } }),
   from: (id) => ({ from: { id } }),
 };
 
@@ -84,6 +95,9 @@ const DELIMITERS = [',', ';', '\t'];
 const NO_DELIMITER = '\x1f';
 /** How far down a title may push the header. */
 const HEADER_LINES = 50;
+const IS_TOTAL = 'It adds up the rows above it. Remove it, or if it is a task, move it to the top.';
+/** A line that opens or closes a Markdown code block. */
+export const FENCE = /^\s*(`{3,}[^`\n]*|~{3,}[^~\n]*)$/;
 
 /** Takes the tasks and faults of a file as they are read. `line` is where the row begins. */
 export interface Listener {
@@ -109,12 +123,18 @@ export function readCsv(text: string, listener: Listener): string[] {
   }
   checkHeader(header, listener);
   let line = header.line + 1;
+  const totals = new Totals((cell) => numberIn(withoutDollar(cell), header.delimiter));
   try {
     parse(text.slice(lines.slice(0, header.line).join('\n').length + 1), {
       ...PARSING,
       delimiter: header.delimiter,
       on_record(cells: string[], { lines }) {
-        if (cells.some((cell) => cell.trim())) listener.task(line, () => readRow(header, cells));
+        // A first column that is not ours may number the rows, and 3 is no total of 1 and 2.
+        const summed = header.columns[0] ? cells : cells.with(0, cells[0]?.replace(/^\d+$/, '') ?? '');
+        const row = cells.some((cell) => cell.trim()) && totals.judge(summed);
+        if (row === 'total') listener.fault(line, IS_TOTAL);
+        else if (row) listener.task(line, () => readRow(header, cells));
+        if (row === 'doubtful') listener.warn(line, 'This row may be a total. It is taken as a task.');
         line = header.line + lines + 1;
         return null;
       },
@@ -161,7 +181,8 @@ function checkHeader({ line, headings, columns }: Header, listener: Listener): v
   }
 }
 
-function readRow({ headings, columns }: Header, cells: string[]): Draft {
+function readRow({ headings, columns, delimiter }: Header, cells: string[]): Draft {
+  if (FENCE.test(cells.join(''))) throw new Error('It is a Markdown code fence. Keep only the table in the file.');
   const isHeading = (column: Column | undefined, index: number) =>
     !column || columnOf(cells[index] ?? '')?.name === column.name;
   if (columns.every(isHeading)) throw new Error('It repeats the header.');
@@ -173,7 +194,7 @@ function readRow({ headings, columns }: Header, cells: string[]): Draft {
       throw new Error(`Cell ${index + 1} has no heading. If a text holds the separator, put it in quotes.`);
     }
     try {
-      draft = merged(draft, columns[index]?.read(cell) ?? {});
+      draft = merged(draft, columns[index]?.read(cell, delimiter) ?? {});
     } catch (error) {
       throw new Error(`${headings[index] ?? ''}: ${errorMessage(error)}`, { cause: error });
     }

@@ -1,9 +1,10 @@
 import { existsSync, statSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { runOptionsSchema } from '../../activities/admission/input-schema';
 import { parse } from '../../activities/support/schemas';
 import { isObject } from '../../activities/support/json';
-import { readTextFile } from '../../activities/support/text-file';
 import { checkRef, checkRepo } from '../../activities/workspaces/git/addresses';
 import { checkedBatchTask, sizeProblem, tooManyTasks } from '../../client/agent-batch';
 import { BATCH_LIMITS } from '../../workflows/contract/batch';
@@ -11,7 +12,7 @@ import type { RunInput } from '../../workflows/contract/run';
 import { errorMessage, oneLine } from '../../workflows/support/text';
 import { type Draft, withDefaults } from '../run-input';
 import { UsageError } from '../terminal';
-import { type Listener, readCsv } from './csv';
+import { FENCE, type Listener, readCsv } from './csv';
 
 const FAULTS_SHOWN = 20;
 
@@ -34,7 +35,7 @@ export async function readBatchFile(path: string, { batchId, defaults, scratch }
   if ((statSync(path, { throwIfNoEntry: false })?.size ?? 0) > BATCH_LIMITS.bytes) {
     throw new UsageError(`${path} has more than ${BATCH_LIMITS.bytes} bytes, the limit of a batch. Split it.`);
   }
-  const text = (await readTextFile(path)).replace(/\r\n?/g, '\n');
+  const text = withoutFence(await readText(path));
   const file: BatchFile = { tasks: [], lines: [], warnings: [] };
   const faults: [number, string][] = [];
   const located = (line: number, message: string) => `${path}, line ${line}: ${oneLine(message, 400)}`;
@@ -69,6 +70,26 @@ export async function readBatchFile(path: string, { batchId, defaults, scratch }
   const problem = sizeProblem(file.tasks);
   if (problem) throw new UsageError(`${path}: ${problem}`);
   return file;
+}
+
+/** A byte order mark says whether it is UTF-8 or UTF-16. Other encodings cannot be told apart, and are refused. */
+async function readText(path: string): Promise<string> {
+  const bytes = await readFile(path).catch((error: unknown) => {
+    throw new UsageError(`Cannot read ${path}: ${errorMessage(error)}`);
+  });
+  const text = legacyHookDecode(bytes).replace(/\r\n?/g, '\n');
+  const at = text.search(/[\0\ufffd]/);
+  if (at < 0) return text;
+  const advice = 'Save the file as UTF-8, which a spreadsheet calls "CSV UTF-8".';
+  throw new UsageError(`${path}, line ${text.slice(0, at).split('\n').length}: A character is unreadable. ${advice}`);
+}
+
+/** Empties the two lines of a Markdown code fence that holds the whole text, so the others keep their numbers. */
+function withoutFence(text: string): string {
+  const lines = text.trimEnd().split('\n');
+  const first = lines.findIndex((line) => line.trim());
+  const isFenced = [first, -1].every((index) => FENCE.test(lines.at(index) ?? ''));
+  return isFenced ? lines.with(first, '').with(-1, '').join('\n') : text;
 }
 
 const isJson = (path: string, text: string) =>

@@ -1,3 +1,5 @@
+import { execFileSync } from 'node:child_process';
+import { writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { parse } from 'csv-parse/sync';
 import { readBatchFile } from '../../cli/batch/file';
@@ -20,6 +22,7 @@ const ROWS = [
   ['Fix lint', B, '', '', 'yes'],
 ];
 const csv = (rows = ROWS, separator = ',') => `${rows.map((row) => row.join(separator)).join('\n')}\n`;
+const utf16 = (text) => Buffer.from(`\ufeff${text}`, 'utf16le');
 const JSONL = TASKS.map((task) => JSON.stringify(task)).join('\n');
 
 test('a zod schema as JSON is refused, in a task and as the default of all', async () => {
@@ -45,6 +48,10 @@ test.each([
   ["with Excel's separator line", `sep=;\n${csv(ROWS, ';')}`],
   ['with row numbers and a last separator', csv(ROWS.map((row, index) => [index || '', ...row, '']))],
   ['with its columns in another order', csv(ROWS.map((row) => row.toReversed()))],
+  ['with semicolons and a decimal comma', csv(ROWS, ';').replace('1.5', '1,50')],
+  ['with tabs and a decimal comma', csv(ROWS, '\t').replace('1.5', '$1,5')],
+  ['in a fence', `\`\`\`\n${csv()}\`\`\``],
+  ['in a fence with a language', `\n~~~~ csv\n${csv()}~~~~\n\n`],
   ['with TRUE and an exponent', csv().replace('yes', 'TRUE').replace('1.5', '1.5E+00')],
 ])('a CSV file %s gives the same tasks', async (_, text) => {
   expect(await read('Tasks.CSV', text)).toMatchObject({ tasks: TASKS, warnings: [] });
@@ -53,6 +60,80 @@ test.each([
 
 test.each([JSONL, `\ufeff\n${JSONL.replace('\n', '\r\n  \r\n')}\r\n\r\n`])('so does JSON Lines (%#)', async (text) => {
   expect((await read('tasks.txt', text)).tasks).toEqual(TASKS);
+});
+
+test.each([
+  ['t.jsonl', JSONL],
+  ['t.json', JSONL],
+  ['t.txt', JSONL],
+  ['t.txt', `\`\`\`json\n${JSONL}\n\`\`\`\n`],
+  ['t.csv', csv()],
+  ['t.txt', csv(ROWS, '\t').replaceAll('\n', '\r\n')],
+])('%s in UTF-16 of either byte order gives the same tasks (%#)', async (name, text) => {
+  expect((await read(name, utf16(text))).tasks).toEqual(TASKS);
+  expect((await read(name, utf16(text).swap16())).tasks).toEqual(TASKS);
+});
+
+test('a pipe is read like a file', async () => {
+  const pipe = join(folder(), 'stdin');
+  execFileSync('mkfifo', [pipe]);
+  const [file] = await Promise.all([
+    readBatchFile(pipe, { batchId: 'b', defaults: {} }),
+    writeFile(pipe, utf16(JSONL)),
+  ]);
+
+  expect(file.tasks).toEqual(TASKS);
+});
+
+test('a fence within a task is part of its text', async () => {
+  const task = '```sh\nmake\n```';
+  expect((await read('t.csv', `task\n"${task}"\n`)).tasks).toEqual([{ task }]);
+});
+
+test.each([
+  [';', '0,125', 0.125],
+  [';', '1234,50', 1234.5],
+  ['\t', '1,5E+01', 15],
+  [',', '1.500', 1.5],
+])('between %j, %s is %d', async (separator, cell, maxCostUsd) => {
+  const { tasks } = await read('t.csv', `task${separator}max-cost\nTidy up${separator}${cell}`);
+  expect(tasks).toEqual([{ task: 'Tidy up', budget: { maxCostUsd } }]);
+});
+
+test.each(['1,500', '1.500', '1.234,50', '1,234.50', '1 234,50', '1,2,3'])(
+  'between semicolons, %s is refused',
+  (cell) =>
+    expect(read('t.csv', `task;max-cost\nTidy up;${cell}`)).rejects.toThrow(`line 2: max-cost: "${cell}" is not`),
+);
+
+const COSTS = 'task,max-cost\nTidy up,5\nFix the lint,5.25\nAdd a test,5.50\n';
+
+test.each([
+  ...['Total', 'SUM:', 'Grand total', 'Gesamtsumme', 'Total général', 'Итого', '合計', 'कुल', ''].map((caption) => [
+    `${COSTS}${caption},15.75`,
+    [5],
+  ]),
+  [`${COSTS}Subtotal,$15.75\nFix a,1\nFix b,2\nSous-total,3\nTotal,18.75`, [5, 8, 9]],
+  ['task;max-cost\nFix a;0,1\nFix b;0,2\nSumme;0,3', [4]],
+  ['No,task,Hours\n1,Fix a,2\n2,Fix b,4\nTotal,,6', [4]],
+])('a row of totals is refused (%#)', async (text, lines) => {
+  const { message } = await read('t.csv', text).catch((error) => error);
+  expect([...message.matchAll(/line (\d+): It adds up/g)].map(([, line]) => Number(line))).toEqual(lines);
+});
+
+test.each([
+  `${COSTS}Total the invoices,15.75`,
+  `${COSTS}Fix totals,2`,
+  'task,max-cost\nLint,1\nTest,1\nBuild,1\nShip,1',
+  ',task\n1,Fix a\n2,Fix b\n3,Fix c\n4,Fix d',
+  `task,repo,max-cost\nFix,${A},1\nFix,${A},1\nFix,${B},2\nFix,${B},4`,
+])('a task is not taken for a total (%#)', async (text) => {
+  expect(await read('t.csv', text)).toMatchObject({ lines: [2, 3, 4, 5], warnings: [] });
+});
+
+test.each(['Total,16', 'Total,', 'Refactor,2'])('%s may be either, and is kept with a warning', async (row) => {
+  const warnings = [expect.stringContaining('line 5: This row may be a total')];
+  expect(await read('t.csv', COSTS + row)).toMatchObject({ lines: [2, 3, 4, 5], warnings });
 });
 
 test('in a file of one column, separators and quotes are text', async () => {
@@ -116,7 +197,14 @@ test.each([
   ['t.csv', 'task,repo\na,https://user:hunter2@example.com/a.git', /^(?!.*hunter2).*line 2: .*credentials/s],
   ['t.csv', 'task\n', /There are no tasks/],
   ['t.csv', `task\n${'a\n'.repeat(10_001)}`, /line 10002: There are more than 10000 tasks/],
-  ['t.csv', Buffer.from('task\ncafé', 'latin1'), /as UTF-8 text/],
+  ['t.csv', Buffer.from('task\ncafé', 'latin1'), /line 2: .*"CSV UTF-8"/],
+  ['t.csv', Buffer.from('task\nFix\n\x93\xfa\x96\x7b', 'latin1'), /line 3: .*"CSV UTF-8"/],
+  ['t.csv', Buffer.from('task\nFix', 'utf16le'), /line 1: .*"CSV UTF-8"/],
+  ['t.csv', Buffer.from('\xff\xfe\0\0t\0\0\0', 'latin1'), /line 1: .*"CSV UTF-8"/],
+  ['t.csv', utf16('task\nFix').subarray(0, -1), /line 2: .*"CSV UTF-8"/],
+  ['t.csv', '```csv\ntask,max-cost\nFix it,x\n```', /^.*line 3: max-cost.*\nNothing/],
+  ['t.csv', 'Here:\n```csv\ntask,max-cost\nFix it,1\n```\nGood luck!', /line 5: It is a Markdown code fence/],
+  ['t.csv', '~~~\ntask\nFix it\n~~~\n~~~csv\nFix more\n~~~', /line 4: It is a Markdown.*\n.*line 5: It is a Markdown/],
   ['t.jsonl', '', /There are no tasks/],
   [
     't.jsonl',

@@ -2,8 +2,8 @@ const { createRequire, isBuiltin } = require('node:module');
 const { compileFunction } = require('node:vm');
 const { default: Runtime } = require('jest-runtime');
 
-/** unbash is published as an ES module only, so jest must transform it. */
-const isSharedPackage = (name) => /^[@\w]/.test(name) && !isBuiltin(name) && !/^unbash\b/.test(name);
+/** unbash and @exodus/bytes are published as ES modules only, so jest must transform them. */
+const isSharedPackage = (name) => /^[@\w]/.test(name) && !isBuiltin(name) && !/^(unbash|@exodus\/bytes)\b/.test(name);
 
 /** Each module's function, by its source. */
 const compiled = new Map();

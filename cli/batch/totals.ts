@@ -1,0 +1,29 @@
+/** At most two words, as in "Total", "Sous-total" or "Grand total:". */
+const CAPTION = /^([\p{L}\p{M}-]+( [\p{L}\p{M}-]+)? ?:?)?$/u;
+
+/** Tells a table's rows of totals by their arithmetic, and so in any language. */
+export class Totals {
+  /** The sum of each column: over all tasks so far, and over those since the last total. */
+  private readonly sums: [number[], number[]] = [[], []];
+  private tasks = 0;
+  private hasLoneWords = false;
+
+  constructor(private readonly numberIn: (cell: string) => number | undefined) {}
+
+  /** Takes the rows in their order. */
+  judge(cells: string[]): 'total' | 'doubtful' | 'task' {
+    const numbers = cells.map(this.numberIn);
+    const text = cells.filter((cell, column) => cell && numbers[column] === undefined).join(' ');
+    const hasSum = (sums: number[]) => numbers.some((value, at) => value && Math.abs(value - (sums[at] ?? 0)) < 1e-6);
+    if (this.tasks > 1 && CAPTION.test(text) && this.sums.some(hasSum)) {
+      this.sums[1] = [];
+      return 'total';
+    }
+    for (const sums of this.sums) for (const [at, value = 0] of numbers.entries()) sums[at] = (sums[at] ?? 0) + value;
+    // A total that is rounded, out of date or empty is still a lone word below longer texts.
+    const isLoneWord = CAPTION.test(text) && !text.includes(' ');
+    const standsOut = this.tasks++ > 0 && isLoneWord && !this.hasLoneWords && this.sums[0].some(Boolean);
+    this.hasLoneWords ||= isLoneWord;
+    return standsOut ? 'doubtful' : 'task';
+  }
+}
