@@ -5,6 +5,7 @@ import { explainPending } from '../../client/history/pending';
 import { flatten } from '../../client/history/report';
 import { findTicket, type TicketReport, ticketsOf, withoutTicket } from '../../client/history/tickets';
 import { unlessExpired } from '../../client/support/service-errors';
+import { shortName } from '../../workflows/contract/listing';
 import { labelPairs } from '../../workflows/contract/run';
 import { totalTokens } from '../../workflows/contract/usage';
 import { oneLine } from '../../workflows/support/text';
@@ -91,15 +92,22 @@ export async function list(flags: Flags): Promise<void> {
   printAnswer(flags, [...runs, ...tickets], text);
 }
 
+/** Each of these columns is shown if any run has something in it. */
+const OPTIONAL_COLUMNS: Record<string, (run: RunSummary) => string> = {
+  REPO: ({ repo = '' }) => oneLine(shortName(repo), 50),
+  REQUEST: ({ pullRequestUrl = '' }) => oneLine(pullRequestUrl, 200),
+  LABELS: ({ labels = {} }) => oneLine(labelPairs(withoutTicket(labels)).join(', '), 40),
+};
+
 function renderRuns(runs: RunSummary[]): string {
-  const hasLabels = runs.some(({ labels }) => labels);
-  const rows = runs.map(({ id, agent, status, blocked, startedAt, usage, task, labels }) => [
-    ...[id, agent, blocked ? 'blocked' : status, startedAt.replace(/\.\d+/, '')],
-    ...[usage ? `${totalTokens(usage)}` : '-', cost(usage)],
-    ...(hasLabels ? [oneLine(labelPairs(withoutTicket(labels ?? {})).join(', '), 40) || '-'] : []),
-    oneLine(task, 60),
+  const optional = Object.entries(OPTIONAL_COLUMNS).filter(([, cell]) => runs.some(cell));
+  const rows = runs.map((run) => [
+    ...[run.id, run.agent, run.blocked ? 'blocked' : run.status, run.startedAt.replace(/\.\d+/, '')],
+    ...[run.usage ? `${totalTokens(run.usage)}` : '-', cost(run.usage)],
+    ...optional.map(([, cell]) => cell(run) || '-'),
+    oneLine(run.task, 60),
   ]);
-  const heading = ['RUN', 'AGENT', 'STATUS', 'STARTED', 'TOKENS', 'COST', ...(hasLabels ? ['LABELS'] : []), 'TASK'];
+  const heading = ['RUN', 'AGENT', 'STATUS', 'STARTED', 'TOKENS', 'COST', ...optional.map(([name]) => name), 'TASK'];
   return table([heading, ...rows]);
 }
 

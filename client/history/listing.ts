@@ -1,7 +1,7 @@
 import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
 import { BATCH_TYPE } from '../../workflows/contract/batch';
 import { labelsProblem } from '../../workflows/contract/limits';
-import { ATTRIBUTES, RUN_MEMO, type RunMemo } from '../../workflows/contract/listing';
+import { ATTRIBUTES, RUN_MEMO, type RunMemo, whereOf } from '../../workflows/contract/listing';
 import { ownQueue } from '../../workflows/contract/names';
 import { labelPairs, type Labels, type RunResult, type RunStatus } from '../../workflows/contract/run';
 import { type Place, placeOf, TENDER_TYPE, TICKET_TYPE } from '../../workflows/contract/ticket';
@@ -21,6 +21,9 @@ export interface RunSummary {
   /** Once the run has ended. */
   usage?: Usage;
   labels?: Labels;
+  repo?: string;
+  /** Once the run has ended. */
+  pullRequestUrl?: string;
 }
 
 export interface ListOptions extends RunFilter {
@@ -36,6 +39,7 @@ export interface Root extends Omit<RunMemo, 'ending'>, Pick<RunSummary, 'agent' 
   identity: string;
   /** Once the run has ended. */
   tally?: Tally;
+  pullRequestUrl?: string | null;
 }
 
 const READS_AT_ONCE = 16;
@@ -115,7 +119,7 @@ export async function startEntry(client: Client, ref: AgentRef) {
 async function memoFromHistory(client: Client, ref: AgentRef): Promise<RunMemo> {
   const { input, at } = await startEntry(client, ref);
   const labels = labelsProblem(input.labels) ? undefined : input.labels;
-  return { task: input.task, labels, startedAt: at.toISOString() };
+  return { task: input.task, labels, ...whereOf(input), startedAt: at.toISOString() };
 }
 
 async function endOf(client: Client, info: WorkflowExecutionInfo, ref: AgentRef, ending: RunMemo['ending']) {
@@ -123,14 +127,24 @@ async function endOf(client: Client, info: WorkflowExecutionInfo, ref: AgentRef,
   const shown = ending && EXECUTION_STATUSES[ending.status][0]?.toUpperCase().replace('CANCELED', 'CANCELLED');
   if (ending?.tally && shown === info.status.name) return ending;
   const { report } = await readTree(client, ref);
-  return { status: report.status, tally: report };
+  return { status: report.status, tally: report, pullRequestUrl: report.published?.pullRequestUrl };
 }
 
 async function summarise(client: Client, root: Root, shortTasks = false): Promise<RunSummary> {
-  const { ref, agent, status, blocked, startedAt, tally, labels } = root;
+  const { ref, agent, status, blocked, startedAt, tally, labels, pullRequestUrl } = root;
   const { task } = root.taskCut && !shortTasks ? await memoFromHistory(client, ref) : root;
   const summary = { id: ref.id, agent, status, ...(blocked && { blocked }), task, startedAt };
-  return { ...summary, ...(tally && { usage: tally.usage }), ...(labels && { labels }) };
+  const repo = await repoOf(client, root);
+  const places = { ...(repo && { repo }), ...(pullRequestUrl && { pullRequestUrl }) };
+  return { ...summary, ...(tally && { usage: tally.usage }), ...(labels && { labels }), ...places };
+}
+
+/** A follow-up has the repo of the run that it follows. That run began earlier, which also ends a circle of ids. */
+async function repoOf(client: Client, { repo, follows, startedAt }: RunMemo): Promise<string | undefined> {
+  if (!follows) return repo;
+  const info = await client.workflow.getHandle(follows).describe().catch(unlessGone);
+  const earlier = info && memoOf(info);
+  return earlier && earlier.startedAt < startedAt ? repoOf(client, earlier) : undefined;
 }
 
 /** All that `readEach` gives, as a list. */
@@ -192,7 +206,7 @@ export const quote = (text: string) => `'${text.replace(/['\\]/g, '\\$&')}'`;
 export const onQueue = (taskQueue: string) =>
   `(TaskQueue = ${quote(taskQueue)} OR TaskQueue STARTS_WITH ${quote(ownQueue(taskQueue, ''))})`;
 
-const memoOf = ({ memo }: WorkflowExecutionInfo) => memo?.[RUN_MEMO] as RunMemo | undefined;
+const memoOf = ({ memo }: Pick<WorkflowExecutionInfo, 'memo'>) => memo?.[RUN_MEMO] as RunMemo | undefined;
 
 /** A run that a user's own workflow started has a parent too, but not a subagent's id. */
 export function isSubagent(info: WorkflowExecutionInfo): boolean {

@@ -1,3 +1,4 @@
+import { sourceRepo } from '../checkpoints/fixtures';
 import { AGENT, byTask, call, delegate, echo, rig, temporal } from '../support/rig';
 import { until } from '../support/wait';
 import { cli, HANG } from '../views/helpers';
@@ -103,4 +104,27 @@ test('what was spent before a Reset is counted once', async () => {
   expect(await client.attach(id).report()).toMatchObject({ wasReset: true, usage: { inputTokens: 300 } });
   expect(await client.list()).toHaveLength(1);
   expect((await client.costs()).total).toMatchObject({ runs: 1, incompleteRuns: 0, usage: { inputTokens: 400 } });
+});
+
+test("a list and a batch's timeline name each run's repository, and no credential", async () => {
+  const { run, start, client, model, taskQueue } = await rig(['Done.', 'Done again.', HANG]);
+  const repo = sourceRepo();
+  const name = repo.split('/').slice(-2).join('/');
+  const batch = await client.startBatch(AGENT, [{ task: 'Go', workspace: { repo } }]);
+  await batch.result();
+  const following = (id) => ({ workspace: undefined, from: { id } });
+  const second = await run('More', following(`${batch.id}.task-1`));
+  const third = await start('Still more', following(second.id));
+  const args = [{ task: 'Go', workspace: { repo: 'https://user:hunter2@127.0.0.1:1/a.git' } }];
+  await temporal.workflow.start(AGENT, { workflowId: taskQueue, taskQueue, args });
+  await client.attach(taskQueue).result();
+  await listedAsEnded(taskQueue, 4);
+  await until(async () => model.requests.length === 3 && (await client.list()).length === 4);
+
+  const repos = Object.fromEntries((await client.list()).map(({ id, repo }) => [id, repo]));
+  expect(repos).toEqual({ [`${batch.id}.task-1`]: repo, [second.id]: repo, [third.id]: repo });
+  const { stdout } = await cli(['list', '--task-queue', taskQueue]);
+  expect(stdout).toMatch(new RegExp(`^RUN.* REPO .*\n${third.id} .* running .* ${name} `));
+  const description = await temporal.workflow.getHandle(`${batch.id}.task-1`).describe();
+  expect(await description.staticSummary()).toBe(`${name}: Go`);
 });

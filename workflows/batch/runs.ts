@@ -27,7 +27,7 @@ import { tightest } from '../contract/budget';
 import { resultInFailure } from '../contract/failures';
 import { movesQueue } from '../contract/names';
 import type { RunInput, RunResult } from '../contract/run';
-import { runSummary } from '../contract/listing';
+import { taskSummary } from '../contract/listing';
 import { addChild, emptyTally } from '../contract/usage';
 
 /** A batch's activities only read, or are safe to repeat, so they are tried until a pod answers. */
@@ -109,7 +109,7 @@ export class Runs {
           [ASKED_BY_MEMO]: workflowInfo().memo?.[ASKED_BY_MEMO],
           ...(membership && { [MEMBERSHIP_MEMO]: membership }),
         },
-        staticSummary: runSummary(input),
+        staticSummary: taskSummary(input),
         workflowIdReusePolicy: 'REJECT_DUPLICATE',
         // Any other policy would end the run when the batch continues as new.
         parentClosePolicy: 'ABANDON',

@@ -71,3 +71,16 @@ export function uiMarkdown(text: string, limit = 80): string {
 }
 
 export const runSummary = ({ task, from }: RunInput) => uiMarkdown(task.trim() || `fork of ${from?.id ?? ''}`);
+
+/** The last two parts of an address or a path, such as `acme/api`. */
+export function shortName(place: string): string {
+  const parts = place.replace(/\/?\.git\/*$/, '').split(/[/:]/);
+  return tail(parts.filter(Boolean).slice(-2).join('/'), 50);
+}
+
+/** A batch's tasks often have the same words, so where each works comes first. */
+export function taskSummary(input: RunInput): string {
+  const { dir, subdir }: { dir?: string; subdir?: string } = input.workspace ?? {};
+  const name = [shortName(whereOf(input).repo ?? dir ?? ''), subdir].filter(Boolean).join('/');
+  return runSummary(name ? { ...input, task: `${name}: ${input.task}` } : input);
+}
