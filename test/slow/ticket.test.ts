@@ -1,5 +1,7 @@
 import { Monitor } from '../../activities/pod/monitor';
 import { bash, call, defer, temporal } from '../support/rig';
+import { AgentClient } from '../../client';
+import { BACKLOG_MEMO } from '../../workflows/contract/batch';
 import { onGitea } from '../tickets/story';
 
 const story = onGitea();
@@ -62,6 +64,13 @@ test('an issue goes through a question, red CI, a review, a push and a conflict 
   const countsOf = (metric) => counted.mock.calls.filter(([name]) => name === metric).map(([, , tags]) => tags);
   expect(countsOf('pull_requests')).toEqual([{ event: 'opened' }, { event: 'merged' }]);
   expect(countsOf('checks')).toEqual(Array(4).fill({ outcome: 'passed' }));
+  const memos = await Promise.all(
+    end.runs.map(async ({ id }) => (await temporal.workflow.getHandle(id).describe()).memo),
+  );
+  // A person waits for the runs that follow an answer and a review.
+  expect(memos.map((memo) => BACKLOG_MEMO in memo)).toEqual([true, false, true, false, true]);
+  const listed = await new AgentClient(temporal, { taskQueue: s.pods.taskQueue }).list({ status: 'completed' });
+  expect(listed.at(-1)).toMatchObject({ repo: s.repo.url, pullRequestUrl: html_url });
   await tender.handle.cancel();
   await expect(temporal.workflow.getHandle(tender.handle.workflowId).result()).rejects.toThrow(/cancelled/);
 });

@@ -11,6 +11,7 @@ import {
 } from '@temporalio/workflow';
 import {
   ASKED_BY_MEMO,
+  BACKLOG_MEMO,
   type BatchActivities,
   type BatchInput,
   type BatchPlan,
@@ -107,6 +108,7 @@ export class Runs {
         args: [input],
         memo: {
           [ASKED_BY_MEMO]: workflowInfo().memo?.[ASKED_BY_MEMO],
+          [BACKLOG_MEMO]: true,
           ...(membership && { [MEMBERSHIP_MEMO]: membership }),
         },
         staticSummary: taskSummary(input),

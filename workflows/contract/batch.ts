@@ -112,6 +112,9 @@ export const MEMBERSHIP_MEMO = 'cyberineMembership';
 /** In the memo of a batch or a root: who started it. An older pod would refuse a new field of the input. */
 export const ASKED_BY_MEMO = 'cyberineAskedBy';
 
+/** In the memo of a root that no person waits for. Other runs take the free places first. */
+export const BACKLOG_MEMO = 'cyberineBacklog';
+
 export interface TaskEnding {
   task: number;
   status: RunStatus;

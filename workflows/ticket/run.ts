@@ -1,6 +1,7 @@
 // A ticket's runs. Each is an ordinary root, a child that follows up the last one.
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
 import { CancellationScope, workflowInfo } from '@temporalio/workflow';
+import { BACKLOG_MEMO } from '../contract/batch';
 import { publisherId } from '../contract/job';
 import { uiMarkdown } from '../contract/listing';
 import type { RunInput } from '../contract/run';
@@ -21,6 +22,8 @@ export interface PlannedRun extends Assignment {
   input: RunInput;
   /** The ids that it may take, from 1. */
   idOf: (number: number) => string;
+  /** A tender has started the ticket, and this run answers no person. */
+  isBacklog?: boolean;
 }
 
 /** Undefined if the forge is away. */
@@ -51,7 +54,9 @@ export async function planRun(state: TicketState, tending: Tending, work: Work):
     ticket: { mergeBase: work.mergeBase || undefined, recap: known.request && text, leftover },
   };
   const last = Number(/\.run-(\d+)[\w.-]*$/.exec(runs.at(-1)?.id ?? '')?.[1] ?? 0);
-  return { work, brief, input, idOf: (number) => ticketRunId(workflowId, last + number) };
+  const isAnswer = work.words.length > 0 || (runs.length > 0 && work.remarks.length > 0);
+  const isBacklog = tending.input.labelledAt !== undefined && !isAnswer;
+  return { work, brief, input, isBacklog, idOf: (number) => ticketRunId(workflowId, last + number) };
 }
 
 /** A run that is under way. Whatever ends it, `result` books what it has spent and what it has left. */
@@ -80,6 +85,7 @@ export class TicketRun {
       return await runRoot(this.agent, planned.input, {
         workflowId: (entry.id = planned.idOf(number)),
         workflowIdReusePolicy: 'REJECT_DUPLICATE',
+        memo: planned.isBacklog ? { [BACKLOG_MEMO]: true } : undefined,
         staticSummary: uiMarkdown(entry.reason),
       });
     } catch (error) {
