@@ -2,6 +2,7 @@
 import { ActivityFailure, type ActivityOptions, scheduleActivity, sleep, workflowInfo } from '@temporalio/workflow';
 import { knows } from './capabilities';
 import type { Activities, ActivityInput, ActivityResult } from './contract/activities';
+import { BACKLOG_MEMO } from './contract/batch';
 import { FAILURE, isFailure } from './contract/failures';
 import { DEFAULT_MAX_WAIT_MS } from './contract/limits';
 import { agentQueue } from './contract/names';
@@ -62,6 +63,15 @@ export function onAgentQueue(): ActivityOptions {
   return { ...ON_ANY_POD, taskQueue: agentQueue(taskQueue, workflowType), scheduleToStartTimeout: AGENT_PATIENCE_MS };
 }
 
+/**
+ * A backlog's run waits for its place at Temporal's lowest priority, unless its starter has chosen one. The rest of the
+ * run is not lowered: a call that starved on a busy pod's queue would time out, and the pod would seem lost.
+ */
+function openingPriority(): ActivityOptions['priority'] {
+  const { memo, priority } = workflowInfo();
+  return memo?.[BACKLOG_MEMO] && !priority?.priorityKey ? { priorityKey: 5 } : undefined;
+}
+
 /** Gives work to any pod, or if that one lacks the agent, to one that has it. If none does, the first refusal stands. */
 export async function onPodWithAgent<Name extends 'openRun' | 'moveRun'>(
   name: Name,
@@ -70,7 +80,8 @@ export async function onPodWithAgent<Name extends 'openRun' | 'moveRun'>(
 ): Promise<ActivityResult<Name>> {
   let refusal: unknown;
   try {
-    return await schedule(name, input, { ...ON_ANY_POD, taskQueue, summary });
+    const priority = name === 'openRun' ? openingPriority() : undefined;
+    return await schedule(name, input, { ...ON_ANY_POD, taskQueue, summary, priority });
   } catch (error) {
     if (!isFailure(causeOf(error), FAILURE.agentMissing) || !knows('admission')) throw error;
     refusal = error;
