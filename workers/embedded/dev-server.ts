@@ -8,8 +8,12 @@ import { spawnTethered } from '../../activities/support/programs';
 import { tail } from '../../workflows/support/text';
 import { directOnLoopback } from '../connection';
 
-/** By default the server looks for new tasks 20 times a second, which makes each round four times as slow. */
-const TUNING = ['history.transferProcessorMaxPollRPS=1000'];
+const TUNING = [
+  // By default the server looks for new tasks 20 times a second, which makes each round four times as slow.
+  'history.transferProcessorMaxPollRPS=1000',
+  // Priorities are strict only within a partition. All four are still read, as they may hold older tasks.
+  'matching.numTaskqueueWritePartitions=1',
+];
 
 interface DevServerOptions {
   binary: string;

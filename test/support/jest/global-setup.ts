@@ -10,7 +10,6 @@ const SETTINGS = [
   'history.transferProcessorEnsureCloseBeforeDelete=false',
   // Each worker brings six new queues. The server would load each in four parts, and each part with a second backlog.
   'matching.numTaskqueueReadPartitions=1',
-  'matching.numTaskqueueWritePartitions=1',
   'matching.enableMigration=false',
 ];
 
