@@ -2,11 +2,14 @@ import { randomUUID } from 'node:crypto';
 import { existsSync, renameSync } from 'node:fs';
 import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client, WorkflowExecutionDescription } from '@temporalio/client';
-import { isNotFound } from '../../client/support/service-errors';
+import { flatten, readTree } from '../../client/history/report';
+import { isNotFound, unlessExpired } from '../../client/support/service-errors';
 import type { Scope } from '../../workflows/contract/activities';
 import { treeKeyOf } from '../../workflows/contract/tree';
-import { RunFault } from '../support/failures';
+import type { ActivityContext } from '../support/activity-context';
+import { RunFault, unstarted } from '../support/failures';
 import { remove } from '../support/remove';
 import { OWNER_FILE, type RunRef, RunWorkspace, type WorkspaceSettings } from '../workspaces/workspace';
 
@@ -14,7 +17,8 @@ interface OpenRunsOptions extends WorkspaceSettings {
   client: Client;
   /** Holds a folder for each run, named by its key. */
   dir: string;
-  /** Called when a run has come or gone, with a line for the log. */
+  maxRuns: number;
+  /** Called when a run has taken or left a place, with a line for the log. */
   onChange(message: string, rootId: string): void;
   isBusy(runKey: string): boolean;
   /** Hears of each closed workflow that the sweep meets, perhaps more than once. */
@@ -25,8 +29,10 @@ interface OpenRunsOptions extends WorkspaceSettings {
 
 interface OpenRun {
   rootId: string;
-  /** Left out while the pod holds no files for the run, which then takes none of its places. */
+  /** Left out while the pod holds no files for the run. */
   workspace?: Promise<RunWorkspace>;
+  /** Whether it counts against `maxRuns`. A run that has given up its place keeps its files and processes. */
+  hasPlace?: boolean;
   /** How many sweeps have begun since a call last used it. */
   idleSweeps: number;
 }
@@ -37,6 +43,11 @@ const LONG_IDLE = 8;
 const MAX_QUEUED = 3;
 /** Runs may wait days for approvals. Of such runs a sweep asks about this many, on average. */
 const LONG_IDLE_PER_SWEEP = 20;
+/** About three minutes. An answer that comes sooner finds the run in its place. */
+const SWEEPS_TO_KEEP_PLACE = 90;
+/** A call has two hours beyond its own time limit. After one in line it is sent again, so that it never begins too late. */
+const LONGEST_IN_LINE_MS = 3_600_000;
+const LINE_RECHECK_MS = 100;
 
 /** The trees that this pod works for, by run key. Whatever a pod holds for a run is freed when it is released here. */
 export class OpenRuns {
@@ -44,12 +55,14 @@ export class OpenRuns {
   /** The folders that are being removed. */
   private readonly removals = new Map<string, Promise<void>>();
   private readonly lent = new Set<string>();
+  /** The calls that wait for a place, in the order of their coming. */
+  private readonly line = new Map<ActivityContext, OpenRun>();
 
   constructor(private readonly options: OpenRunsOptions) {}
 
   /** How many runs take one of the pod's places. */
   get size(): number {
-    return [...this.runs.values()].filter(({ workspace }) => workspace !== undefined).length;
+    return [...this.runs.values()].filter(({ hasPlace }) => hasPlace).length;
   }
 
   get rootIds(): string[] {
@@ -64,6 +77,27 @@ export class OpenRuns {
     return run;
   }
 
+  /** Waits until the run has a place, which it lacks if it has given it up, or if the pod has restarted. */
+  async awaitPlace(scope: Scope, activity: ActivityContext): Promise<void> {
+    const run = this.track(scope);
+    run.idleSweeps = 0;
+    if (run.hasPlace) return;
+    this.line.set(activity, run);
+    this.serveLine();
+    try {
+      for (const deadline = performance.now() + LONGEST_IN_LINE_MS; this.line.has(activity);) {
+        if (performance.now() > deadline) throw new Error('Its pod has had no free place for an hour.');
+        activity.waitingFor = 'Its pod is full. It takes the next free place there, before any new run.';
+        await sleep(LINE_RECHECK_MS, undefined, { signal: activity.signal });
+      }
+    } catch (error) {
+      throw unstarted(error);
+    } finally {
+      this.line.delete(activity);
+      activity.waitingFor = undefined;
+    }
+  }
+
   /** Gives the run's workspace. Any call may be the first that this process sees of its tree, as after a restart. */
   enter(ref: RunRef & Pick<Scope, 'isolation'>): Promise<RunWorkspace> {
     if (!/^[\da-f-]{36}$/.test(ref.key)) throw new RunFault('The key of a run must be its first run id.');
@@ -73,7 +107,7 @@ export class OpenRuns {
     const { rootId } = run;
     const folder = join(this.options.dir, ref.key);
     run.workspace = RunWorkspace.open({ ...ref, rootId, key: treeKeyOf(ref) }, folder, this.options);
-    this.options.onChange('Took a run', rootId);
+    this.givePlace(run);
     run.workspace.catch(() => this.letGo(run));
     return run.workspace;
   }
@@ -104,8 +138,10 @@ export class OpenRuns {
   async release(runKey: string): Promise<void> {
     const folder = join(this.options.dir, runKey);
     const closed = this.workspaceOf(runKey).then((workspace) => workspace?.close());
-    const held = this.letGo(this.runs.get(runKey));
+    const run = this.runs.get(runKey);
+    const held = run?.workspace !== undefined;
     this.runs.delete(runKey);
+    if (run) this.letGo(run);
     // Renamed at once, so that a late call which enters the run again starts with a clean folder.
     const trash = held && existsSync(folder) ? `${folder}.${Date.now()}` : undefined;
     if (trash) renameSync(folder, trash);
@@ -122,6 +158,7 @@ export class OpenRuns {
   /** Frees what no `closeRun` will: the runs that were terminated or ended on another pod, and what a killed worker left. */
   async sweep(): Promise<void> {
     await this.releaseEnded();
+    await this.freeIdlePlaces();
     for (const name of await readdir(this.options.dir).catch(() => [])) {
       const folder = join(this.options.dir, name);
       if (this.runs.has(name) || this.lent.has(folder) || this.removals.has(folder)) continue;
@@ -148,6 +185,45 @@ export class OpenRuns {
     }
   }
 
+  /**
+   * Frees the places of the runs that have long waited for an approval. While calls stand in line, any run that has been
+   * idle as long makes way: it may be waiting for one of them, as a parent does for its isolated child.
+   */
+  private async freeIdlePlaces(): Promise<void> {
+    const idlesInPlace = ({ hasPlace, idleSweeps }: OpenRun) => hasPlace && idleSweeps >= SWEEPS_TO_KEEP_PLACE;
+    for (const run of [...this.runs.values()].filter(idlesInPlace)) {
+      const isDue = run.idleSweeps % SWEEPS_TO_KEEP_PLACE === 0;
+      const makesWay = this.line.size > 0 || (isDue && (await this.waitsForApproval(run.rootId)));
+      if (makesWay && idlesInPlace(run)) this.freePlace(run, 'A run that waits gave up its place');
+    }
+  }
+
+  private async waitsForApproval(id: string): Promise<boolean> {
+    const tree = await readTree(this.options.client, { id }).catch(unlessExpired);
+    return tree !== undefined && flatten(tree.report).some(({ approvals }) => approvals.length > 0);
+  }
+
+  private givePlace(run: OpenRun): void {
+    if (run.hasPlace) return;
+    run.hasPlace = true;
+    this.options.onChange('Took a run', run.rootId);
+  }
+
+  /** The line is served in the same tick, so the pollers for new runs never see a place that a call waits for. */
+  private freePlace(run: OpenRun, message: string): void {
+    run.hasPlace = false;
+    this.options.onChange(message, run.rootId);
+    this.serveLine();
+  }
+
+  private serveLine(): void {
+    for (const [activity, run] of this.line) {
+      if (!run.hasPlace && this.size >= this.options.maxRuns) continue;
+      this.givePlace(run);
+      this.line.delete(activity);
+    }
+  }
+
   private async workspaceOf(runKey: string): Promise<RunWorkspace | undefined> {
     return this.runs.get(runKey)?.workspace?.catch(() => undefined);
   }
@@ -158,12 +234,10 @@ export class OpenRuns {
     this.removals.set(folder, remove(folder).then(done, done));
   }
 
-  /** Gives up the run's place on the pod. True if it had one. */
-  private letGo(run?: OpenRun): boolean {
-    if (!run?.workspace) return false;
+  private letGo(run: OpenRun): void {
+    if (!run.workspace && !run.hasPlace) return;
     run.workspace = undefined;
-    this.options.onChange('Let go of a run', run.rootId);
-    return true;
+    this.freePlace(run, 'Let go of a run');
   }
 
   /** A later run with the same workflow id has another first run id, so it does not keep this one alive. */
