@@ -53,11 +53,17 @@ function traced<Input extends { scope: Scope }, Value extends object>(
 export function createActivities(services: JobServices, calls: Calls): Activities & BatchActivities & TicketActivities {
   const { client, runs, monitor } = services;
   /** A call on the run's own pod, which outlives its activity and can be rejoined. */
-  const call =
+  const callAtOnce =
     <Input extends { scope: Scope }, Value>(body: Body<Input, Value>) =>
     (input: Input) =>
       // A call may end after its run was released. The run is then tracked again, so the sweep frees what the call left.
       calls.run(input.scope.key, (activity) => body(services, input, activity).finally(() => runs.track(input.scope)));
+  /** The same, once the run has a place on the pod. */
+  const call = <Input extends { scope: Scope }, Value>(body: Body<Input, Value>) =>
+    callAtOnce<Input, Value>(async (_, input, activity) => {
+      await runs.awaitPlace(input.scope, activity);
+      return body(services, input, activity);
+    });
   /** An activity that Temporal may retry, and that is never rejoined. */
   const retried =
     <Input, Value>(body: Body<Input, Value>, guard = beforeAnyEffect) =>
@@ -90,7 +96,7 @@ export function createActivities(services: JobServices, calls: Calls): Activitie
     },
     rejoin: ({ scope, activityId }) => calls.rejoin(scope.key, activityId),
     abortCalls: ({ key, rootId }) => runs.stopProcesses(key, calls.abort(key, rootId)),
-    stopProcesses: call(stopProcesses),
+    stopProcesses: callAtOnce(stopProcesses),
     closeRun: ({ key }) => runs.release(key),
   };
 }

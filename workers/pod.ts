@@ -108,9 +108,11 @@ export async function preparePod(options: PodOptions) {
     const roots = { workspaceRoots, podsDir: realPath(podsDir(home)) };
     const checkpoints = new CheckpointStore({ cacheDir: join(home, 'clones'), remote, author: publishing.author });
     const setupCache = new SetupCache({ dir: join(home, 'setups'), maxBytes: options.setupCacheBytes ?? 10e9, warn });
+    const maxRuns = options.maxRuns ?? 500;
     const runs: OpenRuns = new OpenRuns({
       client,
       dir,
+      maxRuns,
       sandbox,
       ...roots,
       checkpoints,
@@ -136,7 +138,6 @@ export async function preparePod(options: PodOptions) {
       },
     };
     const { sharedQueue } = options;
-    const maxRuns = options.maxRuns ?? 500;
     const settings = { queue, sharedQueue, maxRuns, terms, remote: publicRemote(remote) };
     const services = {
       client,

@@ -140,6 +140,9 @@ async function openWorkspace(
   plan: PublishPlan | undefined,
   signal: AbortSignal,
 ): Promise<{ workspace: Workspace; checkpoint?: string; onBranch?: OnBranch }> {
+  // A poll stays open though another run has taken its place meanwhile. Temporal offers this one to the pods again.
+  if (services.runs.size >= services.maxRuns)
+    throw ApplicationFailure.create({ message: 'The worker had just filled up.', category: 'BENIGN' });
   const opened = await services.runs.enter(ref);
   const { workspace } = ref;
   if (workspace.kind === 'none') return { workspace };
