@@ -1,7 +1,9 @@
 /** At most two words, as in "Total", "Sous-total" or "Grand total:". */
 const CAPTION = /^([\p{L}\p{M}-]+( [\p{L}\p{M}-]+)? ?:?)?$/u;
 
-/** Tells a table's rows of totals by their arithmetic, and so in any language. */
+const TOTAL = /^((grand|sub)[ -]?)?(totals?|sum)\b[^\p{L}]*(\(.*\):?)?$/iu;
+
+/** Tells a table's rows of totals by their arithmetic, and so in any language, or by their English name. */
 export class Totals {
   /** The sum of each column: over all tasks so far, and over those since the last total. */
   private readonly sums: [number[], number[]] = [[], []];
@@ -15,7 +17,7 @@ export class Totals {
     const numbers = cells.map(this.numberIn);
     const text = cells.filter((cell, column) => cell && numbers[column] === undefined).join(' ');
     const hasSum = (sums: number[]) => numbers.some((value, at) => value && Math.abs(value - (sums[at] ?? 0)) < 1e-6);
-    if (this.tasks > 1 && CAPTION.test(text) && this.sums.some(hasSum)) {
+    if ((this.tasks > 0 && TOTAL.test(text)) || (this.tasks > 1 && CAPTION.test(text) && this.sums.some(hasSum))) {
       this.sums[1] = [];
       return 'total';
     }

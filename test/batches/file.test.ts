@@ -116,6 +116,7 @@ test.each([
   [`${COSTS}Subtotal,$15.75\nFix a,1\nFix b,2\nSous-total,3\nTotal,18.75`, [5, 8, 9]],
   ['task;max-cost\nFix a;0,1\nFix b;0,2\nSumme;0,3', [4]],
   ['No,task,Hours\n1,Fix a,2\n2,Fix b,4\nTotal,,6', [4]],
+  [`${COSTS}Total,16\nTOTAL (3 tasks):,`, [5, 6]],
 ])('a row of totals is refused (%#)', async (text, lines) => {
   const { message } = await read('t.csv', text).catch((error) => error);
   expect([...message.matchAll(/line (\d+): It adds up/g)].map(([, line]) => Number(line))).toEqual(lines);
@@ -131,7 +132,7 @@ test.each([
   expect(await read('t.csv', text)).toMatchObject({ lines: [2, 3, 4, 5], warnings: [] });
 });
 
-test.each(['Total,16', 'Total,', 'Refactor,2'])('%s may be either, and is kept with a warning', async (row) => {
+test.each(['Summe,16', 'Summe,', 'Refactor,2'])('%s may be either, and is kept with a warning', async (row) => {
   const warnings = [expect.stringContaining('line 5: This row may be a total')];
   expect(await read('t.csv', COSTS + row)).toMatchObject({ lines: [2, 3, 4, 5], warnings });
 });
@@ -180,7 +181,7 @@ test.each([
   ],
   ['t.csv', `task,repo\nFix a, then b,${A}\n`, /line 2: Cell 3 has no heading/],
   ['t.csv', `task,repo\na,${A}\n"b,${A}\nc,${A}\n`, /line 3: The quotes of this row do not pair up/],
-  ['t.csv', `task,repo\na,${A}\nTotal,\n`, /line 3: It has no repo or dir/],
+  ['t.csv', `task,repo\na,${A}\nTotal,\n`, /line 3: It adds up the rows/],
   ['t.csv', `task,repo\n"b,${A}\n"c, d",${A}\n`, /line 2: /],
   ['t.csv', `task,repo\n"b,${A}\n"c",${A}\n`, /line 2: The quotes/],
   ['t.csv', `task,repo\na,${A}\nTask,Repo,Ref\nb,${B}`, /line 3: It repeats the header/],
