@@ -9,7 +9,6 @@ import type { MonitorSinks } from '../workflows/contract/monitor';
 import type * as Otlp from './otlp';
 
 const CAPTURE = 'OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT';
-const TURN_OFF = 'or set OTEL_TRACES_EXPORTER=none to send no traces.';
 
 const setting = (name: string) => process.env[name]?.trim().toLowerCase() ?? '';
 /** The name of the variable that decides: the one for traces, or else the one for all signals. */
@@ -21,24 +20,21 @@ export function openSpanOutlet(fromEnvFile: readonly string[], warn: (message: s
   const endpoint = otlpVariable('ENDPOINT');
   const exporters = setting('OTEL_TRACES_EXPORTER') || (endpoint ? 'otlp' : 'none');
   if (setting('OTEL_SDK_DISABLED') === 'true' || exporters === 'none') return undefined;
-  if (!exporters.split(/\s*,\s*/).includes('otlp')) {
-    warn(`OTEL_TRACES_EXPORTER is "${exporters}", but this worker has only "otlp". It sends no traces.`);
-    return undefined;
-  }
+  // A platform may give these variables to every program, so one that does not suit must not keep a worker from starting.
+  const doWithout = (why: string) => void warn(`This worker sends no traces. ${why}`);
+  if (!exporters.split(/\s*,\s*/).includes('otlp'))
+    return doWithout(`OTEL_TRACES_EXPORTER is "${exporters}", and it has only "otlp".`);
   const protocolVariable = otlpVariable('PROTOCOL');
   const protocol = protocolVariable ? setting(protocolVariable) : 'http/protobuf';
   if (protocol !== 'http/protobuf' && protocol !== 'http/json') {
-    throw new Error(
-      `${protocolVariable ?? ''} is "${protocol}", but traces go only over http/protobuf or http/json. ` +
-        `Name one of those and the collector's HTTP port, usually 4318, ${TURN_OFF}`,
+    return doWithout(
+      `${protocolVariable ?? ''} is "${protocol}". Name http/protobuf or http/json, and the collector's HTTP port.`,
     );
   }
   // The SDK would pass over a wrong address in silence, and send to its default.
   const url = URL.parse((endpoint && process.env[endpoint]) ?? 'http://localhost:4318');
   if (!url || !/^https?:$/.test(url.protocol))
-    throw new Error(
-      `${endpoint ?? ''} is no http or https address. Give one such as http://collector:4318, ${TURN_OFF}`,
-    );
+    return doWithout(`${endpoint ?? ''} is no http or https address, such as http://collector:4318.`);
 
   addUrl(url.href, url.origin);
   const headers = `${process.env.OTEL_EXPORTER_OTLP_HEADERS ?? ''},${process.env.OTEL_EXPORTER_OTLP_TRACES_HEADERS ?? ''}`;

@@ -107,8 +107,10 @@ describe('the variables', () => {
   test.each([
     [{ OTEL_EXPORTER_OTLP_PROTOCOL: 'grpc' }, /OTEL_EXPORTER_OTLP_PROTOCOL is "grpc".*http\/protobuf/],
     [{ OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: 'collector:4318' }, /TRACES_ENDPOINT is no http or https address/],
-  ])('%j is refused', async (wrong, message) => {
-    await expect(open({ ...(await collector()).env, ...wrong })).rejects.toThrow(message);
+  ])('%j turns traces off, and the log says why', async (wrong, message) => {
+    const warn = jest.fn();
+    expect(await open({ ...(await collector()).env, ...wrong }, warn)).toBeUndefined();
+    expect(warn.mock.calls).toEqual([[expect.stringMatching(message)]]);
   });
 
   test('those for traces outrank the general ones, and an endpoint from a .env file is made known', async () => {
