@@ -60,10 +60,10 @@ export function withTextFile<T>(
  * Replaces the file in one step, keeping its mode and, where allowed, its owner.
  * write-file-atomic would follow a symlink that a command had left at its temporary name, which can be predicted.
  */
-export async function replaceFile({ real, name, outside, guarded }: WorkspacePath, content: Buffer): Promise<void> {
+export async function replaceFile({ real, name, outside, isGuarded }: WorkspacePath, content: Buffer): Promise<void> {
   if (outside === 'above')
     throw new Error(`${name} is outside the workspace, where file tools only read. Use run_bash.`);
-  if (guarded) {
+  if (isGuarded?.()) {
     const advice = 'If the task needs a change there, describe it in your answer.';
     throw new Error(`${name} cannot be written: git or the worker would obey it outside the sandbox. ${advice}`);
   }

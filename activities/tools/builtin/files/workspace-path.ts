@@ -10,8 +10,8 @@ export interface WorkspacePath {
   name: string;
   /** Where it lies, if outside the root: in the run's temp folder, or above the root, where it is only read. */
   outside?: 'temp' | 'above';
-  /** Git or the worker would obey it outside the sandbox. */
-  guarded?: boolean;
+  /** Whether git or the worker would obey it outside the sandbox. */
+  isGuarded?: () => boolean | undefined;
 }
 
 /** A start such as `~` or `$HOME`, which only a shell expands. A folder made under that name would invite `rm -rf ~`. */
@@ -64,7 +64,7 @@ function locate(path: string, context: ToolContext): WorkspacePath {
   if (isWithin(real, confinement.root) && !isHidden(real, context)) {
     // An agent without commands needs no sandbox, and git then obeys what a `.git` holds with the worker's rights.
     const isGits = relative(confinement.root, real).toLowerCase().split('/').includes('.git');
-    return { real, name: relative(workspace, real) || '.', guarded: isGits || confinement.guard?.covers(real) };
+    return { real, name: relative(workspace, real) || '.', isGuarded: () => isGits || confinement.guard?.covers(real) };
   }
   if (isWithin(real, confinement.top) && !isHidden(real, context) && GUIDANCE.test(relative(confinement.top, real))) {
     return { real, name: relative(workspace, real), outside: 'above' };
