@@ -6,6 +6,11 @@ import { type CyberineConfig, podTimeoutMs } from './config/config';
 
 /** A private queue that ran out of slots would look dead. Calls that must wait do so inside their activity. */
 const UNLIMITED_SLOTS = 100_000;
+/**
+ * The server stores each task that finds no open poll. Two queues have this many, since proxies often allow a connection
+ * only 100 requests at once.
+ */
+const OPEN_POLLS = 32;
 const ROOM_RECHECK_MS = 50;
 const AGENTS_RECHECK_MS = 2000;
 
@@ -40,7 +45,7 @@ export function workflowTaskOptions(config: CyberineConfig, buildId: () => strin
     // eslint-disable-next-line @typescript-eslint/no-deprecated -- It only names the build, as the SDK would otherwise.
     ...(config.deployment ? versionOf(config) : { buildId: buildId() }),
     // With the SDK's five polls, a busy pod's own tasks time out in its queue, and it replays their runs.
-    workflowTaskPollerBehavior: { type: 'simple-maximum', maximum: 32 },
+    workflowTaskPollerBehavior: { type: 'simple-maximum', maximum: OPEN_POLLS },
     maxConcurrentWorkflowTaskExecutions: 100,
     // Few polls go to the shared queue, where each open poll of a frozen pod swallows a task.
     nonStickyToStickyPollRatio: 0.07,
@@ -77,7 +82,12 @@ export async function pollActivityQueues(pollers: Pollers, pod: PolledPod, confi
   };
   const versioned = { ...common, ...versionOf(config) };
   // The private queue has no version: a run's calls must reach the pod that holds its files, whichever is current.
-  await pollers.add({ ...common, taskQueue: pod.queue, maxConcurrentActivityTaskExecutions: UNLIMITED_SLOTS });
+  await pollers.add({
+    ...common,
+    taskQueue: pod.queue,
+    maxConcurrentActivityTaskExecutions: UNLIMITED_SLOTS,
+    maxConcurrentActivityTaskPolls: OPEN_POLLS,
+  });
   await pollers.add({ ...versioned, taskQueue: movesQueue(sharedQueue), maxConcurrentActivityTaskPolls: 1 });
   await pollers.add({
     ...versioned,

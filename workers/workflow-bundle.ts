@@ -14,7 +14,7 @@ export function bundleWorkflows({ dataConverter, interceptors }: Plugins = {}) {
   return bundleWorkflowCode({
     workflowsPath,
     // Loaded once for all runs, and not for each. So no module under workflows/ may keep state of its own.
-    preloadModules: [workflowsPath],
+    preloadModules: [workflowsPath, join(DIST, 'workflows/short-stacks.js')],
     payloadConverterPath: dataConverter?.payloadConverterPath,
     failureConverterPath: dataConverter?.failureConverterPath,
     workflowInterceptorModules: interceptors?.worker?.workflowModules,
