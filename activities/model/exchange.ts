@@ -1,6 +1,7 @@
+import type { Readable } from 'node:stream';
 import { ZodError } from 'zod';
 import { digest } from '../../client/support/digests';
-import { httpFetch } from '../support/http';
+import { httpPost } from '../support/http';
 import { isObject, type JsonObject, parseJson } from '../support/json';
 import type { ReadReply, ReplyReader } from './apis/adapter';
 import { type LlmContext, LlmError } from './llm';
@@ -8,7 +9,7 @@ import { connectionError, ProviderError } from './provider-errors';
 import { gateFor, type Outcome } from './rate-gate';
 
 const DEFAULT_STALL_TIMEOUT_MS = 290_000;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const HEADERS = { accept: 'application/json', 'content-type': 'application/json', 'user-agent': 'cyberine-loop' };
 const MAX_ERROR_BYTES = 65_536;
 const MAX_HELD = 16 * 2 ** 20;
 /** Each token comes in some 300 bytes of JSON, so an honest reply is far larger on the wire than in memory. */
@@ -50,7 +51,7 @@ export function createExchange(baseURL: string, stallTimeoutMs = DEFAULT_STALL_T
       const response = await post(request, call.signal);
       gate.noteReply(pass, response.headers);
       stall.refresh();
-      await readStream(response, reader, () => {
+      await readStream(response.body, reader, () => {
         stall.refresh();
         show(reader.text);
       });
@@ -74,68 +75,46 @@ export function createExchange(baseURL: string, stallTimeoutMs = DEFAULT_STALL_T
   };
 }
 
-/** Carries our own error through the `openai` package, which would drop an error's body or the cause of a timeout. */
-class Failed extends Error {
-  constructor(readonly reason: LlmError) {
-    super();
-  }
-}
-
 /** Gives the function that resolves once a response with a good status has begun, or else throws an `LlmError`. */
 function createPost(baseURL: string) {
   // eslint-disable-next-line @typescript-eslint/no-require-imports -- Loading takes 80 ms, which a replay is spared.
   const { OpenAI } = require('openai') as typeof import('openai');
-  const url = new URL(baseURL);
+  const { origin, pathname, searchParams } = new URL(baseURL);
   const client = new OpenAI({
-    baseURL: url.origin + url.pathname,
-    defaultQuery: Object.fromEntries(url.searchParams),
-    apiKey: 'unused',
-    maxRetries: 0,
-    timeout: LONGEST_TIMER_MS,
-    logLevel: 'off',
-    fetch: fetchOrFail,
+    baseURL: origin + pathname,
+    defaultQuery: Object.fromEntries(searchParams),
+    apiKey: '-',
   });
-  return ({ path, headers: own, body }: HttpRequest, signal: AbortSignal): Promise<Response> => {
-    // These replace the package's headers, which take credentials from OPENAI_* variables to whatever host is called.
-    const headers = { accept: 'application/json', 'content-type': 'application/json', 'user-agent': 'cyberine-loop' };
-    return client
-      .post(path, { body, signal, fetchOptions: { headers: { ...headers, ...own } as never } })
-      .asResponse()
-      .catch((error: unknown) => {
-        const { cause } = error as Error;
-        throw cause instanceof Failed ? cause.reason : error;
-      });
-  };
-}
-
-async function fetchOrFail(...request: Parameters<typeof fetch>): Promise<Response> {
-  const parts: Uint8Array[] = [];
-  let response: Response;
-  try {
-    response = await httpFetch(...request);
-    if (response.ok) return response;
-    let size = 0;
-    for await (const part of (response.body ?? []) as AsyncIterable<Uint8Array>) {
-      parts.push(part);
-      if ((size += part.length) > MAX_ERROR_BYTES) break;
+  return async ({ path, headers: own, body }: HttpRequest, signal: AbortSignal) => {
+    // The package's headers stay out: they take credentials from OPENAI_* variables to whatever host is called.
+    const { url, req } = await client.buildRequest({ method: 'post', path, body });
+    const parts: Uint8Array[] = [];
+    let response;
+    try {
+      response = await httpPost(url, { body: req.body as string, headers: { ...HEADERS, ...own }, signal });
+      if (response.status < 300) return response;
+      let size = 0;
+      for await (const part of response.body as AsyncIterable<Uint8Array>) {
+        parts.push(part);
+        if ((size += part.length) > MAX_ERROR_BYTES) break;
+      }
+    } catch (error) {
+      throw connectionError(error);
     }
-  } catch (error) {
-    throw new Failed(connectionError(error));
-  }
-  const text = Buffer.concat(parts).toString();
-  throw new Failed(new ProviderError(parseJson(text) ?? text, response));
+    const text = Buffer.concat(parts).toString();
+    throw new ProviderError(parseJson(text) ?? text, response);
+  };
 }
 
 /**
  * Feeds a response's events to `reply`, calling `onProgress` whenever bytes arrive, keep-alive comments included.
  * The `openai` package's own iterator hides those comments, plain JSON bodies and the usage that comes with an error.
  */
-export async function readStream(response: Response, reply: ReplyReader, onProgress: () => void): Promise<void> {
-  if (!response.body) return;
-  const reader = (response.body as ReadableStream<Uint8Array>).getReader();
+export async function readStream(body: Readable, reply: ReplyReader, onProgress: () => void): Promise<void> {
+  const chunks = body[Symbol.asyncIterator]() as AsyncIterator<Uint8Array, undefined>;
   const splitter = new EventSplitter();
   for (let received = 0, ended = false; !ended;) {
-    const { value, done } = await reader.read().catch((error: unknown) => Promise.reject(connectionError(error)));
+    const { value, done } = await chunks.next().catch((error: unknown) => Promise.reject(connectionError(error)));
     const events = splitter.push(value);
     const last = events.indexOf('[DONE]');
     for (const data of last < 0 ? events : events.slice(0, last)) addEvent(data, reply);
@@ -147,7 +126,7 @@ export async function readStream(response: Response, reply: ReplyReader, onProgr
     }
     onProgress();
     ended = done || last >= 0 || reply.closed;
-    if (ended && !done) await drain(reader);
+    if (ended && !done) await drain(body, chunks);
   }
   if (!splitter.stray || reply.stopReason !== undefined) return;
   const json = parseJson(splitter.stray);
@@ -180,10 +159,10 @@ function noStream(body: string): LlmError {
 }
 
 /** A connection is reused only once its body has ended, but a server that holds it open must not hold up the reply. */
-async function drain(reader: ReadableStreamDefaultReader<Uint8Array>): Promise<void> {
-  const timer = setTimeout(() => void reader.cancel().catch(() => undefined), WAIT_FOR_END_MS);
+async function drain(body: Readable, chunks: AsyncIterator<Uint8Array>): Promise<void> {
+  const timer = setTimeout(() => body.destroy(), WAIT_FOR_END_MS);
   try {
-    while (!(await reader.read()).done);
+    while (!(await chunks.next()).done);
   } catch {
     // The reply is already whole.
   } finally {

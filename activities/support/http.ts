@@ -1,22 +1,56 @@
-import { type buildConnector, EnvHttpProxyAgent, errors, Pool, fetch as undiciFetch } from 'undici';
+import { pipeline, type Readable } from 'node:stream';
+import { createBrotliDecompress, createUnzip } from 'node:zlib';
+import {
+  type buildConnector,
+  type Dispatcher,
+  EnvHttpProxyAgent,
+  errors,
+  interceptors,
+  Pool,
+  request,
+  fetch as undiciFetch,
+} from 'undici';
 
 /** The request did not get past the proxy. The message names the proxy, without its credentials. */
 export class ProxyError extends Error {}
 
+const UNPACKERS = new Map<string | null, typeof createUnzip>([
+  ['gzip', createUnzip],
+  ['deflate', createUnzip],
+  ['br', createBrotliDecompress],
+]);
+
+// Made at the first request, by when `.env` has been read.
 let dispatcher: EnvHttpProxyAgent | undefined;
+let redirecting: Dispatcher | undefined;
 
 /** A `fetch` that honours `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY`. It never times out: pass a signal. */
 export const httpFetch = (async (url, init) => {
-  // Made at the first request, by when `.env` has been read.
   dispatcher ??= createDispatcher();
   return undiciFetch(url, { ...init, dispatcher }).catch((error: unknown) => {
-    const { cause } = error as Error;
-    // Undici reports a proxy's refusal of a plain HTTP request as an invalid argument, and not through `connect`.
-    const proxy = cause instanceof errors.InvalidArgumentError && plainProxyOf(url);
-    if (proxy) throw blame(proxy, cause);
-    throw cause instanceof ProxyError ? cause : error;
+    throw proxyFault(url, (error as Error).cause) ?? error;
   });
 }) satisfies typeof undiciFetch as unknown as typeof fetch;
+
+/** The same for model calls. A `fetch` takes a fifth of their CPU time, and holds copies of the conversation. */
+export async function httpPost(url: string, init: Pick<Dispatcher.RequestOptions, 'headers' | 'body' | 'signal'>) {
+  redirecting ??= (dispatcher ??= createDispatcher()).compose(interceptors.redirect({ maxRedirections: 20 }));
+  const response = await request(url, { ...init, method: 'POST', dispatcher: redirecting }).catch((error: unknown) => {
+    throw proxyFault(url, error) ?? error;
+  });
+  const headers = new Headers(response.headers as Record<string, string>);
+  // Some gateways compress unasked.
+  const unpack = UNPACKERS.get(headers.get('content-encoding'));
+  const body: Readable = unpack ? pipeline(response.body, unpack(), () => undefined) : response.body;
+  return { status: response.statusCode, headers, body };
+}
+
+function proxyFault(url: string | URL | { url: string }, cause: unknown): ProxyError | undefined {
+  // Undici reports a proxy's refusal of a plain HTTP request as an invalid argument, and not through `connect`.
+  const proxy = cause instanceof errors.InvalidArgumentError && plainProxyOf(url);
+  if (proxy) return blame(proxy, cause);
+  return cause instanceof ProxyError ? cause : undefined;
+}
 
 /** Why a `fetch` has failed. Its own message says next to nothing. */
 export function fetchCause(error: unknown): string | undefined {

@@ -1,3 +1,4 @@
+import { Readable } from 'node:stream';
 import fc from 'fast-check';
 import { ChatReader } from '../../activities/model/apis/chat';
 import { readStream } from '../../activities/model/exchange';
@@ -46,7 +47,7 @@ function chunksOf({ content, reasoning, calls }, { indexes, ids, later, interlea
 
 async function read(body, packetSize) {
   const reply = new ChatReader({ reportsCost: false });
-  await readStream({ body: ReadableStream.from(pieces(Buffer.from(body), packetSize)) }, reply, () => {});
+  await readStream(Readable.from(pieces(Buffer.from(body), packetSize)), reply, () => {});
   return reply.finish();
 }
 

@@ -1,3 +1,4 @@
+import { brotliCompressSync, gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { ProviderError } from '../../activities/model/provider-errors';
 import { assistant, delta, events, handWritten, result, round, scripted, stream, tool, user } from './harness';
@@ -225,5 +226,26 @@ describe('a local server', () => {
     const { llm, ask } = await scripted(counting(3100));
     await llm.servedWindow('test-model');
     expect((await ask(long)).content).toBe('Hi');
+  });
+});
+
+describe('a gateway', () => {
+  const body = `${events(delta({ content: 'Hi' }, 'stop'))}data: [DONE]\n\n`;
+
+  it('may redirect the request', async () => {
+    const { baseURL, requests } = (await scripted(['Hi'])).model;
+    const location = `${baseURL}/chat/completions`;
+    const { ask } = await handWritten((_, response) => response.writeHead(308, { location }).end());
+    expect([(await ask()).content, requests[0].task]).toEqual(['Hi', 'Go.']);
+  });
+
+  it.each([
+    ['gzip', gzipSync],
+    ['br', brotliCompressSync],
+  ])('may answer in %s unasked', async (encoding, pack) => {
+    const { ask } = await scripted([
+      { raw: { body: pack(body), contentType: 'text/event-stream' }, headers: { 'content-encoding': encoding } },
+    ]);
+    expect((await ask()).content).toBe('Hi');
   });
 });
