@@ -85,13 +85,17 @@ function createPost(baseURL: string) {
     defaultQuery: Object.fromEntries(searchParams),
     apiKey: '-',
   });
-  return async ({ path, headers: own, body }: HttpRequest, signal: AbortSignal) => {
-    // The package's headers stay out: they take credentials from OPENAI_* variables to whatever host is called.
+  /** The package's headers stay out: they take credentials from OPENAI_* variables to whatever host is called. */
+  async function build({ path, headers, body }: HttpRequest) {
     const { url, req } = await client.buildRequest({ method: 'post', path, body });
+    return { url, headers: { ...HEADERS, ...headers }, body: Buffer.from(req.body as string) };
+  }
+  return async (request: HttpRequest, signal: AbortSignal) => {
+    const { url, ...init } = await build(request);
     const parts: Uint8Array[] = [];
     let response;
     try {
-      response = await httpPost(url, { body: req.body as string, headers: { ...HEADERS, ...own }, signal });
+      response = await httpPost(url, { ...init, signal });
       if (response.status < 300) return response;
       let size = 0;
       for await (const part of response.body as AsyncIterable<Uint8Array>) {
