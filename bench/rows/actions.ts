@@ -11,11 +11,11 @@ const writer: Script = ({ task, turn }) =>
  * rest is the run's own. Our replies begin with text at once and end after the pause, which costs the most heartbeats.
  */
 export async function actions(stage: Stage): Promise<Finding[]> {
-  const [rounds, pauseMs] = stage.quick ? [2, 1000] : [3, 20_000];
+  const [rounds, slowMs] = stage.quick ? [2, 1000] : [3, 20_000];
   stage.script = reader;
   const [ours, floor, peer] = (await startContenders(stage)) as [Contender, Contender, Contender?];
 
-  async function count(contender: Contender, script: Script) {
+  async function count(contender: Contender, script: Script, pauseMs = slowMs) {
     const text = contender === ours ? 'One moment.' : '';
     stage.script = (request) => {
       const step = script(request);
@@ -29,6 +29,7 @@ export async function actions(stage: Stage): Promise<Finding[]> {
   }
 
   const [reading, writing] = [await count(ours, reader), await count(ours, writer)];
+  const quick = await count(ours, reader, 0);
   const others = { floor: await count(floor, reader), peer: peer && (await count(peer, reader)) };
   const cells = (key: keyof typeof reading) => ({
     ours: figure(reading[key]),
@@ -37,7 +38,7 @@ export async function actions(stage: Stage): Promise<Finding[]> {
   });
   return [
     {
-      measure: `Actions per round, model taking ${pauseMs / 1000} s`,
+      measure: `Actions per round, model taking ${slowMs / 1000} s`,
       ...cells('perRound'),
       target: '≤ 6',
       met: reading.perRound <= 6,
@@ -48,6 +49,17 @@ export async function actions(stage: Stage): Promise<Finding[]> {
       target: '≤ 6',
       met: writing.perRound <= 6,
     },
-    { measure: 'Actions of a run beyond its rounds: start, last turn, end', ...cells('perRun'), target: '' },
+    {
+      measure: 'Actions of a run beyond its rounds: start, last turn, end',
+      ...cells('perRun'),
+      target: '≤ 6',
+      met: reading.perRun <= 6,
+    },
+    {
+      measure: 'The same when the last turn is too short for a heartbeat',
+      ours: figure(quick.perRun),
+      target: '≤ 6',
+      met: quick.perRun <= 6,
+    },
   ];
 }

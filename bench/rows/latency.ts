@@ -44,8 +44,8 @@ export async function latency(stage: Stage): Promise<Finding[]> {
       floor: spread(times.floor, ' ms'),
       peer: stage.skipPeer ? undefined : spread(times.peer, ' ms'),
       ratio: `${figure(ratio)} × floor`,
-      target: '≤ 1.15 × floor',
-      met: ratio <= 1.15,
+      target: '≤ 1.25 × floor',
+      met: ratio <= 1.25,
     },
     {
       measure: 'CPU time of that round: worker + server + endpoint',

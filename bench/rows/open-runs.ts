@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { makeMemoryCap } from '../../test/support/memory-cap';
 import { barrier, together } from '../support/measure';
 import { forOthers, startOther, unlessOutOfMemory } from '../support/others';
 import { startOurs } from '../support/ours';
@@ -6,14 +7,22 @@ import { bytes, type Finding, MB } from '../support/report';
 import { reader, readingTask } from '../support/script';
 import type { Stage } from '../support/stage';
 
-/** Node puts off collecting garbage while its heap has room, and sizes the heap by the machine's memory. */
-const SMALL_POD = { NODE_OPTIONS: '--max-old-space-size=384' };
-
 /**
  * Each run has three slow turns, with reads between them, and none ends before all have begun. Nothing is at fault
  * here, so every time-out is a false one.
  */
 export async function openRuns(stage: Stage): Promise<Finding[]> {
+  const cap = makeMemoryCap();
+  stage.cgroup = cap?.members;
+  try {
+    return await measure(stage, cap ? 'under a limit of 1 GB' : 'with no limit, as no cgroup could be made');
+  } finally {
+    stage.cgroup = undefined;
+    if (cap) stage.cleanups.push(cap.remove);
+  }
+}
+
+async function measure(stage: Stage, limit: string): Promise<Finding[]> {
   const [runs, turnSeconds] = stage.quick ? [20, 2] : [2000, 20];
   function playSlowly() {
     const allOpen = barrier(runs);
@@ -30,7 +39,7 @@ export async function openRuns(stage: Stage): Promise<Finding[]> {
   }
 
   const count = playSlowly();
-  const ours = await startOurs(stage, { flags: ['--max-runs', String(runs)], env: SMALL_POD });
+  const ours = await startOurs(stage, { flags: ['--max-runs', String(runs)] });
   const results = await together(runs, async () => (await ours.start(readingTask(2))).result());
   const { peak } = ours.worker.memory();
   await ours.worker.stop();
@@ -45,7 +54,7 @@ export async function openRuns(stage: Stage): Promise<Finding[]> {
 
   const others = await forOthers(stage, async (name) => {
     playSlowly();
-    const other = await startOther(stage, name, { ...SMALL_POD, SLOTS: `${runs}`, TURN_MS: `${turnSeconds * 1000}` });
+    const other = await startOther(stage, name, { SLOTS: `${runs}`, TURN_MS: `${turnSeconds * 1000}` });
     return unlessOutOfMemory(stage, other, async () => {
       await other.runMany(runs, 2);
       return bytes(other.worker.memory().peak);
@@ -59,7 +68,7 @@ export async function openRuns(stage: Stage): Promise<Finding[]> {
       met: finished === runs && count.calls === 3 * runs,
     },
     {
-      measure: "Worker's peak memory in that test",
+      measure: `Worker's peak memory in that test, ${limit}`,
       ours: bytes(peak),
       ...others,
       target: '< 1 GB',

@@ -17,9 +17,11 @@ export async function throughput(stage: Stage): Promise<Finding[]> {
   const contenders = await startContenders(stage);
 
   const samples = { ours: [] as Sample[], floor: [] as Sample[], peer: [] as Sample[] };
+  const fixed = { ours: [] as number[], floor: [] as number[], peer: [] as number[] };
   for (let repeat = 0; repeat < (stage.repeats ?? (stage.quick ? 1 : 7)); repeat++) {
     for (const contender of rotated(contenders, repeat)) {
       samples[contender.name].push(await takeSample(stage, contender, runs, rounds));
+      if (repeat % 3 === 0) fixed[contender.name].push((await takeSample(stage, contender, runs, 0)).cpu);
     }
   }
 
@@ -47,6 +49,14 @@ export async function throughput(stage: Stage): Promise<Finding[]> {
       target: '',
     },
     {
+      measure: 'CPU time of a run with no round, and of each further round',
+      ...cells((name) => {
+        const once = median(fixed[name]);
+        return `${figure(once)} ms, and ${figure(median(all(name, 'cpu')) - once / rounds)} ms`;
+      }),
+      target: '',
+    },
+    {
       measure: 'Describe calls + heartbeats per round',
       ...cells((name) => `${middle(name, 'describes')} + ${middle(name, 'heartbeats')}`),
       target: '',
@@ -67,7 +77,7 @@ export async function throughput(stage: Stage): Promise<Finding[]> {
 }
 
 async function takeSample(stage: Stage, { run, worker }: Contender, runs: number, rounds: number) {
-  const perRound = (total = 0) => total / (runs * rounds);
+  const perRound = (total = 0) => total / (runs * Math.max(rounds, 1));
   let [ms, workerCpu, serverCpu] = [0, 0, 0];
   const calls = await stage.server.during('service_requests', async () => {
     [workerCpu, serverCpu] = [-worker.cpu(), -stage.server.cpu()];

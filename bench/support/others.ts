@@ -62,9 +62,9 @@ export async function startOther(stage: Stage, name: OtherName, env?: NodeJS.Pro
 /** What `measure` gives, or else that the worker ran out of memory. Either way the worker and its runs are then gone. */
 export async function unlessOutOfMemory(stage: Stage, { worker, taskQueue }: Other, measure: () => Promise<string>) {
   const death = worker.exited.catch((error: Error) => {
-    if (!/out of memory/i.test(error.message)) throw error;
+    if (!/out of memory|by SIGKILL/i.test(error.message)) throw error;
   });
-  const cell = await Promise.race([measure(), death.then(() => 'Its heap runs out')]);
+  const cell = await Promise.race([measure(), death.then(() => 'Its memory runs out')]);
   await worker.stop();
   const query = `TaskQueue = '${taskQueue}' AND ExecutionStatus = 'Running'`;
   for await (const { workflowId } of stage.client.workflow.list({ query })) {

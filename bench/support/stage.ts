@@ -44,6 +44,8 @@ export async function openStage(options: Options, settings: string[] = []) {
     server: serverMeter(server.pid, metricsPort),
     /** The row that is running. */
     row: '',
+    /** The list of members of a cgroup that new workers join. */
+    cgroup: undefined as string | undefined,
     /** What the endpoint answers. Each row sets its own. */
     script: undefined as Script | undefined,
     model: await startScriptedModel((request) => stage.script?.(request), { keepRequests: false }),

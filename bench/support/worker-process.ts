@@ -18,15 +18,17 @@ export interface WorkerProcess {
 
 /** Resolves when the worker is ready. It is stopped at the end of the row, and sees none of the user's settings. */
 export async function spawnWorker(stage: Stage, args: string[], env: NodeJS.ProcessEnv = {}): Promise<WorkerProcess> {
-  const { child, kill } = spawnTethered(process.execPath, args, {
+  // It joins before Node starts, as in a container.
+  const script = '[ -z "$0" ] || echo $$ >"$0" && exec "$@"';
+  const { child, kill } = spawnTethered('sh', ['-c', script, stage.cgroup ?? '', process.execPath, ...args], {
     cwd: stage.workspace,
     env: { PATH: process.env.PATH, HOME: stage.root, TEMPORAL_ADDRESS: stage.address, ...env },
   });
   let log = '';
   let stopping = false;
-  const exited = once(child, 'close').then(() => {
+  const exited = once(child, 'close').then(([, signal]) => {
     // Unless a row handles this, it ends the benchmark, whose runs would otherwise wait for ever.
-    if (!stopping) throw new Error(`A worker died: ${args.join(' ')}\n${log}`);
+    if (!stopping) throw new Error(`A worker died${signal ? ` by ${signal}` : ''}: ${args.join(' ')}\n${log}`);
   });
   child.stdout.resume();
   await new Promise<void>((resolve) => {

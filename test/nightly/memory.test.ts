@@ -1,24 +1,12 @@
-import { existsSync, mkdirSync, readFileSync, rmdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { attempt } from '../../activities/support/paths';
 import { fleet } from '../fleet/fleet';
 import { folder } from '../support/files';
+import { makeMemoryCap } from '../support/memory-cap';
 import { hasSandbox } from '../support/processes';
 import { bash, byTask, echo } from '../support/rig';
-import { until } from '../support/wait';
 
-/** A cgroup of 1 GB below this process's own, where the machine lets it make one. */
-function makeCap() {
-  const own = /:memory:(.*)/.exec(attempt(() => readFileSync('/proc/self/cgroup', 'utf8')) ?? '')?.[1];
-  const dir = own && join('/sys/fs/cgroup/memory', own, `cyberine-test-${process.pid}`);
-  if (!hasSandbox || !dir || !attempt(() => mkdirSync(dir) ?? true)) return undefined;
-  writeFileSync(join(dir, 'memory.limit_in_bytes'), String(2 ** 30));
-  if (existsSync(join(dir, 'memory.swappiness'))) writeFileSync(join(dir, 'memory.swappiness'), '0');
-  return dir;
-}
-
-const cap = makeCap();
-afterAll(() => cap && until(() => attempt(() => rmdirSync(cap) ?? true)));
+const cap = hasSandbox ? makeMemoryCap() : undefined;
+afterAll(() => cap?.remove());
 
 const eat = (megabytes) =>
   `node -e 'for (const kept = []; kept.length < ${megabytes / 10}; ) kept.push(Buffer.alloc(1e7, 1)); setTimeout(() => {}, 9e4)'`;
@@ -38,7 +26,7 @@ const eat = (megabytes) =>
       const { spawn, run, asked } = await fleet(byTask({ task: steps }), { sandbox: 'required' });
       const joins = join(
         folder({
-          'join.js': `require('fs').writeFileSync('${cap}/cgroup.procs', '0'); delete process.env.NODE_OPTIONS;`,
+          'join.js': `require('fs').writeFileSync('${cap.members}', '0'); delete process.env.NODE_OPTIONS;`,
         }),
         'join.js',
       );
