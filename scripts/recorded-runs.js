@@ -77,6 +77,7 @@ const replies = () => ({
   spender: reads(20),
   delegator: [calls(child('reader'), child('one round')), 'Done.'],
   brief: ['Done.'],
+  unpatched: [calls(child('brief')), calls(READ), 'Done.'],
   background: [calls(['run_bash', { command: 'sleep 600', background: true }]), 'Done.'],
   'built-ins-4854d15': [calls(['grep_files', { pattern: 'OLD', ignore_case: true, context: 1 }]), ...everyTool()],
   stranded: [calls(isolated('left'), isolated('right')), calls(READ), 'Done.'],
@@ -130,6 +131,7 @@ const SCENARIOS = {
     },
   },
   compaction: {},
+  unpatched: { config: { continueAsNew: { events: 1 } } },
   continued: { config: { continueAsNew: { events: 1 } } },
   cancel: { status: 'cancelled', act: ({ run, asked }) => asked('cancelled').then(() => run.cancel()) },
   'terminated-child': {

@@ -10,12 +10,20 @@ const FIRST_RELEASE_BUILD = '@temporalio/worker@';
  */
 export function knows(capability: Capability): boolean {
   if (!UNPATCHED.some((name) => name === capability)) return patched(capability);
-  // eslint-disable-next-line @typescript-eslint/no-deprecated -- Its successor is set only with deployment versions.
-  return !workflowInfo().currentBuildId?.startsWith(FIRST_RELEASE_BUILD);
+  return !buildId()?.startsWith(FIRST_RELEASE_BUILD);
 }
+
+// eslint-disable-next-line @typescript-eslint/no-deprecated -- Its successor is set only with deployment versions.
+const buildId = () => workflowInfo().currentBuildId;
 
 /** Whether history has the capability's patch by now. Unlike `knows` it records none, which would cost two actions. */
 export const hasPatch = (capability: Capability) => workflowInfo().unsafe.isReplaying && patched(capability);
+
+/** Like `knows`, for a patch that every release after 3c65ac1 has. The build id tells that, where history has one. */
+export function knowsWithoutPatch(capability: Capability): boolean {
+  const isTold = !workflowInfo().unsafe.isReplaying || Boolean(buildId());
+  return hasPatch(capability) || (isTold && knows('admission'));
+}
 
 /** What the workflow tells a pod that it knows. */
 export const knownOffers = () => OFFERED.filter(knows);

@@ -7,7 +7,7 @@ import {
   upsertSearchAttributes,
   workflowInfo,
 } from '@temporalio/workflow';
-import { hasPatch, knows } from './capabilities';
+import { hasPatch, knows, knowsWithoutPatch } from './capabilities';
 import { isBlocked } from './contract/batch';
 import type { AgentStart, Progress } from './contract/tree';
 import { ATTRIBUTES, type LocalActivities, RUN_MEMO, type RunMemo, whereOf } from './contract/listing';
@@ -83,7 +83,7 @@ export class Listing {
   }
 
   async end(status: RunStatus, { tally: booked, blocked, published }: Progress): Promise<void> {
-    if (!hasPatch('listing') && !knows('admission')) return;
+    if (!knowsWithoutPatch('listing')) return;
     const tally = status !== 'cancelled' ? booked : this.isRoot ? await ask('readTally') : undefined;
     const memo = workflowInfo().memo?.[RUN_MEMO] as RunMemo | undefined;
     // A continued run that was handed no memo cannot tell when its agent began.

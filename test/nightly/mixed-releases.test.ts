@@ -101,6 +101,20 @@ const ALL_KNOWN = Object.fromEntries(
   Object.entries(RUNS).map(([task, [, result]]) => [task, { status: 'completed', ...result }]),
 );
 
+test.each(RELEASES)("release %s ends a plain run that today's pod began with no patch", async (release) => {
+  const done = held('Done.');
+  const { pod, start, asked, client } = await deploy({ plain: [call('list_dir'), done] });
+  const [today] = await Promise.all([pod(undefined, 'workflows'), pod(undefined, 'activities')]);
+  const run = await start('plain', { workspace: { dir: folder() } });
+  await until(() => asked('plain').length === 2, 60_000);
+  await Promise.all([pod(release, 'workflows'), today.end('SIGTERM')]);
+  done.release();
+
+  expect((await run.result()).text).toBe('Done.');
+  expect(await until(async () => (await client.list({ status: 'completed' }))[0])).toMatchObject({ task: 'plain' });
+  await expectToReplay([run]);
+});
+
 describe.each(LATER)('release %s', (release) => {
   test.each([
     ["runs the workflows, and today's pod the activities", 'workflows', 'activities'],

@@ -1,4 +1,5 @@
 import { sourceRepo } from '../checkpoints/fixtures';
+import { held } from '../fleet/fleet';
 import { AGENT, byTask, call, delegate, echo, rig, temporal } from '../support/rig';
 import { until } from '../support/wait';
 import { cli, HANG } from '../views/helpers';
@@ -127,4 +128,24 @@ test("a list and a batch's timeline name each run's repository, and no credentia
   expect(stdout).toMatch(new RegExp(`^RUN.* REPO .*\n${third.id} .* running .* ${name} `));
   const description = await temporal.workflow.getHandle(`${batch.id}.task-1`).describe();
   expect(await description.staticSummary()).toBe(`${name}: Go`);
+});
+
+test('a plain run writes nothing for lists until it ends, and is listed all along', async () => {
+  const done = held('Done.');
+  const { start, client, asked } = await rig(byTask({ plain: [done] }));
+  const repo = sourceRepo({ a: '' });
+  const run = await start('plain', { workspace: { repo } });
+  await until(() => asked('plain').length);
+  const writes = async () => {
+    const { events } = await temporal.workflow.getHandle(run.id).fetchHistory();
+    return events.flatMap((event) => /^marker|^upsert|^workflowProperties/.exec(event.attributes)?.[0] ?? []);
+  };
+  const open = await until(async () => (await client.list())[0]);
+  expect([open, await writes()]).toMatchObject([{ task: 'plain', status: 'running', repo }, []]);
+
+  done.release();
+  await run.result();
+  expect(await writes()).toEqual(['workflowProperties', 'marker', 'upsert']);
+  const ended = await until(async () => (await client.list({ status: 'completed' }))[0]);
+  expect(ended).toMatchObject({ startedAt: open.startedAt, repo, usage: { inputTokens: 100 } });
 });
