@@ -21,7 +21,9 @@ export function openSpanOutlet(fromEnvFile: readonly string[], warn: (message: s
   const exporters = setting('OTEL_TRACES_EXPORTER') || (endpoint ? 'otlp' : 'none');
   if (setting('OTEL_SDK_DISABLED') === 'true' || exporters === 'none') return undefined;
   // A platform may give these variables to every program, so one that does not suit must not keep a worker from starting.
-  const doWithout = (why: string) => void warn(`This worker sends no traces. ${why}`);
+  const doWithout = (why: string): undefined => {
+    warn(`This worker sends no traces. ${why}`);
+  };
   if (!exporters.split(/\s*,\s*/).includes('otlp'))
     return doWithout(`OTEL_TRACES_EXPORTER is "${exporters}", and it has only "otlp".`);
   const protocolVariable = otlpVariable('PROTOCOL');

@@ -66,8 +66,10 @@ export class Monitor {
   /** A terminated workflow runs no code, so whoever finds it closed speaks for it. Without `tree`, only for a root. */
   foundClosed(run: WorkflowExecutionDescription, tree?: TreeRef): void {
     if (!['TERMINATED', 'TIMED_OUT'].includes(run.status.name) || (!tree && isSubagent({ ...run, raw: {} }))) return;
-    tree ??= { key: run.raw.workflowExecutionInfo?.firstRunId || run.runId, rootId: run.workflowId };
-    const { startedAt, labels } = (run.memo?.[RUN_MEMO] as RunMemo | undefined) ?? {};
+    const firstRunId = run.raw.workflowExecutionInfo?.firstRunId || run.runId;
+    tree ??= { key: firstRunId, rootId: run.workflowId };
+    const ownStart = firstRunId === run.runId ? run.startTime.toISOString() : undefined;
+    const { startedAt = ownStart, labels } = (run.memo?.[RUN_MEMO] as RunMemo | undefined) ?? {};
     const ending = { tree, status: 'terminated', hasOpened: true, startedAt, labels } as const;
     this.agentEnded({ ...run, workflowType: run.type }, ending, run.closeTime);
   }
