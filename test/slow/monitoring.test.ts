@@ -217,11 +217,14 @@ async function promtool() {
   if (installed) return installed;
   const dir = await cached('promtool', (target) => {
     const cwd = folder();
-    const known = execFileSync('apt-cache', ['pkgnames', 'promtool'], { encoding: 'utf8' });
-    execFileSync('apt-get', ['download', known ? 'promtool' : 'prometheus'], { cwd, stdio: 'pipe' });
+    // With lists of its own, apt needs no root, nor that the machine has fetched any.
+    const own = ['-o', `Dir::State::Lists=${folder()}`, '-o', `Dir::Cache=${folder()}`];
+    const apt = (program, ...args) => execFileSync(program, [...own, ...args], { cwd, stdio: 'pipe' });
+    apt('apt-get', 'update');
+    apt('apt-get', 'download', apt('apt-cache', 'pkgnames', 'promtool').length ? 'promtool' : 'prometheus');
     execFileSync('dpkg', ['--extract', readdirSync(cwd)[0], target], { cwd });
   }).catch((cause) => {
-    throw new Error('This test needs promtool on PATH, or apt with its lists of packages to fetch it.', { cause });
+    throw new Error('This test needs promtool on PATH, or apt to fetch it.', { cause });
   });
   return join(dir, 'usr/bin/promtool');
 }
