@@ -32,34 +32,14 @@ export async function actions(stage: Stage): Promise<Finding[]> {
   const quick = await count(ours, reader, 0);
   const others = { floor: await count(floor, reader), peer: peer && (await count(peer, reader)) };
   const cells = (key: keyof typeof reading) => ({
-    ours: figure(reading[key]),
     floor: figure(others.floor[key]),
     peer: others.peer && figure(others.peer[key]),
   });
+  const row = (measure: string, own: number) => ({ measure, ours: figure(own), target: '≤ 6', met: own <= 6 });
   return [
-    {
-      measure: `Actions per round, model taking ${slowMs / 1000} s`,
-      ...cells('perRound'),
-      target: '≤ 6',
-      met: reading.perRound <= 6,
-    },
-    {
-      measure: 'The same for a round that writes',
-      ours: figure(writing.perRound),
-      target: '≤ 6',
-      met: writing.perRound <= 6,
-    },
-    {
-      measure: 'Actions of a run beyond its rounds: start, last turn, end',
-      ...cells('perRun'),
-      target: '≤ 6',
-      met: reading.perRun <= 6,
-    },
-    {
-      measure: 'The same when the last turn is too short for a heartbeat',
-      ours: figure(quick.perRun),
-      target: '≤ 6',
-      met: quick.perRun <= 6,
-    },
+    { ...row(`Actions per round, model taking ${slowMs / 1000} s`, reading.perRound), ...cells('perRound') },
+    row('The same for a round that writes', writing.perRound),
+    { ...row('Actions of a run beyond its rounds: start, last turn, end', reading.perRun), ...cells('perRun') },
+    row('The same when the last turn is too short for a heartbeat', quick.perRun),
   ];
 }
