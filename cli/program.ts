@@ -1,5 +1,5 @@
 import { Command, Option } from 'commander';
-import { VERSION } from '../workers/package-paths';
+import { VERSION } from '../activities/support/package-paths';
 import { atLeast, dollars, type Flags, host, label, reviewer, time } from './flags';
 import { EXIT, UsageError } from './terminal';
 

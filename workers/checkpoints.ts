@@ -1,6 +1,7 @@
 import type { Client } from '@temporalio/client';
 import { pruneCheckpoints } from '../activities/workspaces/prune';
 import { diffCheckpoints } from '../activities/workspaces/publish';
+import { firstRunIdOf } from '../client/history/fetch';
 import { readTree } from '../client/history/report';
 import { unlessGone } from '../client/support/service-errors';
 import { TICKET_MEMO, type TicketMemo } from '../workflows/contract/ticket';
@@ -30,7 +31,7 @@ async function keysOfOpenRuns(client: Client): Promise<Set<string>> {
   for await (const { workflowId } of client.workflow.list({ query: "ExecutionStatus = 'Running'" })) {
     // The list of workflows lags behind their deletion.
     const run = await client.workflow.getHandle(workflowId).describe().catch(unlessGone);
-    if (run) keys.add(run.raw.workflowExecutionInfo?.firstRunId || run.runId);
+    if (run) keys.add(firstRunIdOf(run));
     const { leftover } = (run?.memo?.[TICKET_MEMO] ?? {}) as Partial<TicketMemo>;
     if (leftover) keys.add(leftover.key);
   }

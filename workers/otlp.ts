@@ -7,7 +7,7 @@ import { OTLPTraceExporter as ProtobufExporter } from '@opentelemetry/exporter-t
 import { defaultResource, detectResources, envDetector, resourceFromAttributes } from '@opentelemetry/resources';
 import { BasicTracerProvider, BatchSpanProcessor, type SpanExporter } from '@opentelemetry/sdk-trace-base';
 import type { SpanOutlet } from '../activities/pod/traces';
-import { VERSION } from './package-paths';
+import { VERSION } from '../activities/support/package-paths';
 
 const FLUSH_MS = 2000;
 

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { bundleWorkflowCode, DefaultLogger, type WorkflowBundleOption } from '@temporalio/worker';
 import type { CyberineConfig } from './config/config';
-import { DIST, VERSION } from './package-paths';
+import { DIST, VERSION } from '../activities/support/package-paths';
 
 type Plugins = Pick<CyberineConfig, 'dataConverter' | 'interceptors'>;
 

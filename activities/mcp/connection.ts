@@ -1,11 +1,9 @@
-import { readFileSync } from 'node:fs';
 import type { ClientRequest } from '@modelcontextprotocol/sdk/types.js';
 import { errorMessage } from '../../workflows/support/text';
 import { fetchCause, httpFetch, ProxyError } from '../support/http';
+import { VERSION } from '../support/package-paths';
 
-const manifest = readFileSync(require.resolve('cyberine-loop/package.json'), 'utf8');
-
-export const CLIENT_INFO = { name: 'cyberine-loop', version: (JSON.parse(manifest) as { version: string }).version };
+export const CLIENT_INFO = { name: 'cyberine-loop', version: VERSION };
 
 export interface RequestOptions {
   signal?: AbortSignal;

@@ -1,8 +1,9 @@
 import type { Client, WorkflowExecutionDescription } from '@temporalio/client';
 import type { MetricMeter } from '@temporalio/common';
 import { LRUCache } from 'lru-cache';
-import { EXECUTION_STATUSES, isSubagent, onQueue } from '../../client/history/listing';
-import { ATTRIBUTES, RUN_MEMO, type RunMemo } from '../../workflows/contract/listing';
+import { firstRunIdOf } from '../../client/history/fetch';
+import { EXECUTION_STATUSES, isSubagent, memoOf, onQueue } from '../../client/history/listing';
+import { ATTRIBUTES } from '../../workflows/contract/listing';
 import type { AgentEnding, TreeRef } from '../../workflows/contract/monitor';
 import { count, RUN_DURATION } from '../support/metrics';
 import type { Traces } from './traces';
@@ -66,10 +67,10 @@ export class Monitor {
   /** A terminated workflow runs no code, so whoever finds it closed speaks for it. Without `tree`, only for a root. */
   foundClosed(run: WorkflowExecutionDescription, tree?: TreeRef): void {
     if (!['TERMINATED', 'TIMED_OUT'].includes(run.status.name) || (!tree && isSubagent({ ...run, raw: {} }))) return;
-    const firstRunId = run.raw.workflowExecutionInfo?.firstRunId || run.runId;
+    const firstRunId = firstRunIdOf(run);
     tree ??= { key: firstRunId, rootId: run.workflowId };
     const ownStart = firstRunId === run.runId ? run.startTime.toISOString() : undefined;
-    const { startedAt = ownStart, labels } = (run.memo?.[RUN_MEMO] as RunMemo | undefined) ?? {};
+    const { startedAt = ownStart, labels } = memoOf(run) ?? {};
     const ending = { tree, status: 'terminated', hasOpened: true, startedAt, labels } as const;
     this.agentEnded({ ...run, workflowType: run.type }, ending, run.closeTime);
   }
@@ -98,8 +99,7 @@ export class Monitor {
   }
 
   private async firstStart(id: string, runId: string): Promise<Date> {
-    const { raw } = await this.describe(id, runId);
-    return (await this.describe(id, raw.workflowExecutionInfo?.firstRunId || runId)).startTime;
+    return (await this.describe(id, firstRunIdOf(await this.describe(id, runId)))).startTime;
   }
 
   private inBackground(lookUp: () => Promise<void>): void {

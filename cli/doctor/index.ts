@@ -15,7 +15,7 @@ import { gitText } from '../../activities/workspaces/git/run';
 import { LoopAgentAdapter, type LoopAgentAdapterOptions, type ModelOptions } from '../../workers/adapter';
 import { resolveAgents } from '../../workers/agents';
 import { configuredRemote, cyberineHome, defaultRemote } from '../../workers/config/environment';
-import { VERSION } from '../../workers/package-paths';
+import { VERSION } from '../../activities/support/package-paths';
 import { preparePod } from '../../workers/pod';
 import { configuredTarget } from '../../workers/temporal';
 import { errorMessage } from '../../workflows/support/text';

@@ -125,6 +125,10 @@ export async function describeRun(client: Client, id: string): Promise<WorkflowE
   }
 }
 
+/** The first Temporal run of the chain that this one is in. */
+export const firstRunIdOf = ({ raw, runId }: WorkflowExecutionDescription) =>
+  raw.workflowExecutionInfo?.firstRunId || runId;
+
 export async function latestLink(client: Client, id: string): Promise<Link> {
   return { id, runId: (await describeRun(client, id)).runId };
 }

@@ -206,7 +206,7 @@ export const quote = (text: string) => `'${text.replace(/['\\]/g, '\\$&')}'`;
 export const onQueue = (taskQueue: string) =>
   `(TaskQueue = ${quote(taskQueue)} OR TaskQueue STARTS_WITH ${quote(ownQueue(taskQueue, ''))})`;
 
-const memoOf = ({ memo }: Pick<WorkflowExecutionInfo, 'memo'>) => memo?.[RUN_MEMO] as RunMemo | undefined;
+export const memoOf = ({ memo }: Pick<WorkflowExecutionInfo, 'memo'>) => memo?.[RUN_MEMO] as RunMemo | undefined;
 
 /** A run that a user's own workflow started has a parent too, but not a subagent's id. */
 export function isSubagent(info: WorkflowExecutionInfo): boolean {

@@ -5,7 +5,7 @@ import { disarmLeftovers, isSuspect } from '../../activities/sandbox/guard/disar
 import { withImports } from '../../activities/sandbox/guard/obeyed';
 import { readJsonFile, readTextFile } from '../../activities/support/text-file';
 import { errorMessage } from '../../workflows/support/text';
-import { DIST } from '../package-paths';
+import { DIST } from '../../activities/support/package-paths';
 import type * as Config from './config';
 import { cyberineHome } from './environment';
 

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { hasDefaultHome, serverIdleSeconds } from '../config/environment';
-import { DIST } from '../package-paths';
+import { DIST } from '../../activities/support/package-paths';
 import { reachClaimant } from '../socket-claim';
 import { temporalBinary } from './binary';
 
