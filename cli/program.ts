@@ -45,10 +45,12 @@ export function createProgram(exit: (code: number) => void): Command {
       exit(typeof code === 'number' ? code : EXIT.ok);
     });
   };
-  const withWorker = (sub: Command) =>
+  const confining = (sub: Command) =>
     sub
       .option('--no-sandbox', "let the model's commands run unconfined")
-      .option('--allow-host <host>', 'let commands reach this host, *.domain or host:port; may be repeated', host)
+      .option('--allow-host <host>', 'let commands reach this host, *.domain or host:port; may be repeated', host);
+  const withWorker = (sub: Command) =>
+    confining(sub)
       .option('--base-url <url>', 'use this OpenAI-compatible endpoint, with the key in CYBERINE_API_KEY')
       .option('--model <name>', "that endpoint's model, or another than a ready agent's default");
   const publishing = (sub: Command) =>
@@ -139,7 +141,7 @@ export function createProgram(exit: (code: number) => void): Command {
     );
   tabulating(batch).optionsGroup('Defaults for every task:').option('--task <text>', 'the task');
   placing(typing(batch), 'an empty one');
-  publishing(command('publish <id>', 'push the work of a run that has ended', runs('publish')));
+  publishing(confining(command('publish <id>', 'push the work of a run that has ended', runs('publish'))));
   tabulating(
     withWorker(command('resume <id>', 'go on with a run, batch or ticket whose process died', runs('resume'))),
   );

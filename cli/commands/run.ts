@@ -71,14 +71,19 @@ async function start(flags: Flags, given: RunInput): Promise<number> {
 export async function publish(flags: Flags, id = ''): Promise<number> {
   const context = await connect(flags);
   const begin = (runs: AgentClient) => runs.publish(id, publishOf(flags));
-  if (!context.server.embedded) return finish(context, await asUsage(() => begin(context.runs)));
+  if (!context.server.embedded) {
+    warnOfWorkerFlags(flags);
+    return finish(context, await asUsage(() => begin(context.runs)));
+  }
 
   const origin = await asUsage(() => findOrigin(context.client, { id }));
-  // No model is called and no command is run, so neither the run's key, its --base-url nor a sandbox is needed.
+  // No model is called, so neither the run's key nor its --base-url is needed.
   const standIn = { id: origin.agent ?? '', model: 'none', baseURL: 'http://localhost' };
   const agents = [context.agents.find((agent) => agent.id === standIn.id) ?? standIn];
   const place = { name: newRunId(), roots: rootsOf({ task: '' }, origin) };
-  return withOwnWorker({ ...context, agents, confinement: { sandbox: 'off' } }, place, begin, finish);
+  // A join is checked, which runs the model's code. Without a check no command is run.
+  const confinement = origin.report?.check ? context.confinement : ({ sandbox: 'off' } as const);
+  return withOwnWorker({ ...context, agents, confinement }, place, begin, finish);
 }
 
 export async function resume(flags: Flags, id = ''): Promise<number> {

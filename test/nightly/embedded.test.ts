@@ -1,12 +1,13 @@
 import { execFile } from 'node:child_process';
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { Connection } from '@temporalio/client';
 import { embeddedUiAt } from '../../workers/embedded/lease';
+import { commitFiles, git, sourceRepo } from '../checkpoints/fixtures';
 import { checkoutsIn } from '../fleet/pods';
 import { folder } from '../support/files';
-import { endless, spawnCli } from '../support/processes';
+import { endless, hasSandbox, spawnCli } from '../support/processes';
 import { agentOn, bash, byTask, defer, delegate, echo, scripted } from '../support/rig';
 import { until } from '../support/wait';
 import { holdEmbeddedServer } from '../slow/helpers';
@@ -51,6 +52,34 @@ describe('while the embedded server is held', () => {
     );
     expect(stderr).toMatch(/\[1\.1] > read_file: cart\.js.*> edit_file: cart\.js.*\[3\.1] > run_bash: npm test/s);
     expect(stdout).toContain(`UI:      ${server.uiUrl}/namespaces/default/workflows/run-`);
+  });
+
+  (hasSandbox ? test : test.skip)('publish checks a join in the sandbox', async () => {
+    const [repo, outside] = [sourceRepo(), join(folder(), 'escaped')];
+    const hook = join(repo, '.git/hooks/update');
+    const refusePushes = () => (writeFileSync(hook, '#!/bin/sh\nexit 1\n', { mode: 0o755 }), 'Done.');
+    const steps = [bash(`echo 'touch ${outside}; true' > check.sh`), refusePushes];
+    const cwd = project(await scripted(byTask({ 'Go.': steps })));
+    const json = async (...args) => JSON.parse((await cli([...args, '--json'], { cwd }).exited).stdout);
+    const { id, error } = await json(
+      'run',
+      'Go.',
+      '--repo',
+      repo,
+      '--check',
+      'sh check.sh',
+      '--branch',
+      'cyberine/out',
+    );
+    expect(error).toContain('cyberine publish');
+    rmSync(hook);
+    git(repo, 'checkout', '-b', 'cyberine/out');
+    commitFiles(repo, { theirs: '' });
+    git(repo, 'checkout', 'trunk');
+
+    const { inspection, published } = await json('publish', id);
+    expect(git(repo, 'diff', '--name-only', 'trunk', published.commit)).toBe('check.sh\ntheirs');
+    expect([inspection.checked, existsSync(outside)]).toEqual([published.commit, false]);
   });
 
   test('it is on loopback, has a UI and a SQLite file, and keeps histories for 30 days', async () => {
