@@ -9,7 +9,6 @@ const NEVER_CONNECTED: Record<string, string> = {
   ENOTFOUND: 'its host name was not found',
   EAI_AGAIN: 'its host name could not be looked up',
   UND_ERR_CONNECT_TIMEOUT: 'it did not answer in time',
-  'bad port': 'its port is one that HTTP clients block',
 };
 
 const ADVICE: Record<number, string> = {

@@ -1,5 +1,6 @@
 import { pipeline, type Readable } from 'node:stream';
-import { createBrotliDecompress, createUnzip } from 'node:zlib';
+import { aborted } from 'node:util';
+import { constants, createBrotliDecompress, createUnzip } from 'node:zlib';
 import {
   type buildConnector,
   type Dispatcher,
@@ -14,10 +15,12 @@ import {
 /** The request did not get past the proxy. The message names the proxy, without its credentials. */
 export class ProxyError extends Error {}
 
-const UNPACKERS = new Map<string | null, typeof createUnzip>([
-  ['gzip', createUnzip],
-  ['deflate', createUnzip],
-  ['br', createBrotliDecompress],
+// These let a body end early, or be empty, so that the status of such a reply is not lost.
+const unzip = () => createUnzip({ finishFlush: constants.Z_SYNC_FLUSH });
+const UNPACKERS = new Map<string | null, typeof unzip>([
+  ['gzip', unzip],
+  ['deflate', unzip],
+  ['br', () => createBrotliDecompress({ finishFlush: constants.BROTLI_OPERATION_FLUSH })],
 ]);
 
 // Made at the first request, by when `.env` has been read.
@@ -33,11 +36,18 @@ export const httpFetch = (async (url, init) => {
 }) satisfies typeof undiciFetch as unknown as typeof fetch;
 
 /** The same for model calls. A `fetch` takes a fifth of their CPU time, and holds copies of the conversation. */
-export async function httpPost(url: string, init: Pick<Dispatcher.RequestOptions, 'headers' | 'body' | 'signal'>) {
+export async function httpPost(
+  url: string,
+  init: Pick<Dispatcher.RequestOptions, 'headers' | 'body'> & { signal: AbortSignal },
+) {
   redirecting ??= (dispatcher ??= createDispatcher()).compose(interceptors.redirect({ maxRedirections: 20 }));
-  const response = await request(url, { ...init, method: 'POST', dispatcher: redirecting }).catch((error: unknown) => {
+  const sent = request(url, { ...init, method: 'POST', dispatcher: redirecting }).catch((error: unknown) => {
     throw proxyFault(url, error) ?? error;
   });
+  // Undici heeds the signal only once it has a connection.
+  await Promise.race([sent, aborted(init.signal, sent)]);
+  init.signal.throwIfAborted();
+  const response = await sent;
   const headers = new Headers(response.headers as Record<string, string>);
   // Some gateways compress unasked.
   const unpack = UNPACKERS.get(headers.get('content-encoding'));

@@ -24,14 +24,14 @@ const closeProxy = () => new Promise((resolve) => proxy.close(resolve).closeAllC
 afterEach(() => Promise.all([model.close(), closeProxy(), jest.restoreAllMocks()]));
 
 /** The reply's text, or the failure. The variables are read once for a process, so each call loads the modules anew. */
-async function askWith(variables, baseURL = model.baseURL) {
+async function askWith(variables, baseURL = model.baseURL, signal = new AbortController().signal) {
   const others = Object.entries(process.env).filter(([name]) => !VARIABLES.includes(name));
   jest.replaceProperty(process, 'env', { ...Object.fromEntries(others), ...variables });
   jest.resetModules();
   const { createHttpLlm } = await import('../../activities/model/client');
   const request = { model: 'm', messages: [{ role: 'user', content: 'Go.' }], tools: [] };
   return createHttpLlm({ baseURL })
-    .complete(request, { signal: new AbortController().signal, onText() {} })
+    .complete(request, { signal, onText() {} })
     .then(
       ({ content }) => content,
       ({ message, failure }) => ({ message, ...failure }),
@@ -61,6 +61,19 @@ it.each([
   expect(failure).toEqual({ fault: 'transient', unsent: true, message: expect.stringMatching(cause) });
   expect(failure.message).toContain(`proxy http://${address}`);
   expect(failure.message).not.toMatch(/ann:|s3cret/);
+});
+
+it('gives up a call that is cancelled while its proxy is silent', async () => {
+  const cancel = new AbortController();
+  let tunnel;
+  proxy.removeAllListeners('connect').on('connect', (_, socket) => {
+    tunnel = socket;
+    cancel.abort();
+  });
+  const baseURL = model.baseURL.replace('http:', 'https:');
+  const failure = await askWith({ https_proxy: `http://${address}` }, baseURL, cancel.signal);
+  tunnel.destroy();
+  expect(failure.message).toBe('The call was cancelled.');
 });
 
 it('names a variable that holds no address', async () => {

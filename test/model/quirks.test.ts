@@ -239,6 +239,11 @@ describe('a gateway', () => {
     expect([(await ask()).content, requests[0].task]).toEqual(['Hi', 'Go.']);
   });
 
+  it.each(['gzip', 'br'])('may call the empty body of an error %s', async (encoding) => {
+    const { ask } = await handWritten((_, response) => response.writeHead(401, { 'content-encoding': encoding }).end());
+    await expect(ask()).rejects.toThrow('answered 401');
+  });
+
   it.each([
     ['gzip', gzipSync],
     ['br', brotliCompressSync],
