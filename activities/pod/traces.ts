@@ -166,7 +166,7 @@ export class Traces {
     this.outlet.send({
       ...details,
       ...(ids ?? { spanId: randomBytes(8).toString('hex'), parentId: agentSpanId(tree, position) }),
-      traceId: treeKeyOf(tree).replaceAll('-', ''),
+      traceId: traceKeyOf(tree).replaceAll('-', ''),
       attributes: {
         'gen_ai.agent.name': who.agentId,
         'gen_ai.conversation.id': tree.rootId,
@@ -177,9 +177,12 @@ export class Traces {
   }
 }
 
+/** A root that only publishes borrows the key of an earlier tree, for its checkpoints. */
+const traceKeyOf = (tree: TreeRef) => (tree.isolation?.ownerId === tree.rootId ? tree.key : treeKeyOf(tree));
+
 const agentSpanId = (tree: TreeRef, position: string) =>
   createHash('sha256')
-    .update(`${treeKeyOf(tree)}${position}`)
+    .update(`${traceKeyOf(tree)}${position}`)
     .digest('hex')
     .slice(0, 16);
 

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { openSpanOutlet } from '../../workers/monitoring';
+import { sourceRepo } from '../checkpoints/fixtures';
 import { collector } from '../support/collector';
 import { AGENT, bash, byTask, call, defer, delegate, echo, rig, temporal } from '../support/rig';
 import { until } from '../support/wait';
@@ -84,6 +85,18 @@ test("content is sent on request, bounded and without secrets, and commands get 
   ]);
   expect(JSON.parse(second['gen_ai.input.messages'])).toMatchObject([{ role: 'tool', parts: [{ response: text }] }]);
   expect(otel.named('execute_tool')).toMatchObject([{ 'gen_ai.tool.call.result': text }]);
+});
+
+test('a run that only publishes has a trace of its own', async () => {
+  const otel = await collector();
+  const { run, client, stop } = await rig([bash('touch new'), 'Done.'], { worker: { env: otel.env } });
+  const { id } = await run('Add a file.', { workspace: { repo: sourceRepo() }, check: 'true' });
+  expect(await (await client.publish(id)).result()).toMatchObject({ status: 'completed' });
+  await stop();
+
+  const [first, second] = otel.named('invoke_agent');
+  expect(second.traceId).not.toBe(first.traceId);
+  expect(otel.named('push')).toMatchObject([{ traceId: second.traceId, parentSpanId: second.spanId }]);
 });
 
 describe('the variables', () => {
