@@ -116,6 +116,8 @@ test.each([
   [`${COSTS}Subtotal,$15.75\nFix a,1\nFix b,2\nSous-total,3\nTotal,18.75`, [5, 8, 9]],
   ['task;max-cost\nFix a;0,1\nFix b;0,2\nSumme;0,3', [4]],
   ['No,task,Hours\n1,Fix a,2\n2,Fix b,4\nTotal,,6', [4]],
+  [`${COSTS}Total of all 3 tasks,15.75`, [5]],
+  ['task,max-cost,notes\nFix a,5,\nFix b,5.50,\nTotal,10.5,for the March sprint', [4]],
   [`${COSTS}Total,16\nTOTAL (3 tasks):,`, [5, 6]],
 ])('a row of totals is refused (%#)', async (text, lines) => {
   const { message } = await read('t.csv', text).catch((error) => error);
@@ -123,19 +125,27 @@ test.each([
 });
 
 test.each([
-  `${COSTS}Total the invoices,15.75`,
+  `${COSTS}Total the invoices,3`,
   `${COSTS}Fix totals,2`,
   'task,max-cost\nLint,1\nTest,1\nBuild,1\nShip,1',
   ',task\n1,Fix a\n2,Fix b\n3,Fix c\n4,Fix d',
-  `task,repo,max-cost\nFix,${A},1\nFix,${A},1\nFix,${B},2\nFix,${B},4`,
+  `task,repo,max-cost\nFix,${A},1\nFix,${A},1\nFix,${B},2\nFix,${B},3`,
 ])('a task is not taken for a total (%#)', async (text) => {
   expect(await read('t.csv', text)).toMatchObject({ lines: [2, 3, 4, 5], warnings: [] });
 });
 
-test.each(['Summe,16', 'Summe,', 'Refactor,2'])('%s may be either, and is kept with a warning', async (row) => {
-  const warnings = [expect.stringContaining('line 5: This row may be a total')];
-  expect(await read('t.csv', COSTS + row)).toMatchObject({ lines: [2, 3, 4, 5], warnings });
+test('two words beside the sum of only two tasks may be a task', async () => {
+  const file = await read('t.csv', 'task,max-rounds\nFix the lint,10\nAdd a test,20\nUpgrade React,30');
+  expect(file).toMatchObject({ lines: [2, 3, 4], warnings: [expect.stringContaining('line 4: This row may')] });
 });
+
+test.each(['Summe,16', 'Summe,', 'Summe aller Aufgaben,15.75', 'Refactor,2'])(
+  '%s may be either, and is kept with a warning',
+  async (row) => {
+    const warnings = [expect.stringContaining('line 5: This row may be a total')];
+    expect(await read('t.csv', COSTS + row)).toMatchObject({ lines: [2, 3, 4, 5], warnings });
+  },
+);
 
 test('in a file of one column, separators and quotes are text', async () => {
   const { tasks } = await read('t.csv', 'Task\nFix a, b; and "c"\n"Two, quoted"\n');
