@@ -108,6 +108,8 @@ async function openRoot(input: RunInput): Promise<Opening> {
   const request = { key: workflowInfo().firstExecutionRunId, options, knows: offers };
   const open = () => onPodWithAgent('openRun', request, { summary: 'open the workspace' });
   const opening = await (input.ticket ? onPodWithTickets(open) : open());
+  // A job may also come from the agent's or the repo's settings. The patch keeps it from workers of 3c65ac1.
+  if (opening.terms.job?.setup ?? opening.terms.job?.check) knows('listing');
   const batch = workflowInfo().memo?.[MEMBERSHIP_MEMO] as Membership | undefined;
   return batch ? { ...opening, terms: { ...opening.terms, batch } } : opening;
 }

@@ -225,6 +225,22 @@ describe('the first release', () => {
     expect(parameters(stage.asked('isolated')[0]).filter((name) => /isolated|background/.test(name))).toEqual([]);
   });
 
+  test("cannot end a run whose job comes from today's agent, which then waits for today's workflows", async () => {
+    const done = held('Done.');
+    const { pod, start, asked, config, model } = await deploy({ checked: [bash('touch job'), done] });
+    const withJob = { ...config, agents: [agentOn(model, { setup: JOB.setup })] };
+    const [today] = await Promise.all([pod(undefined, 'workflows', withJob), pod(undefined, 'activities', withJob)]);
+    const run = await start('checked', {});
+    await until(() => asked('checked').length === 2, 60_000);
+    await Promise.all([pod(FIRST, 'workflows'), today.end('SIGTERM')]);
+    done.release();
+    await until(async () => (await run.report()).waiting?.includes('workflow code fails'), 60_000);
+    await pod(undefined, 'workflows', withJob);
+
+    expect(await run.result()).toMatchObject({ status: 'completed' });
+    await expectToReplay([run]);
+  });
+
   test("runs the activities, and today's workflows ask it for nothing that it does not know", async () => {
     const stage = await deploy();
     await Promise.all([stage.pod(FIRST, 'activities'), stage.pod(undefined, 'workflows')]);
