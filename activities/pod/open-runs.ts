@@ -32,7 +32,7 @@ interface OpenRun {
   /** Left out while the pod holds no files for the run. */
   workspace?: Promise<RunWorkspace>;
   /** Whether it counts against `maxRuns`. A run that has given up its place keeps its files and processes. */
-  hasPlace?: boolean;
+  place?: 'held' | 'given up';
   /** How many sweeps have begun since a call last used it. */
   idleSweeps: number;
 }
@@ -62,7 +62,7 @@ export class OpenRuns {
 
   /** How many runs take one of the pod's places. */
   get size(): number {
-    return [...this.runs.values()].filter(({ hasPlace }) => hasPlace).length;
+    return [...this.runs.values()].filter(({ place }) => place === 'held').length;
   }
 
   get rootIds(): string[] {
@@ -77,11 +77,11 @@ export class OpenRuns {
     return run;
   }
 
-  /** Waits until the run has a place, which it lacks if it has given it up, or if the pod has restarted. */
+  /** Waits for a place if the run has given its own up. One that a restart has interrupted goes on at once. */
   async awaitPlace(scope: Scope, activity: ActivityContext): Promise<void> {
     const run = this.track(scope);
     run.idleSweeps = 0;
-    if (run.hasPlace) return;
+    if (run.place !== 'given up') return;
     this.line.set(activity, run);
     this.serveLine();
     try {
@@ -190,11 +190,11 @@ export class OpenRuns {
    * idle as long makes way: it may be waiting for one of them, as a parent does for its isolated child.
    */
   private async freeIdlePlaces(): Promise<void> {
-    const idlesInPlace = ({ hasPlace, idleSweeps }: OpenRun) => hasPlace && idleSweeps >= SWEEPS_TO_KEEP_PLACE;
+    const idlesInPlace = ({ place, idleSweeps }: OpenRun) => place === 'held' && idleSweeps >= SWEEPS_TO_KEEP_PLACE;
     for (const run of [...this.runs.values()].filter(idlesInPlace)) {
       const isDue = run.idleSweeps % SWEEPS_TO_KEEP_PLACE === 0;
       const makesWay = this.line.size > 0 || (isDue && (await this.waitsForApproval(run.rootId)));
-      if (makesWay && idlesInPlace(run)) this.freePlace(run, 'A run that waits gave up its place');
+      if (makesWay && idlesInPlace(run)) this.freePlace(run, 'A run that waits gave up its place', 'given up');
     }
   }
 
@@ -204,21 +204,21 @@ export class OpenRuns {
   }
 
   private givePlace(run: OpenRun): void {
-    if (run.hasPlace) return;
-    run.hasPlace = true;
+    if (run.place === 'held') return;
+    run.place = 'held';
     this.options.onChange('Took a run', run.rootId);
   }
 
   /** The line is served in the same tick, so the pollers for new runs never see a place that a call waits for. */
-  private freePlace(run: OpenRun, message: string): void {
-    run.hasPlace = false;
+  private freePlace(run: OpenRun, message: string, place?: 'given up'): void {
+    run.place = place;
     this.options.onChange(message, run.rootId);
     this.serveLine();
   }
 
   private serveLine(): void {
     for (const [activity, run] of this.line) {
-      if (!run.hasPlace && this.size >= this.options.maxRuns) continue;
+      if (run.place === 'given up' && this.size >= this.options.maxRuns) continue;
       this.givePlace(run);
       this.line.delete(activity);
     }
@@ -235,7 +235,7 @@ export class OpenRuns {
   }
 
   private letGo(run: OpenRun): void {
-    if (!run.workspace && !run.hasPlace) return;
+    if (!run.workspace && run.place !== 'held') return;
     run.workspace = undefined;
     this.freePlace(run, 'Let go of a run');
   }

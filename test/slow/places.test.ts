@@ -188,7 +188,7 @@ test('a wait for the approval of publishing makes room too', async () => {
   expect(await run.result()).toMatchObject({ status: 'completed', published: { branch: 'cyberine/ci' } });
 });
 
-test('a call that stands in line through a drain runs after the restart, when there is a place', async () => {
+test('after a restart the runs of a pod go on at once, though it is full and one of them stood in line', async () => {
   const [first, second] = [held('Done.'), held('Done.')];
   const pod = await smallPod({ a: [bash('ls'), first], b: [bash('ls'), second] });
   const [a, b] = [await pod.parked('a'), await pod.parked('b')];
@@ -197,9 +197,8 @@ test('a call that stands in line through a drain runs after the restart, when th
   await b.approve();
   await inLine(b);
   await pod.restart();
-  await until(() => pod.order().length === 4);
-  await inLine(pod.order().at(-1) === 'a' ? b : a);
-  expect(pod.places()).toBe(1);
+  await until(() => pod.asked('a').length === 3 && pod.asked('b').length === 2);
+  expect(pod.places()).toBe(2);
 
   for (const step of [first, second]) step.release();
   for (const run of [a, b]) expect(await run.result()).toMatchObject({ status: 'completed' });
