@@ -115,9 +115,9 @@ export class PodLink {
         if (podIsSilent && isMovable) await this.moveFrom(queue, () => this.findLivePod(queue));
         if (call !== 'running' || placement.queue !== queue)
           return { ok: false, cause, unstarted: call === 'unstarted' };
-        const scheduleToStartTimeout = isMovable
-          ? Math.max(1000, Math.round(podTimeoutMs * REJOIN_PATIENCE))
-          : undefined;
+        // No checkpoint keeps a shared folder from the command of a pod that was only cut off, so that gets more time.
+        const patience = this.start.terms.workspace.kind === 'dir' ? 1 : REJOIN_PATIENCE;
+        const scheduleToStartTimeout = isMovable ? Math.max(1000, Math.round(podTimeoutMs * patience)) : undefined;
         const again = { ...options, scheduleToStartTimeout, summary: `rejoin ${summary}` };
         pending = schedule('rejoin', { scope, activityId }, again);
       }
