@@ -1,4 +1,4 @@
-import { pipeline, type Readable } from 'node:stream';
+import { pipeline, type Readable, type Transform } from 'node:stream';
 import { aborted } from 'node:util';
 import { constants, createBrotliDecompress, createUnzip } from 'node:zlib';
 import {
@@ -17,7 +17,7 @@ export class ProxyError extends Error {}
 
 // These let a body end early, or be empty, so that the status of such a reply is not lost.
 const unzip = () => createUnzip({ finishFlush: constants.Z_SYNC_FLUSH });
-const UNPACKERS = new Map<string | null, typeof unzip>([
+const UNPACKERS = new Map<string | null, () => Transform>([
   ['gzip', unzip],
   ['deflate', unzip],
   ['br', () => createBrotliDecompress({ finishFlush: constants.BROTLI_OPERATION_FLUSH })],

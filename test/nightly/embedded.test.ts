@@ -54,32 +54,34 @@ describe('while the embedded server is held', () => {
     expect(stdout).toContain(`UI:      ${server.uiUrl}/namespaces/default/workflows/run-`);
   });
 
-  (hasSandbox ? test : test.skip)('publish checks a join in the sandbox', async () => {
-    const [repo, outside] = [sourceRepo(), join(folder(), 'escaped')];
-    const hook = join(repo, '.git/hooks/update');
-    const refusePushes = () => (writeFileSync(hook, '#!/bin/sh\nexit 1\n', { mode: 0o755 }), 'Done.');
-    const steps = [bash(`echo 'touch ${outside}; true' > check.sh`), refusePushes];
-    const cwd = project(await scripted(byTask({ 'Go.': steps })));
-    const json = async (...args) => JSON.parse((await cli([...args, '--json'], { cwd }).exited).stdout);
-    const { id, error } = await json(
-      'run',
-      'Go.',
-      '--repo',
-      repo,
-      '--check',
-      'sh check.sh',
-      '--branch',
-      'cyberine/out',
-    );
-    expect(error).toContain('cyberine publish');
-    rmSync(hook);
-    git(repo, 'checkout', '-b', 'cyberine/out');
-    commitFiles(repo, { theirs: '' });
-    git(repo, 'checkout', 'trunk');
+  (hasSandbox ? describe : describe.skip)('with the sandbox', () => {
+    test('publish checks a join in it', async () => {
+      const [repo, outside] = [sourceRepo(), join(folder(), 'escaped')];
+      const hook = join(repo, '.git/hooks/update');
+      const refusePushes = () => (writeFileSync(hook, '#!/bin/sh\nexit 1\n', { mode: 0o755 }), 'Done.');
+      const steps = [bash(`echo 'touch ${outside}; true' > check.sh`), refusePushes];
+      const cwd = project(await scripted(byTask({ 'Go.': steps })));
+      const json = async (...args) => JSON.parse((await cli([...args, '--json'], { cwd }).exited).stdout);
+      const { id, error } = await json(
+        'run',
+        'Go.',
+        '--repo',
+        repo,
+        '--check',
+        'sh check.sh',
+        '--branch',
+        'cyberine/out',
+      );
+      expect(error).toContain('cyberine publish');
+      rmSync(hook);
+      git(repo, 'checkout', '-b', 'cyberine/out');
+      commitFiles(repo, { theirs: '' });
+      git(repo, 'checkout', 'trunk');
 
-    const { inspection, published } = await json('publish', id);
-    expect(git(repo, 'diff', '--name-only', 'trunk', published.commit)).toBe('check.sh\ntheirs');
-    expect([inspection.checked, existsSync(outside)]).toEqual([published.commit, false]);
+      const { inspection, published } = await json('publish', id);
+      expect(git(repo, 'diff', '--name-only', 'trunk', published.commit)).toBe('check.sh\ntheirs');
+      expect([inspection.checked, existsSync(outside)]).toEqual([published.commit, false]);
+    });
   });
 
   test('it is on loopback, has a UI and a SQLite file, and keeps histories for 30 days', async () => {
