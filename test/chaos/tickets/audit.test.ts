@@ -40,6 +40,12 @@ test('the audits find nothing wrong with a sound ticket', () => {
   expect(auditTicket(soundTicket())).toEqual([]);
 });
 
+test('a review may first be told in the task that finishes a run which a push broke off', () => {
+  const ticket = { ...soundTicket(), plan: [{ name: 'push', duringRun: true }] };
+  ticket.told.push(`Your last run ended before. ${ticket.told.pop()}`);
+  expect(auditTicket(ticket)).toEqual([]);
+});
+
 const reword = (bodies, from, to) => (bodies[0] = bodies[0].replace(from, to));
 
 test.each([

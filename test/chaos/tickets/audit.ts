@@ -22,7 +22,8 @@ export const auditTicket = auditWith({
     if (count(told, isAgain) > pushes) yield `${count(told, isAgain)} of its runs had to be finished by another.`;
     const causes = [`${id} root.`, `ci-output-${id} `, 'branch conflicts with', ...threads.map(({ remark }) => remark)];
     for (const cause of causes) {
-      const times = count(told, (text) => text.includes(cause) && !isAgain(text));
+      // A task that finishes another may repeat a cause, and may also be the first to tell of it.
+      const times = told.filter((text) => text.includes(cause)).filter((text, at) => at === 0 || !isAgain(text)).length;
       if (times !== 1) yield `The model was told of "${cause}" ${times} times.`;
     }
   },
