@@ -10,7 +10,7 @@ import {
 import { hasPatch, knows, knowsWithoutPatch } from './capabilities';
 import { isBlocked } from './contract/batch';
 import type { AgentStart, Progress } from './contract/tree';
-import { ATTRIBUTES, type LocalActivities, RUN_MEMO, type RunMemo, whereOf } from './contract/listing';
+import { ATTRIBUTES, type LocalActivities, memoOf, RUN_MEMO, type RunMemo, whereOf } from './contract/listing';
 import { labelPairs, type Labels, type RunInput, type RunStatus } from './contract/run';
 import { labelsProblem } from './contract/limits';
 import { head } from './support/text';
@@ -46,7 +46,7 @@ export class Listing {
     const isNewRoot = this.isRoot && !this.isContinued;
     const hasLabels = labelPairs(this.labels).length > 0;
     // A retry, or the next run of a cron workflow, may have been handed the memo of the one before.
-    const isPlain = !hasLabels && !this.hasJob && !workflowInfo().memo?.[RUN_MEMO];
+    const isPlain = !hasLabels && !this.hasJob && !memoOf(workflowInfo());
     if (!(isNewRoot || hasLabels) || !(isPlain ? hasPatch('listing') : knows('listing'))) return;
     if (isNewRoot) this.writeMemo({ startedAt: workflowInfo().startTime.toISOString() });
     if (hasLabels) await this.writeAttributes(() => []);
@@ -85,7 +85,7 @@ export class Listing {
   async end(status: RunStatus, { tally: booked, blocked, published }: Progress): Promise<void> {
     if (!knowsWithoutPatch('listing')) return;
     const tally = status !== 'cancelled' ? booked : this.isRoot ? await ask('readTally') : undefined;
-    const memo = workflowInfo().memo?.[RUN_MEMO] as RunMemo | undefined;
+    const memo = memoOf(workflowInfo());
     // A continued run that was handed no memo cannot tell when its agent began.
     const startedAt = this.isContinued ? memo?.startedAt : workflowInfo().startTime.toISOString();
     const ending = { status, tally, ...(isBlocked({ status, blocked }) && { blocked: true as const }) };

@@ -1,6 +1,6 @@
 // What a workflow tells its worker for traces and metrics. A sink adds nothing to history, and issues no command.
 import { proxySinks, workflowInfo } from '@temporalio/workflow';
-import { RUN_MEMO, type RunMemo } from './contract/listing';
+import { memoOf } from './contract/listing';
 import type { MonitorSinks } from './contract/monitor';
 import type { Ending } from './contract/run';
 import type { Run } from './run';
@@ -10,9 +10,9 @@ export const monitor = () => (workflowInfo().unsafe.isReplaying ? undefined : pr
 
 /** `run` is left out for a root that never opened. */
 export function reportEnding({ status, error }: Ending, run?: Run): void {
-  const { workflowId, firstExecutionRunId, startTime, memo } = workflowInfo();
+  const { workflowId, firstExecutionRunId, startTime } = workflowInfo();
   const { key, rootId, isolation, labels } = run?.start.terms ?? { key: firstExecutionRunId, rootId: workflowId };
-  const listed = memo?.[RUN_MEMO] as RunMemo | undefined;
+  const listed = memoOf(workflowInfo());
   monitor()?.agentEnded({
     tree: { key, rootId, isolation },
     status,

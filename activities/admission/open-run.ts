@@ -10,7 +10,7 @@ import { BLOCKED_TOOL, type PublishPlan, RESULT_TOOL } from '../../workflows/con
 import { labelsProblem } from '../../workflows/contract/limits';
 import { agentQueue } from '../../workflows/contract/names';
 import { outputSchemaProblem } from '../../workflows/contract/output-schema';
-import { RUN_MEMO } from '../../workflows/contract/listing';
+import { memoOf } from '../../workflows/contract/listing';
 import { treeKeyOf, type Workspace } from '../../workflows/contract/tree';
 import { errorMessage } from '../../workflows/support/text';
 import { limitsFact } from '../briefing';
@@ -117,8 +117,7 @@ async function checkWorkflowKnowsJobs(
 ): Promise<void> {
   if (knows?.includes('jobs')) return;
   // Workflows of 4854d15 and b09a857 send no `knows`, but they have written the run's memo by now.
-  const { memo } = await client.workflow.getHandle(workflowId, runId).describe();
-  if (memo?.[RUN_MEMO]) return;
+  if (memoOf(await client.workflow.getHandle(workflowId, runId).describe())) return;
   throw new RunFault(
     'A worker of an older release runs this workflow, and knows no setup, check, outputSchema or publishing. ' +
       'Start the run again when the deploy has ended.',

@@ -1,7 +1,7 @@
 import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
 import { BATCH_TYPE } from '../../workflows/contract/batch';
 import { labelsProblem } from '../../workflows/contract/limits';
-import { ATTRIBUTES, RUN_MEMO, type RunMemo, whereOf } from '../../workflows/contract/listing';
+import { ATTRIBUTES, memoOf, type RunMemo, whereOf } from '../../workflows/contract/listing';
 import { ownQueue } from '../../workflows/contract/names';
 import { labelPairs, type Labels, type RunResult, type RunStatus } from '../../workflows/contract/run';
 import { type Place, placeOf, TENDER_TYPE, TICKET_TYPE } from '../../workflows/contract/ticket';
@@ -205,8 +205,6 @@ export const quote = (text: string) => `'${text.replace(/['\\]/g, '\\$&')}'`;
 
 export const onQueue = (taskQueue: string) =>
   `(TaskQueue = ${quote(taskQueue)} OR TaskQueue STARTS_WITH ${quote(ownQueue(taskQueue, ''))})`;
-
-export const memoOf = ({ memo }: Pick<WorkflowExecutionInfo, 'memo'>) => memo?.[RUN_MEMO] as RunMemo | undefined;
 
 /** A run that a user's own workflow started has a parent too, but not a subagent's id. */
 export function isSubagent(info: WorkflowExecutionInfo): boolean {

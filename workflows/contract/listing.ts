@@ -31,6 +31,8 @@ export interface RunMemo {
   ending?: { status: RunStatus; tally?: Tally; blocked?: true; pullRequestUrl?: string | null };
 }
 
+export const memoOf = ({ memo }: { memo?: Record<string, unknown> }) => memo?.[RUN_MEMO] as RunMemo | undefined;
+
 /** A path, or an address with no query and no user but ssh's. Any other may hold a credential, and its run is refused. */
 const PUBLIC_REPO = /^\/[^/]|^((ssh:\/\/)?[\w.+-]+@)?[^@?#]+$/;
 
